@@ -1,0 +1,52 @@
+"""What the controller needs from a coding agent, whichever program it is."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from policy.results import AgentStep
+from sandbox.launch import Launch, Outcome
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentCall:
+    step: AgentStep
+    instructions: str
+    """The same for every call of a line, so that providers' caches hit."""
+    prompt: str
+    schema: Mapping[str, Any]
+    criteria: Sequence[Mapping[str, object]] = ()
+    pictures: Mapping[str, bytes] = field(default_factory=dict)
+    session: str | None = None
+    """The provider's transcript to resume."""
+    fork: bool = False
+    read_only: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """One entry of the live view and the transcript. Never empty."""
+
+    kind: Literal["prompt", "text", "tool", "tool_result", "error"]
+    text: str
+
+
+Failure = Literal["busy", "quota", "bad_key", "rejected", "budget", "overflow", "session_lost", "crashed", "limit"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentReply:
+    result: object = None
+    """Parsed JSON, not yet validated; None when the agent gave none."""
+    session: str | None = None
+    failure: Failure | None = None
+    """From status codes and structured events, never from prose."""
+    detail: str = ""
+    retry_after: float | None = None
+    outcome: Outcome | None = None
+
+
+class Runner(Protocol):
+    """Runs a launch in the sandbox, adding the workspace, the line's home, egress, services and limits."""
+
+    def __call__(self, launch: Launch, on_line: Callable[[bytes], None]) -> Awaitable[Outcome]: ...

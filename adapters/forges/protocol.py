@@ -1,0 +1,200 @@
+"""What the controller needs from a forge. Adapters make plain calls; the controller looks before it acts."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from adapters.git.remote import Identity, Remote, UnsignedCommit
+from policy.forge import (
+    BranchRules,
+    Check,
+    CheckReport,
+    Comment,
+    Conversation,
+    Edit,
+    Enqueued,
+    Issue,
+    Labelling,
+    Merged,
+    MergeMethod,
+    MergeRefused,
+    Pull,
+    Repository,
+    Review,
+    ReviewThread,
+)
+from policy.work_item import WorkItem
+
+
+class BadSignature(Exception):
+    pass
+
+
+class MalformedDelivery(Exception):
+    pass
+
+
+class ForgeError(Exception):
+    """Trying again will not help. The message names the cause and, where known, the remedy."""
+
+
+class NotFound(ForgeError):
+    pass
+
+
+class Forbidden(ForgeError):
+    """The message names the missing permission."""
+
+
+class ForgeHiccup(Exception):
+    """A network fault, 5xx or rate limit. A write may or may not have happened."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Watched:
+    """What the waiting workflows of one repository care about."""
+
+    commits_awaiting_ci: frozenset[str] = frozenset()
+    pulls: frozenset[int] = frozenset()
+    base_branches: frozenset[str] = frozenset()
+
+
+class Tracker(Protocol):
+    """The issues of one repository."""
+
+    async def issue(self, number: int) -> Issue:
+        """Raises NotFound for a deleted or transferred issue, and for a pull request's number."""
+
+    async def last_labelling(self, conversation: Conversation, label: str) -> Labelling | None: ...
+
+    async def edits(self, number: int) -> Sequence[Edit] | None:
+        """None when the history cannot be read."""
+
+    async def open_blockers(self, number: int) -> Sequence[str]:
+        """References, such as `#4`, to the open issues that block this one."""
+
+    async def can_write(self, login: str) -> bool:
+        """As the forge reports it now; never cached."""
+
+    async def comments(self, conversation: Conversation) -> Sequence[Comment]:
+        """All, oldest first, without system notes and review threads."""
+
+    async def add_comment(self, conversation: Conversation, body: str) -> Comment: ...
+
+    async def edit_comment(self, conversation: Conversation, comment: int, body: str) -> None: ...
+
+    async def add_label(self, conversation: Conversation, label: str) -> None:
+        """Creates the label in the repository if it is missing."""
+
+    async def remove_label(self, conversation: Conversation, label: str) -> None:
+        """In any letter case. A label that is not there is no error."""
+
+    async def close_issue(self, number: int) -> None: ...
+
+    async def picture(self, url: str) -> bytes | None:
+        """An attachment of at most 5 MB, or None. Only the forge's own hosts are asked."""
+
+    async def poll(self, cursor: str | None, watched: Watched) -> tuple[Sequence[WorkItem], str]:
+        """What may have changed since `cursor`, and the next cursor. Cheap when nothing has.
+
+        Without a cursor, every open issue that is labelled ready is reported.
+        """
+
+
+class CodeHost(Protocol):
+    """The branches, pull requests and CI of one repository."""
+
+    async def describe(self) -> Repository: ...
+
+    async def remote(self, *, renew: bool = False) -> Remote:
+        """With a credential that is valid now. `renew` discards one that git saw refused."""
+
+    async def identity(self) -> Identity: ...
+
+    async def rules(self, branch: str) -> BranchRules: ...
+
+    async def sign(self, commit: UnsignedCommit) -> str:
+        """Has the forge make and sign a commit with this tree, and returns its SHA. Moves no branch."""
+
+    async def find_pull(self, branch: str) -> Pull | None:
+        """The open pull request from this repository's own `branch`; never one from a fork."""
+
+    async def pull(self, number: int) -> Pull: ...
+
+    async def open_pull(self, *, branch: str, base: str, title: str, body: str) -> Pull:
+        """Opens it as a draft where the repository has drafts."""
+
+    async def edit_pull(self, number: int, *, body: str) -> None: ...
+
+    async def mark_ready(self, number: int) -> None: ...
+
+    async def reviews(self, number: int) -> Sequence[Review]:
+        """All that were submitted, oldest first."""
+
+    async def review_threads(self, number: int) -> Sequence[ReviewThread]: ...
+
+    async def reply(self, number: int, thread: ReviewThread, body: str) -> None: ...
+
+    async def resolve(self, number: int, thread: ReviewThread) -> None: ...
+
+    async def checks(self, commit: str, pull: int | None = None) -> Sequence[Check]:
+        """For exactly this commit, the latest attempt of each, without our own."""
+
+    async def queue_checks(self, number: int) -> Sequence[Check]:
+        """Those of the merge group from which the pull request was last ejected."""
+
+    def log(self, check: Check) -> AsyncIterator[bytes]:
+        """Streams a job's log. Raises NotFound or Forbidden."""
+
+    async def rerun(self, checks: Sequence[Check]) -> bool:
+        """False when the forge cannot run them again."""
+
+    async def show_check(self, commit: str, report: CheckReport) -> None:
+        """Creates or updates our own check. Safe to repeat: annotations are not doubled."""
+
+    async def merge(
+        self, number: int, *, head: str, method: MergeMethod, title: str, message: str, queue: bool
+    ) -> Merged | Enqueued | MergeRefused:
+        """Merges only if the head is still `head`."""
+
+
+class Forge(Protocol):
+    """One configured server and account."""
+
+    name: str
+    max_body: int
+    """The most characters that a comment or a pull request's body may have."""
+
+    def read_delivery(self, headers: Mapping[str, str], body: bytes) -> WorkItem:
+        """Does no I/O. Header names are lower case. Raises BadSignature, then MalformedDelivery.
+
+        Events that we ignore give an item with no topics.
+        """
+
+    def locate(self, url: str) -> tuple[str, int] | None:
+        """The repository and number, if this is the URL of an issue on this forge."""
+
+    def pull_reference(self, number: int) -> str:
+        """How a comment links to a pull request, such as `#7`."""
+
+    def tracker(self, repository: str) -> Tracker: ...
+
+    def code_host(self, repository: str) -> CodeHost: ...
+
+    async def repositories(self) -> Sequence[str]:
+        """All that our account can work in."""
+
+    def login_url(self, *, state: str, redirect: str) -> str | None:
+        """Where the page sends a person to log in; None when no OAuth client is set."""
+
+    async def finish_login(self, *, code: str, redirect: str) -> str:
+        """The login of the person who came back with `code`."""
+
+    def secrets(self) -> Sequence[str]:
+        """Every credential that this forge holds now, for the redactor."""
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,51 @@
+"""A diff between two trees, as the controller computed it."""
+
+from dataclasses import dataclass
+
+SYMLINK = "120000"
+SUBMODULE = "160000"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Blob:
+    path: str
+    mode: str
+    sha: str
+    size: int
+    content: bytes | None = None
+    """None for a submodule, and for content that was too large to load."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """An addition has no `old` and a deletion no `new`; in a rename the two paths differ."""
+
+    old: Blob | None
+    new: Blob | None
+    added_lines: int = 0
+    removed_lines: int = 0
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(side.path for side in (self.old, self.new) if side))
+
+    @property
+    def path(self) -> str:
+        return self.paths[-1]
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    """Something that an agent left in the workspace and that is not part of the revision."""
+
+    path: str
+    why: str
+    is_escape: bool = False
+    """A nested repository or a special file, as opposed to ignored files and litter."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DiffStats:
+    files: int = 0
+    added: int = 0
+    removed: int = 0

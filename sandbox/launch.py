@@ -1,0 +1,67 @@
+"""What a caller asks of the sandbox, and what it gets back."""
+
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+GATEWAY_PORT = 47801
+EGRESS_PORT = 47802
+
+Door = Callable[[socket.socket], AbstractAsyncContextManager[object]]
+"""Serves a listener on the sandbox's own loopback for as long as the context is open."""
+
+
+class IsolationUnavailable(Exception):
+    """Nothing can run in isolation here. The message names the cause and the remedy."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    memory_mb: int = 4096
+    processes: int = 512
+    cpus: float = 2
+    seconds: float = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Service:
+    """A shell command that runs beside the main one, which starts once `ready` exits 0."""
+
+    name: str
+    run: str
+    ready: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Launch:
+    argv: Sequence[str]
+    cwd: str = "/"
+    env: Mapping[str, str] = field(default_factory=dict)
+    stdin: bytes = b""
+    mounts: Sequence[Mount] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Read-only files that appear under /run/task, by name."""
+    doors: Mapping[int, Door] = field(default_factory=dict)
+    services: Sequence[Service] = ()
+    limits: Limits = Limits()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome:
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+    """Both streams are bounded: past the bound, the head and the tail are kept."""
+    seconds: float
+    """Without the time spent paused."""
+    stopped_by: Literal["time", "memory", "processes", "service", "long_pause"] | None = None
