@@ -31,7 +31,9 @@ class Activity:
     text: str
 
 
-Failure = Literal["busy", "quota", "bad_key", "rejected", "budget", "overflow", "session_lost", "crashed", "limit"]
+Failure = Literal[
+    "busy", "quota", "bad_key", "rejected", "budget", "overflow", "session_lost", "crashed", "limit"
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,89 @@
+"""What differs between agent programs: how one is started, and how its output is read."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from adapters.agents.protocol import Activity, AgentCall, AgentReply
+from sandbox.launch import GATEWAY_PORT, Launch, Outcome
+
+TASK_FILES = "/run/task"
+GATEWAY_URL = f"http://127.0.0.1:{GATEWAY_PORT}"
+_PICTURE_MARKS = {
+    "png": (0, b"\x89PNG"),
+    "jpeg": (0, b"\xff\xd8\xff"),
+    "gif": (0, b"GIF8"),
+    "webp": (8, b"WEBP"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    name: str
+    """Ours, since the name that came with it is a stranger's text."""
+    media_type: str
+    data: bytes
+
+    @property
+    def path(self) -> str:
+        return f"{TASK_FILES}/{self.name}"
+
+
+def readable_pictures(pictures: Mapping[str, bytes]) -> list[Picture]:
+    """Providers take four formats, and refuse the whole request over a wrong media type."""
+    return [
+        Picture(f"picture-{number}.{kind}", f"image/{kind}", data)
+        for number, data in enumerate(pictures.values(), 1)
+        for kind, (offset, mark) in _PICTURE_MARKS.items()
+        if data.startswith(mark, offset)
+    ]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Start:
+    """What a driver needs besides the call."""
+
+    argv: Sequence[str]
+    model: str | None
+    token: str
+    pictures: Sequence[Picture]
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def last_words(outcome: Outcome) -> str:
+    said = (outcome.stderr.strip() or outcome.stdout.strip())[-1000:].decode(errors="replace")
+    return f"The agent exited with code {outcome.exit_code}. {said}".strip()
+
+
+class Driver(ABC):
+    """One instance serves one call."""
+
+    transcript_paths: ClassVar[tuple[str, ...]] = ()
+    install_hint: ClassVar[str]
+    resumes: ClassVar[bool] = True
+
+    def __init__(self) -> None:
+        self.session: str | None = None
+
+    @staticmethod
+    def wire_model(model: str | None) -> str | None:
+        """The model that requests will name, or None where the program decides."""
+        return model
+
+    @abstractmethod
+    def launch(self, call: AgentCall, start: Start) -> Launch: ...
+
+    @abstractmethod
+    def read(self, line: bytes) -> Iterable[Activity]: ...
+
+    @abstractmethod
+    def conclude(self, outcome: Outcome) -> AgentReply:
+        """What the program's own output says. The gateway's account overrules a failure's kind."""

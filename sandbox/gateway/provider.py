@@ -1,0 +1,38 @@
+"""Where model requests go, and what can go wrong there."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Dialect = Literal["anthropic", "openai"]
+Route = Literal["messages", "responses", "chat/completions"]
+FaultKind = Literal["busy", "quota", "bad_key", "rejected", "budget", "overflow"]
+
+ROUTES: dict[Dialect, tuple[Route, ...]] = {
+    "anthropic": ("messages",),
+    "openai": ("responses", "chat/completions"),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rates:
+    """US dollars for a million tokens. Cached tokens cost as much as input unless stated."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Provider:
+    dialect: Dialect
+    base_url: str
+    key: str = field(default="", repr=False)
+    rates: Rates | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    kind: FaultKind
+    detail: str
+    retry_after: float | None = None
