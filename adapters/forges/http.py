@@ -1,0 +1,221 @@
+"""JSON over HTTP as every forge speaks it: errors, typed replies, conditional requests and paging."""
+
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from adapters.forges.etags import EtagCache, Page
+from adapters.forges.pacing import Pacer, RateLimited
+from adapters.forges.protocol import Forbidden, ForgeError, ForgeHiccup, NotFound
+from sandbox.network import Network
+
+T = TypeVar("T")
+Params = Mapping[str, str | int]
+
+TIMEOUT = httpx.Timeout(30, connect=10, pool=None)
+USER_AGENT = "Mergewright"
+MOST_PAGES = 200
+
+
+class Rejected(ForgeError):
+    """A 4xx that is neither Forbidden, NotFound nor a rate limit."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def open_client(url: str, network: Network, headers: Mapping[str, str] | None = None) -> httpx.AsyncClient:
+    """`url` is the base of relative paths, and decides whether the operator's proxy is used."""
+    return httpx.AsyncClient(
+        base_url=url,
+        headers={"User-Agent": USER_AGENT, **(headers or {})},
+        timeout=TIMEOUT,
+        verify=network.tls(),
+        proxy=network.proxy_for(url),
+        trust_env=False,
+    )
+
+
+def segment(text: str) -> str:
+    """Text as exactly one segment of a path."""
+    return quote(text, safe="") if text.strip(".") else text.replace(".", "%2E")
+
+
+def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+
+
+@contextmanager
+def network_faults() -> Iterator[None]:
+    try:
+        yield
+    except httpx.RequestError as error:
+        raise ForgeHiccup(f"The forge could not be reached: {str(error) or type(error).__name__}") from error
+
+
+def parse(shape: type[T], content: bytes) -> T:
+    try:
+        parsed: T = _adapter(shape).validate_json(content)  # type: ignore[arg-type]
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"])) or "body"
+        raise ForgeError(
+            f"The forge's reply was not understood ({place}: {problem['msg']}). Check url and api_url."
+        ) from None
+    return parsed
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)
+
+
+def reason(response: httpx.Response) -> str:
+    """The forge's own words for a refusal."""
+    try:
+        body = response.json()
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        return response.reason_phrase
+    details = body.get("errors")
+    parts = [body.get("message") or body.get("error"), *(details if isinstance(details, list) else [details])]
+    said = (part.get("message", part) if isinstance(part, dict) else part for part in parts if part)
+    return ": ".join(map(str, said))[:1000] or response.reason_phrase
+
+
+def retry_after(response: httpx.Response) -> float | None:
+    seconds = response.headers.get("retry-after", "")
+    return float(seconds) if seconds.isdecimal() else None
+
+
+def error_for(response: httpx.Response, remedy: str = "") -> ForgeError | ForgeHiccup:
+    """`remedy` is said when the forge refuses our credential or its rights."""
+    status, request = response.status_code, response.request
+    message = (
+        f"{request.method} {request.url.path} was answered with {status}: {reason(response).rstrip('.')}."
+    )
+    if status == 429:
+        return RateLimited(message, retry_after(response) or 60.0)
+    if status >= 500 or status == 408:
+        return ForgeHiccup(message, retry_after(response))
+    if status in (401, 403):
+        return Forbidden(f"{message} {remedy}".strip())
+    if status in (404, 410):
+        return NotFound(message)
+    return Rejected(message, status)
+
+
+class Api:
+    """Never retries. A forge with its own ways overrides `send` and `error`."""
+
+    def __init__(
+        self, client: httpx.AsyncClient, *, pacer: Pacer | None = None, etags: EtagCache | None = None
+    ) -> None:
+        self.client = client
+        self._pacer = pacer
+        self._etags = etags or EtagCache()
+
+    async def send(self, request: httpx.Request, *, stream: bool = False) -> httpx.Response:
+        with network_faults():
+            return await self.client.send(request, stream=stream)
+
+    def error(self, response: httpx.Response) -> Exception:
+        return error_for(response, "Check the token and its account's rights in this repository.")
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        json: Any = None,
+        headers: Mapping[str, str] | None = None,
+        accept: Collection[int] = (),
+        paced: bool = True,
+    ) -> httpx.Response:
+        """Raises unless the status is 2xx or in `accept`. Pass `paced=False` for a POST that only reads."""
+        if self._pacer and paced and method != "GET":
+            await self._pacer.take_turn()
+        request = self.client.build_request(method, with_query(path, params), json=json, headers=headers)
+        response = await self.send(request)
+        if response.is_success or response.status_code in accept:
+            return response
+        raise self.error(response)
+
+    async def write(self, method: str, path: str, shape: type[T], json: Any = None) -> T:
+        return parse(shape, (await self.request(method, path, json=json)).content)
+
+    async def get(self, path: str, shape: type[T], params: Params | None = None) -> T:
+        return parse(shape, (await self.page(with_query(path, params))).content)
+
+    async def get_all(self, path: str, shape: type[T], params: Params | None = None) -> list[T]:
+        """Every item of a paged array."""
+        listing: Any = list[shape]  # type: ignore[valid-type]
+        return [item async for page in self.pages(path, listing, params) for item in page]
+
+    async def pages(self, path: str, shape: type[T], params: Params | None = None) -> AsyncIterator[T]:
+        url = with_query(path, params)
+        for _ in range(MOST_PAGES):
+            page = await self.page(url)
+            yield parse(shape, page.content)
+            if page.next_url is None:
+                return
+            url = page.next_url
+        raise ForgeError(f"{path} lists more than {MOST_PAGES} pages, which is more than Mergewright reads.")
+
+    async def page(self, url: str) -> Page:
+        kept = self._etags.get(url)
+        condition = {"If-None-Match": kept.etag} if kept and kept.etag else {}
+        response = await self.request("GET", url, headers=condition, accept=(304,) if kept else ())
+        if kept and response.status_code == 304:
+            return kept
+        # Only the query is taken from the link: a forge behind a proxy may name another host in it.
+        link = response.links.get("next")
+        next_url = f"{url.partition('?')[0]}?{link['url'].partition('?')[2]}" if link else None
+        page = Page(response.headers.get("etag"), response.content, next_url)
+        # A last page that is full keeps its ETag when a further page appears, so it cannot be trusted.
+        self._etags.put(url, page._replace(etag=None) if _may_hide_a_page(response, page) else page)
+        return page
+
+    async def stream(
+        self, path: str, elsewhere: Callable[[str], httpx.AsyncClient] | None = None
+    ) -> AsyncIterator[bytes]:
+        """Follows one redirect with a client from `elsewhere`, which carries no credential."""
+        response = await self.send(self.client.build_request("GET", path), stream=True)
+        try:
+            with network_faults():
+                if response.next_request and elsewhere:
+                    url = str(response.next_request.url)
+                    async with elsewhere(url) as client, client.stream("GET", url) as moved:
+                        async for chunk in self._chunks(moved):
+                            yield chunk
+                else:
+                    async for chunk in self._chunks(response):
+                        yield chunk
+        finally:
+            await response.aclose()
+
+    async def _chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        if not response.is_success:
+            await response.aread()
+            raise self.error(response)
+        async for chunk in response.aiter_bytes():
+            yield chunk
+
+
+def with_query(path: str, params: Params | None) -> str:
+    return f"{path}?{urlencode(params)}" if params else path
+
+
+def _may_hide_a_page(response: httpx.Response, page: Page) -> bool:
+    size = response.request.url.params.get("per_page")
+    if page.next_url or not size or not page.content.startswith(b"["):
+        return False
+    return len(response.json()) >= int(size)
