@@ -1,0 +1,97 @@
+"""Finds secrets that a change adds. Nothing here uses the network or reads a comment in the content."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib import import_module
+
+from policy.changes import SUBMODULE, Blob, Change
+from policy.results import Finding
+from policy.text.redaction import Secret, find_secrets
+
+MOST_FINDINGS = 20
+
+# Rules of detect-secrets for providers that the redactor does not know. Some are slow or quadratic, so each
+# runs only near a sign that any of its matches must contain. Its entropy and keyword rules are left out,
+# because they fire on lock files and test data.
+_RULES = {
+    "artifactory.ArtifactoryDetector": r"AKC[A-Za-z0-9]{60}",
+    "aws.AWSKeyDetector": r"aws.{0,60}[\"'][A-Za-z0-9/+]{40}[\"']",
+    "azure_storage_key.AzureStorageKeyDetector": r"AccountKey=",
+    "cloudant.CloudantDetector": r"\.cloudant\.com",
+    "discord.DiscordBotTokenDetector": r"\.[\w-]{6}\.(?=[\w-]{0,26}\d)[\w-]{27}",
+    "gitlab_token.GitLabTokenDetector": r"GR1348941",
+    "mailchimp.MailchimpDetector": r"-us\d",
+    "npm.NpmDetector": r":_authToken=[0-9a-f]",
+    "sendgrid.SendGridDetector": r"SG\.",
+    "slack.SlackDetector": r"hooks\.slack\.com",
+    "square_oauth.SquareOAuthDetector": r"sq0csp-",
+    "telegram_token.TelegramBotTokenDetector": r":AA[\w-]{33}",
+    "twilio.TwilioKeyDetector": r"SK[0-9a-f]{32}\b",
+}
+_SIGNS = {rule: re.compile(sign, re.ASCII) for rule, sign in _RULES.items()}
+_NEAR = 200
+_PLACEHOLDER = re.compile(r"EXAMPLE|[xX]{12}")
+
+
+class SecretScanner:
+    def __init__(self, known: Callable[[], Iterable[str]]) -> None:
+        self._known = known
+
+    def find(self, change: Change, among: Sequence[Change] = ()) -> list[Finding]:
+        """Given the whole diff as `among`, a secret that moved here from another file is not blamed."""
+        old, new = change.old, change.new
+        if new is None or new.mode == SUBMODULE:
+            return []
+        if not (old and old.path == new.path) and (named := next(self._secrets(new.path), None)):
+            return [_blocker(f"A file's name holds what looks like {named.kind}. Rename it.")]
+        if old and old.sha == new.sha and old.content == new.content:
+            return []
+        if new.content is None:
+            return [_blocker("This file is too large to be checked for secrets. Leave it out.", new.path)]
+
+        text = _text(new)
+        secrets = sorted(self._secrets(text), key=lambda secret: secret.start)
+        if not secrets:
+            return []
+        before = _squeezed("\0".join(_text(other.old) for other in (change, *among) if other.old))
+        findings: dict[int, Finding] = {}
+        line, counted = 1, 0
+        for secret in secrets:
+            line, counted = line + text.count("\n", counted, secret.start), secret.start
+            if line not in findings and _squeezed(text[secret.start : secret.end]) not in before:
+                message = f"This adds what looks like {secret.kind}. Read it from the environment instead."
+                findings[line] = _blocker(message, new.path, None if "\0" in text else line)
+                if len(findings) == MOST_FINDINGS:
+                    break
+        return list(findings.values())
+
+    def _secrets(self, text: str) -> Iterator[Secret]:
+        for secret in (*find_secrets(text, self._known()), *_by_provider_rules(text)):
+            if not (secret.is_token and _PLACEHOLDER.search(text, secret.start, secret.end)):
+                yield secret
+
+
+def _by_provider_rules(text: str) -> Iterator[Secret]:
+    for rule, sign in _SIGNS.items():
+        for at in (found.start() for found in sign.finditer(text)):
+            module, name = rule.split(".")
+            detector = getattr(import_module(f"detect_secrets.plugins.{module}"), name)
+            for pattern in detector.denylist:
+                for found in pattern.finditer(text, max(at - _NEAR, 0), at + _NEAR):
+                    if found.start() <= at < found.end():
+                        span = found.span(1 if pattern.groups == 1 and found[1] else 0)
+                        yield Secret(f"a credential ({detector.secret_type})", *span, is_token=True)
+
+
+def _text(blob: Blob) -> str:
+    text = (blob.content or b"").decode(errors="replace")
+    # Without its zero bytes, a token in UTF-16 reads like any other.
+    return text + "\0" + text.replace("\0", "") if "\0" in text else text
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _blocker(message: str, path: str | None = None, line: int | None = None) -> Finding:
+    return Finding(severity="blocker", message=message, path=path, line=line)

@@ -1,0 +1,1 @@
+"""Text that others wrote: what may reach a prompt, and what may be posted."""

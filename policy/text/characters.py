@@ -1,0 +1,41 @@
+"""Characters that take no room on a page."""
+
+import re
+
+ANSI = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][A-Z0-9])")
+
+# Controls, and Unicode's default-ignorable code points.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
+    r"\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U00013430-\U0001343f"
+    r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]+"
+)
+_EMOJI = r"[\xa9\xae\u203c-\u2bff\u3030\u303d\u3297\u3299\U0001f000-\U0001faff]"
+_JOINING_SCRIPT = r"[\u0600-\u0dff\u0f00-\u109f\u1780-\u18af]"
+_NEEDED = re.compile(
+    rf"(?<={_EMOJI})(?:\ufe0f?\u200d(?={_EMOJI})|[\ufe0e\ufe0f])"
+    rf"|(?<={_JOINING_SCRIPT})[\u200c\u200d]"
+    r"|(?<=[\u1820-\u18aa])[\u180b-\u180f]"
+    r"|(?<=[0-9#*])\ufe0f(?=\u20e3)"
+)
+_LINE_END = re.compile(r"\r\n?")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def normalised(text: str) -> str:
+    """The same text however it was saved, and fit to be encoded."""
+    return _SURROGATE.sub("\ufffd", _LINE_END.sub("\n", text.removeprefix("\ufeff")))
+
+
+def without_invisible(text: str) -> str:
+    """Of each invisible run, only the joiner or selector that shapes its neighbour is kept."""
+
+    def needed_part(run: re.Match[str]) -> str:
+        needed = _NEEDED.match(text, run.start())
+        return needed[0] if needed else ""
+
+    return _INVISIBLE.sub(needed_part, text).replace("\u2028", " ").replace("\u2029", " ")
+
+
+def printable(text: str) -> str:
+    return without_invisible(ANSI.sub("", normalised(text)))

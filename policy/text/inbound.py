@@ -1,0 +1,95 @@
+"""What people wrote, reduced to what a reader of the rendered page can see."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from policy.text.page import Element, read_page
+from policy.text.writer import HEADINGS, LISTS, Writer, is_block, is_plain_address
+
+_ABOUT_ACCEPTANCE = re.compile(
+    r"(?:acceptance|success|completion|exit)[ -](?:criteri|conditions|checklist)|definition of done"
+    r"|\b(?:done|complete|finished|accepted) (?:when|if|once)\b|\bacceptance(?: tests?| checks?)?$"
+    r"|^(?:acs?|dod)$|akzeptanzkriteri|abnahmekriteri|crit\w+ (?:d.|de |di )a[cs]+e[pit]|критерии при[её]мки"
+    r"|验收|驗收|受け?入れ?(?:条件|基準)|完了条件|(?:인수|완료) ?(?:조건|기준)"
+)
+_ABOUT_SOMETHING_ELSE = re.compile(
+    r"out of scope|not in scope|non.?goals?|nice to have|^optional|\bnotes?$|context$|background$"
+    r"|references$|links$|reproduce$|questions$|hints$"
+)
+_DECORATION = re.compile(r"^[\W\d_]+|(?<![\W_])[\W_]+$")
+_CHECKBOX = re.compile(r"^\[[ xX]?\](?: +|$)")
+_LEAD_IN = len(HEADINGS) + 1
+"""A lead-in ranks below every heading."""
+
+
+def visible_text(markdown: str) -> str:
+    return Writer().write(read_page(markdown))
+
+
+def picture_urls(markdown: str) -> list[str]:
+    """In order and without repeats. An address may be relative to the forge."""
+    urls = (picture.attributes.get("src", "") for picture in read_page(markdown).find("img"))
+    return list(dict.fromkeys(filter(is_plain_address, urls)))
+
+
+def spelled_out_criteria(markdown: str) -> list[str]:
+    return list(dict.fromkeys(_criteria(read_page(markdown))))
+
+
+def _criteria(parent: Element) -> Iterator[str]:
+    section: int | None = None  # The rank of the heading or lead-in that we are under.
+    excluded = False
+    for block in _outline(parent):
+        if isinstance(block, Element) and block.tag in LISTS:
+            for item in block.elements():
+                yield from _item_criteria(item) if section and not excluded else _criteria(item)
+            continue
+        rank, title = (_LEAD_IN, _lead_in(block)) if isinstance(block, str) else _heading(block)
+        if section and rank <= section:
+            section = None
+        if title:
+            excluded = bool(_ABOUT_SOMETHING_ELSE.search(title))
+            if not section and _ABOUT_ACCEPTANCE.search(title):
+                section = rank
+
+
+def _outline(parent: Element) -> Iterator[Element | str]:
+    """Headings, lists and the text of paragraphs, whatever they are wrapped in. Quotes do not count."""
+    for are_blocks, nodes in groupby(parent.children, is_block):
+        if not are_blocks:
+            if text := Writer().inline(nodes).strip():
+                yield text
+            continue
+        for node in nodes:
+            if isinstance(node, str) or node.tag in (*HEADINGS, *LISTS):
+                yield node
+            elif node.tag not in ("blockquote", "pre", "table"):
+                yield from _outline(node)
+
+
+def _heading(heading: Element) -> tuple[int, str]:
+    return int(heading.tag[1]), _DECORATION.sub("", heading.text().lower())
+
+
+def _lead_in(paragraph: str) -> str:
+    """The words that announce a list, or nothing for ordinary prose."""
+    for line in (paragraph.rpartition("\n")[2], paragraph.partition("\n")[0]):
+        words = _DECORATION.sub("", line.lower())
+        stands_out = line.startswith(("**", "__")) or line.rstrip("*_ ").endswith((":", "\uff1a"))
+        if stands_out or len(words.split()) <= 3:
+            return words
+    return ""
+
+
+def _item_criteria(item: Element) -> Iterator[str]:
+    blocks = list(_outline(item))
+    text = _CHECKBOX.sub("", " ".join(" ".join(b for b in blocks if isinstance(b, str)).split()))
+    if text.startswith("~~") and text.endswith("~~"):
+        return
+    lists = (block for block in blocks if isinstance(block, Element) and block.tag in LISTS)
+    parts = [part for nested in lists for child in nested.elements() for part in _item_criteria(child)]
+    if parts and text.rstrip("*_").endswith(":"):
+        yield f"{text} {'; '.join(parts)}"
+    else:
+        yield from filter(None, [text, *parts])

@@ -1,0 +1,142 @@
+"""Markdown as the tree of elements that a browser would show.
+
+Raw HTML can open in one Markdown block and close in another, so the text is rendered first and the
+result is read by the rules of HTML.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from html import escape
+from html.parser import HTMLParser
+from typing import TYPE_CHECKING
+
+from policy.text.characters import normalised, without_invisible
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+LONGEST_TEXT = 262_144
+MOST_TAGS = 5_000
+UNREAD = "*The rest of this text is too long to be read.*"
+KEPT_ESCAPES = "*_~/"
+"""Emphasis passes through as typed, so its escapes must too; an escaped slash starts no command."""
+
+_DEEPEST = 48
+_VOID = {"area", "br", "col", "hr", "img", "wbr"}
+_NEVER_SHOWN = {
+    *("audio", "canvas", "datalist", "dialog", "iframe", "math", "noembed", "noframes", "noscript"),
+    *("object", "rp", "script", "select", "style", "svg", "template", "textarea", "title", "video"),
+}
+_HIDING_STYLE = re.compile(
+    r"display:none|visibility:(?:hidden|collapse)|color:transparent|(?:font-size|opacity):0(?!\.0?[1-9])"
+)
+_TAG_START = re.compile(r"<[A-Za-z!?]")
+
+
+@dataclass(slots=True)
+class Element:
+    tag: str
+    attributes: dict[str, str] = field(default_factory=dict)
+    children: list["Element | str"] = field(default_factory=list)
+
+    def elements(self) -> list["Element"]:
+        return [child for child in self.children if isinstance(child, Element)]
+
+    def find(self, tag: str) -> Iterator["Element"]:
+        """The outermost descendants with this tag."""
+        for child in self.elements():
+            if child.tag == tag:
+                yield child
+            else:
+                yield from child.find(tag)
+
+    def text(self) -> str:
+        if self.tag == "br":
+            return "\n"
+        return "".join(child if isinstance(child, str) else child.text() for child in self.children)
+
+
+def read_page(markdown: str, *, html: bool = True) -> Element:
+    """Without `html`, tags and comments are ordinary text."""
+    import nh3
+
+    source = normalised(markdown)
+    end = min(len(source), LONGEST_TEXT)
+    # Both parsers slow down with the square of the number of tags left open.
+    if html and len(tags := [tag.start() for tag in _TAG_START.finditer(source, 0, end)]) > MOST_TAGS:
+        end = tags[MOST_TAGS]
+    rendered = parser(html=html).render(source[:end])
+    if html:
+        rendered = nh3.clean(
+            rendered,
+            tags=(nh3.ALLOWED_TAGS | {"font", "main", "section", "tfoot"}) - _NEVER_SHOWN,
+            clean_content_tags=_NEVER_SHOWN,
+            attributes={"*": {"class", "hidden", "href", "src", "start", "style"}},
+            link_rel=None,
+        )
+    builder = _TreeBuilder()
+    builder.feed(rendered)
+    builder.close()
+    if end < len(source):
+        builder.root.children.append(Element("p", children=[UNREAD]))
+    return builder.root
+
+
+@cache
+def parser(*, html: bool) -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.footnote import footnote_plugin
+
+    markdown = MarkdownIt("commonmark", {"html": html, "maxNesting": 40}).enable("table")
+    # Left as typed, `__init__.py` keeps its underscores.
+    markdown.disable(["emphasis", "text_join"])
+    markdown.add_render_rule("text_special", _render_escape)
+    if html:
+        # A footnote that nothing refers to is not shown.
+        markdown.use(footnote_plugin, inline=False)
+        markdown.add_render_rule("footnote_ref", _render_footnote_number)
+        markdown.add_render_rule("footnote_anchor", lambda *_: "")
+    return markdown
+
+
+def _render_escape(_renderer: object, tokens: Sequence["Token"], index: int, *_: object) -> str:
+    character = tokens[index].content
+    return f"\\{character}" if character in KEPT_ESCAPES else escape(character)
+
+
+def _render_footnote_number(_renderer: object, tokens: Sequence["Token"], index: int, *_: object) -> str:
+    return f"[{tokens[index].meta['id'] + 1}]"
+
+
+class _TreeBuilder(HTMLParser):
+    """Reads well-formed HTML. Elements nested too deep give their content to the one above."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.root = Element("div")
+        self._open = [self.root]
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        element = Element(tag, {name: value or "" for name, value in attrs})
+        style = "".join(element.attributes.get("style", "").lower().split())
+        if "hidden" in element.attributes or _HIDING_STYLE.search(style):
+            pass  # It collects its content, and joins no tree.
+        elif len(self._open) > _DEEPEST and tag not in ("pre", "code"):
+            element = self._open[-1]
+        elif len(self._open) > 2 * _DEEPEST:
+            element = Element(tag)
+        else:
+            self._open[-1].children.append(element)
+        if tag not in _VOID:
+            self._open.append(element)
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag not in _VOID and len(self._open) > 1:
+            self._open.pop()
+
+    def handle_data(self, data: str) -> None:
+        # Only now: an invisible character can decide whether a line opens a code block.
+        self._open[-1].children.append(without_invisible(data))
