@@ -10,6 +10,11 @@ class Remote:
     authorization: str | None = field(default=None, repr=False)
     """The value of the HTTP header. It reaches git through the environment, never a URL or a file."""
 
+    @property
+    def is_local(self) -> bool:
+        """An absolute path is someone's own repository, whose hooks never run. A URL is a server."""
+        return self.url.startswith("/")
+
 
 @dataclass(frozen=True, slots=True)
 class Identity:

@@ -1,0 +1,25 @@
+"""How git work fails. Every error is a GitError, so catch the particular ones first."""
+
+
+class GitError(Exception):
+    """Unless a subclass says otherwise, trying again will not help."""
+
+
+class GitHiccup(GitError):
+    """A network fault, rate limit or 5xx. A push may or may not have happened."""
+
+
+class CredentialRefused(GitError):
+    """The remote did not accept the credential; a renewed one may work."""
+
+
+class LeaseBroken(GitError):
+    """The remote branch is not where the caller last saw it. Nothing was changed."""
+
+
+class PushRefused(GitError):
+    """A rule, a hook or a missing permission stands in the way. Holds the remote's own words."""
+
+
+class BadSnapshot(GitError):
+    """The workspace cannot be taken as a revision. The message is written for the agent."""

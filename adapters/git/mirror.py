@@ -1,0 +1,244 @@
+"""The service's own bare repository, where every diff, commit, merge and push is made."""
+
+import asyncio
+import hashlib
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from adapters.git import diffs, objects, storage
+from adapters.git.errors import GitError, LeaseBroken
+from adapters.git.names import fields, to_bytes, to_text
+from adapters.git.program import Git, sealed
+from adapters.git.remote import Identity, Remote, UnsignedCommit
+from adapters.git.transport import explain, talk
+from policy.changes import Change
+from sandbox.network import Network
+
+_SHA = re.compile(r"[0-9a-f]{40}")
+_NOT_A_BRANCH = re.compile(r"[\0- \x7f~^:?*\[\\]|\.\.|@\{|//|(?:^|/)\.|\.lock(?:/|$)|^[-/]|[/.]$|^@?$")
+_FETCH = ["-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow"]
+_SCAFFOLD = Identity("Mergewright", "mergewright@localhost")
+
+
+@dataclass(frozen=True, slots=True)
+class Merge:
+    tree: str
+    """On a conflict, the files hold git's markers."""
+    conflicts: tuple[str, ...]
+
+
+class Mirror:
+    """Created on first use, and shared by any number of workflows and processes.
+
+    No object is ever dropped. Commits and trees are named by their full SHA; a tree-ish is either.
+    """
+
+    def __init__(self, path: Path, network: Network) -> None:
+        self.path = path.absolute()
+        self._network = network
+        self._git = sealed().having(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
+
+    async def remote_head(self, remote: Remote, branch: str) -> str | None:
+        ref = branch_ref(branch)
+        listed = await talk(await self._open(), self._network, remote, "ls-remote", ["--heads"], ref)
+        if listed.code:
+            raise explain(listed)
+        # The pattern also matches longer names that end in it.
+        heads = (line.partition("\t") for line in listed.line.split("\n"))
+        return next((sha for sha, _, name in heads if name == ref), None)
+
+    async def fetch(self, remote: Remote, branch: str) -> str | None:
+        """The head of the branch, which is now here; None if the remote has no such branch."""
+        ref = branch_ref(branch)
+        # The ref only tells the next fetch what we have. Hashed, `a` and `a/b` cannot collide.
+        kept = f"refs/fetched/{hashlib.sha256(ref.encode()).hexdigest()}"
+        async with storage.exclusively(await self._open(), self.path) as git:
+            fetched = await talk(git, self._network, remote, "fetch", _FETCH, f"+{ref}:{kept}")
+            if fetched.code and "fatal: couldn't find remote ref" in fetched.stderr:
+                return None
+            if fetched.code:
+                raise explain(fetched)
+            await storage.compact(git, self.path)
+            return (await git("rev-parse", "--verify", kept)).line
+
+    async def fetch_commit(self, remote: Remote, sha: str) -> None:
+        if await self.has(sha):
+            return
+        async with storage.exclusively(await self._open(), self.path) as git:
+            fetched = await talk(git, self._network, remote, "fetch", _FETCH, f"+{sha}:refs/fetched/commit")
+        if fetched.code and "not our ref" in fetched.stderr:
+            raise GitError(f"The remote does not have commit {sha}.")
+        if fetched.code:
+            raise explain(fetched)
+
+    async def push(self, remote: Remote, commit: str, branch: str, *, expected: str | None) -> None:
+        """Moves the branch only from `expected` (None: it must not exist). Safe to repeat."""
+        check_shas(commit)
+        await self._move(remote, commit, branch, expected)
+
+    async def delete_branch(self, remote: Remote, branch: str, *, expected: str) -> None:
+        """A branch that is already gone is no error."""
+        try:
+            await self._move(remote, "", branch, expected)
+        except LeaseBroken:
+            if await self.remote_head(remote, branch):
+                raise
+
+    async def has(self, sha: str) -> bool:
+        git = await self._open(sha)
+        return (await git("cat-file", "-e", sha, ok=(0, 1))).code == 0
+
+    async def tree_of(self, commit: str) -> str:
+        git = await self._open(commit)
+        return (await git("rev-parse", f"{commit}^{{tree}}")).line
+
+    async def parents(self, commit: str) -> tuple[str, ...]:
+        git = await self._open(commit)
+        header = (await git("cat-file", "commit", commit)).stdout.partition(b"\n\n")[0]
+        return tuple(line[7:].decode() for line in header.split(b"\n") if line.startswith(b"parent "))
+
+    async def is_ancestor(self, a: str, b: str) -> bool:
+        """Whether `b` contains `a`. A commit is its own ancestor."""
+        git = await self._open(a, b)
+        return (await git("merge-base", "--is-ancestor", a, b, ok=(0, 1))).code == 0
+
+    async def merge_base(self, a: str, b: str) -> str | None:
+        """None for unrelated histories."""
+        git = await self._open(a, b)
+        return (await git("merge-base", a, b, ok=(0, 1))).line or None
+
+    async def read(self, treeish: str, paths: Sequence[str]) -> dict[str, bytes]:
+        """The first 2 MiB of each file. Folders, missing files and links that leave the tree are absent."""
+        return await objects.read(await self._open(treeish), treeish, paths)
+
+    async def top_level(self, treeish: str) -> list[str]:
+        return await objects.top_level(await self._open(treeish), treeish)
+
+    async def symlinks(self, treeish: str) -> dict[str, str]:
+        return await objects.symlinks(await self._open(treeish), treeish)
+
+    async def changes(self, old: str, new: str) -> list[Change]:
+        """With the content of files up to 2 MiB, and up to 32 MiB in all."""
+        return await diffs.changes(await self._open(old, new), old, new)
+
+    async def patch(self, old: str, new: str, paths: Sequence[str] = (), *, binary: bool = False) -> bytes:
+        """No attribute or NUL byte hides a file's lines. With `binary`, `git apply` takes the result."""
+        options = ["--binary"] if binary else []
+        return await diffs.patch(await self._open(old, new), old, new, paths, *options)
+
+    async def patch_id(self, old: str, new: str) -> str:
+        """Stays the same when the base moves under an unchanged patch."""
+        return await diffs.patch_id(await self._open(old, new), old, new)
+
+    async def commit(
+        self, tree: str, parents: Sequence[str], message: str, identity: Identity, at: float
+    ) -> str:
+        """The same arguments always give the same SHA."""
+        git = await self._open(tree, *parents)
+        person = {"NAME": identity.name, "EMAIL": identity.email, "DATE": f"@{int(at)} +0000"}
+        env = {f"GIT_{role}_{key}": said for role in ("AUTHOR", "COMMITTER") for key, said in person.items()}
+        text = message.replace("\0", "").removesuffix("\n").encode(errors="replace") + b"\n"
+        options = [word for parent in parents for word in ("-p", parent)]
+        return (await git.having(env=env)("commit-tree", *options, tree, stdin=text)).line
+
+    async def unsigned(self, tree: str, parents: Sequence[str], message: str) -> UnsignedCommit:
+        git = await self._open(tree, *parents)
+        parent_tree, edits = await asyncio.gather(
+            self.tree_of(parents[0]), diffs.edits(git, parents[0], tree)
+        )
+        return UnsignedCommit(
+            tree=tree,
+            parents=tuple(parents),
+            message=message,
+            parent_tree=parent_tree,
+            edits=edits,
+            read_blob=self._blob,
+        )
+
+    async def merge(self, ours: str, theirs: str) -> Merge:
+        # A guessed folder rename can conflict without naming any file that could be mended.
+        git = (await self._open(ours, theirs)).having(config={"merge.directoryRenames": "false"})
+        options = ("--write-tree", "-z", "--name-only", "--no-messages")
+        merged = await git("merge-tree", *options, ours, theirs, ok=(0, 1))
+        if not merged.stdout:
+            raise GitError(f"Cannot merge {theirs} into {ours}: {merged.stderr}")
+        tree, *conflicts = fields(merged.stdout)
+        return Merge(tree.decode(), tuple(map(to_text, conflicts)))
+
+    async def revert(self, before: str, after: str, onto: str) -> Merge:
+        """Undoes `before..after` on top of `onto`."""
+
+        async def scaffold(treeish: str, *parents: str) -> str:
+            return await self.commit(await self.tree_of(treeish), parents, "Revert", _SCAFFOLD, 0)
+
+        # Git before 2.40 cannot be told the merge base, so the two sides are given `after` as their parent.
+        base = await scaffold(after)
+        return await self.merge(*await asyncio.gather(scaffold(onto, base), scaffold(before, base)))
+
+    async def overlay(self, base: str, changes: Sequence[Change]) -> str:
+        """The tree of `base` with these changes made to it."""
+        edits = [edit for change in changes for edit in diffs.edits_of(change)]
+        entries = b"".join(
+            f"{edit.mode if edit.blob else 0} {edit.blob or '0' * 40}\t".encode()
+            + to_bytes(edit.path)
+            + b"\0"
+            for edit in sorted(edits, key=lambda edit: edit.blob is not None)
+        )
+        with tempfile.TemporaryDirectory(prefix="mergewright-") as folder:
+            git = (await self._open(base)).having(env={"GIT_INDEX_FILE": f"{folder}/index"})
+            await git("read-tree", base)
+            await git("update-index", "-z", "--index-info", stdin=entries)
+            return (await git("write-tree")).line
+
+    async def pack(self, tips: Sequence[str], known: Sequence[str]) -> bytes:
+        """All that a mirror which has `known` needs in order to have `tips`."""
+        git = await self._open(*tips, *known)
+        # Excluding a commit does not exclude its files from a tip that is a tree.
+        revisions = [*tips, *(f"^{sha}{suffix}" for sha in known for suffix in ("", "^{tree}"))]
+        request = "".join(f"{revision}\n" for revision in revisions).encode()
+        return (await git("pack-objects", "-q", "--revs", "--stdout", stdin=request)).stdout
+
+    async def unpack(self, pack: bytes) -> None:
+        """Takes a pack only if every object in it is well formed and all that they name is here."""
+        git = await self._open()
+        if pack[:12] != b"PACK\0\0\0\2\0\0\0\0":
+            await git("index-pack", "--strict", "--stdin", stdin=pack)
+
+    def shallow_commits(self) -> str:
+        """Where history is cut off, when the remote was a shallow clone, in git's own format."""
+        shallow = self.path / "shallow"
+        return shallow.read_text() if shallow.exists() else ""
+
+    async def _blob(self, sha: str) -> bytes:
+        git = await self._open(sha)
+        return (await git("cat-file", "blob", sha)).stdout
+
+    async def _move(self, remote: Remote, commit: str, branch: str, expected: str | None) -> None:
+        git = await self._open(*filter(None, [expected]))
+        ref = branch_ref(branch)
+        options = ["--porcelain", f"--force-with-lease={ref}:{expected or ''}"]
+        pushed = await talk(git, self._network, remote, "push", options, f"{commit}:{ref}")
+        if pushed.code:
+            raise explain(pushed, pushing=True)
+
+    async def _open(self, *shas: str) -> Git:
+        """Checks the names that are about to become arguments, and makes the repository if need be."""
+        check_shas(*shas)
+        if not storage.exists(self.path):
+            await storage.create(self._git, self.path)
+        return self._git
+
+
+def check_shas(*shas: str) -> None:
+    for sha in shas:
+        if not _SHA.fullmatch(sha):
+            raise GitError(f"{sha[:80]!r} is not a full SHA.")
+
+
+def branch_ref(branch: str) -> str:
+    if len(branch) > 1000 or _NOT_A_BRANCH.search(branch):
+        raise GitError(f"{branch[:80]!r} is not a valid branch name. See `git help check-ref-format`.")
+    return f"refs/heads/{branch}"
