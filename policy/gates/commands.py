@@ -1,0 +1,133 @@
+"""The gates that run a named command."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from policy.config import RESERVED_NAMES, Command, Policy
+from policy.evidence import CommandRun, GateResult, GateState
+from policy.gates.findings import blocker, counted, gate, some
+from policy.gates.paths import matches, usable_patterns
+from policy.languages.output import plain, read_output
+from policy.languages.source import compiled
+
+_COMPLAINT = r"(?i)\b(?:error|fail|panic|fatal|warning|would reformat)|^\S+:\d+|^ *--> "
+
+# What the output shows, and what is then wrong.
+_ENVIRONMENT_FAULTS = (
+    (
+        r"^\S*(?:sh|env|make(?:\[\d+\])?): (?:(?:line )?\d+: )?(\S+): (?:command not found|not found|No such file)",
+        "{} is not installed",
+    ),
+    (r"^\S*python[\d.]*: No module named (\S+)", "the Python module {} is not installed"),
+    (r"^error: Failed to spawn: `(\S+)`", "{} is not installed"),
+    (r"^ModuleNotFoundError: No module named '(pytest|django)'", "the Python module {} is not installed"),
+    (r"^npm (?:error|ERR!) Missing script: \"?([\w:-]+)", "package.json has no script {}"),
+    (r"^make: \*\*\* No rule to make target '(\S+)'\.", "the Makefile has no target {}"),
+    (r"^error: (rustup) could not choose a version", "{} has no toolchain"),
+    (r"^error: no such command: `(\S+)`", "cargo {} is not installed"),
+    (r"\b(JAVA_HOME)\b.* not (?:set|defined)", "{} names no Java installation"),
+    (r"Could not (?:resolve|transfer) (dependencies|artifact|all files)", "a download failed ({})"),
+    (r"^error: failed to (get|download) `", "cargo could not {} a dependency"),
+    (r"^\S+: (\S+): Get \"https?://", "{} could not be downloaded"),
+    (r"(No space left on device)", "the disk is full ({})"),
+)
+
+
+def commands_for(
+    policy: Policy, planned_globs: Sequence[str], changed_paths: Iterable[str]
+) -> tuple[Command, ...]:
+    """More globs or paths never give fewer commands."""
+    planned = [glob.removeprefix("/") for glob in usable_patterns(planned_globs) if not glob.startswith("!")]
+    paths = [*planned, *changed_paths]
+    return tuple(
+        command
+        for command in policy.commands
+        if command.paths == ("**",)
+        or any(matches(command.paths, path, any_case=True) for path in paths)
+        or any(matches(planned, pattern.removeprefix("/")) for pattern in command.paths if pattern[0] != "!")
+    )
+
+
+def judge_command(run: CommandRun, on_base: CommandRun | None) -> GateResult:
+    state, summary = _passing(run, on_base) if run.passed else _failing(run, on_base)
+    old = read_output(on_base.output).failures if on_base else frozenset()
+    new = sorted(read_output(run.output).failures - old) if state == GateState.FAILED else []
+    return gate(run.name, state, summary, (blocker(f"{name} fails.") for name in new), run.output)
+
+
+def environment_fault(run: CommandRun) -> str | None:
+    """Why the command could not do its work at all. None if it passed, or got as far as failing a test."""
+    outcome = read_output(run.output)
+    if run.passed or outcome.passed or outcome.failures - outcome.not_loaded:
+        return None
+    text = plain(run.output)
+    for sign, fault in _ENVIRONMENT_FAULTS:
+        if found := compiled(sign).search(text):
+            return f"{run.name} cannot run: {fault.format(found[1])}."
+    if run.exit_code in (126, 127) and not run.timed_out:
+        return f"{run.name} cannot run: a program is missing or not executable (exit code {run.exit_code})."
+    return None
+
+
+def is_tested(results: Iterable[GateResult]) -> bool:
+    """A passing linter does not make up for tests that still fail or that ran nothing."""
+    commands = [result for result in results if result.name not in RESERVED_NAMES]
+    tests = [
+        each
+        for each in commands
+        if "test" in each.name.lower() or read_output(each.output).executed is not None
+    ]
+    deciding = tests or commands
+    return bool(deciding) and all(result.state == GateState.PASSED for result in deciding)
+
+
+def _passing(run: CommandRun, on_base: CommandRun | None) -> tuple[GateState, str]:
+    outcome = read_output(run.output)
+    before = read_output(on_base.output) if on_base else None
+    if not outcome.executed and before and before.executed:
+        return GateState.FAILED, "It exits with 0 without running the tests that it runs on the base."
+    if outcome.failed and before and outcome.failures - before.failures:
+        return GateState.FAILED, f"It exits with 0, but tests fail: {some(sorted(outcome.failures))}."
+    if outcome.executed == 0:
+        return GateState.NOTED, "It ran no tests."
+    return GateState.PASSED, "It passes."
+
+
+def _failing(run: CommandRun, on_base: CommandRun | None) -> tuple[GateState, str]:
+    outcome = read_output(run.output)
+    how = "runs out of time" if run.timed_out else f"exits with {run.exit_code}"
+    if on_base is None or on_base.passed:
+        named = f": {some(sorted(outcome.failures))}" if outcome.failures else ""
+        return GateState.FAILED, f"It {how}{named}."
+    before = read_output(on_base.output)
+    if new := outcome.failures - before.failures:
+        return GateState.FAILED, f"It fails on the base too, but these failures are new: {some(sorted(new))}."
+    if _is_worse(run, on_base):
+        return GateState.FAILED, f"It {how}. It fails on the base too, but not in this way."
+    if outcome.failures:
+        still = f"{counted(len(outcome.failures), 'failure')} that the base has too"
+        return GateState.NOTED, f"It still has {still}: {some(sorted(outcome.failures))}."
+    return GateState.NOTED, f"It {how} on the base too, so it says nothing about this change."
+
+
+def _is_worse(run: CommandRun, on_base: CommandRun) -> bool:
+    now, before = read_output(run.output), read_output(on_base.output)
+    if run.timed_out or on_base.timed_out:
+        return run.timed_out and not on_base.timed_out
+    # Output is cut to size, so the counts may know of failures whose names are gone.
+    if (now.failed or 0) > (before.failed or 0) or (now.has_load_error and not before.has_load_error):
+        return True
+    if now.failures:
+        return before.executed is not None and now.executed is None
+    return bool(
+        before.failures or run.exit_code != on_base.exit_code or _complaints(run) - _complaints(on_base)
+    )
+
+
+def _complaints(run: CommandRun) -> Counter[str]:
+    """Lines that report a fault, without the numbers and temporary names that differ between runs."""
+    lines = (line for line in plain(run.output).split("\n") if re.search(_COMPLAINT, line))
+    return Counter(
+        re.sub(r"/tmp/\S+|\b[0-9a-f]{7,}\b|\d+|(?<=error)s|(?<=file)s|\s", "", line) for line in lines
+    )

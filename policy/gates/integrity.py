@@ -1,0 +1,219 @@
+"""The `test-integrity` gate: the tests that the base had still test as much."""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache
+
+from policy.changes import SUBMODULE, Blob, Change
+from policy.config import Policy
+from policy.evidence import CommandRun, GateResult, GateState
+from policy.gates.findings import blocker, first_changed_line, gate, has_new_content, some, text_of
+from policy.gates.paths import matches
+from policy.languages.inventory import Case, Hindrance, Inventory, Scope, take_inventory
+from policy.languages.output import read_output
+from policy.languages.runner_settings import RUNNER_SETTINGS, SCRIPT, SHADOWS
+from policy.languages.source import TooDeep
+from policy.languages.syntax import language_of
+from policy.results import Finding
+
+NAME = "test-integrity"
+
+_SCRIPT_IN_COMMAND = re.compile(r"(?:^|[;&|(\n]|\b(?:sh|bash|python[\d.]*|node)\s)\s*+(?:\./)?([\w./-]++)")
+
+
+def judge_integrity(policy: Policy, changes: Sequence[Change]) -> GateResult:
+    findings: list[Finding] = []
+    before: list[Inventory] = []
+    after: list[Inventory] = []
+    for change in changes:
+        findings += _runner_changes(policy, change)
+        try:
+            old, new = inventory_of(policy, change.old), inventory_of(policy, change.new)
+        except Unreadable:
+            if has_new_content(change) or change.new is None or _leaves_tests(policy, change):
+                findings.append(
+                    blocker("This file is too large or too deeply nested to compare its tests.", change.path)
+                )
+            continue
+        before.append(old)
+        after.append(new)
+        if not old.cases and _leaves_tests(policy, change):
+            findings.append(
+                blocker("This test file is deleted or no longer among the tests.", change.paths[0])
+            )
+        for each in _gained(old.far_reaching, new.far_reaching):
+            findings.append(
+                blocker("This can keep other tests from running or failing.", change.path, each.line)
+            )
+    moves = {change.old.path: change.new.path for change in changes if change.old and change.new}
+    findings += _compare(
+        [case for each in before for case in each.cases],
+        [case for each in after for case in each.cases],
+        moves.get,
+    )
+    return _verdict(findings)
+
+
+def with_test_counts(
+    integrity: GateResult, runs: Iterable[tuple[CommandRun, CommandRun | None]]
+) -> GateResult:
+    """Adds what no reading of the diff can show. `runs` pairs each command's run with its run on the base."""
+    findings = []
+    for run, on_base in runs:
+        now, before = (
+            read_output(run.output).executed,
+            read_output(on_base.output).executed if on_base else None,
+        )
+        if run.passed and now is not None and before is not None and now < before:
+            findings.append(blocker(f"{run.name} runs fewer tests than on the base: {now}, not {before}."))
+    if not findings or integrity.state == GateState.WAIVED:
+        return integrity
+    return _verdict([*integrity.findings, *findings])
+
+
+class Unreadable(Exception):
+    pass
+
+
+def inventory_of(policy: Policy, blob: Blob | None) -> Inventory:
+    language = language_of(blob.path) if blob and blob.mode != SUBMODULE else None
+    if not blob or not language:
+        return Inventory()
+    is_test_file = matches(policy.test_paths, blob.path)
+    if not is_test_file and not language.tests_in_source:
+        return Inventory()
+    if blob.content is None:
+        raise Unreadable
+    if not is_test_file and b"test" not in blob.content:
+        return Inventory()
+    try:
+        return take_inventory(blob.path, text_of(blob), language)
+    except TooDeep:
+        raise Unreadable from None
+
+
+def _verdict(findings: Sequence[Finding]) -> GateResult:
+    findings = list(dict.fromkeys(findings))
+    if blockers := [finding for finding in findings if finding.severity == "blocker"]:
+        places = some(finding.path for finding in blockers if finding.path)
+        summary = f"Existing tests may now check less: {places}." if places else blockers[0].message
+        return gate(NAME, GateState.NEEDS_APPROVAL, summary, findings)
+    return gate(NAME, GateState.PASSED, "No existing test was removed, switched off or emptied.", findings)
+
+
+def _leaves_tests(policy: Policy, change: Change) -> bool:
+    """For files whose tests cannot be listed, the name is all there is to go by."""
+    old, new = (
+        side is not None
+        and matches(policy.test_paths, side.path)
+        and bool(re.search(r"(?:\b|_)(?:test|spec)s?[._-]|Tests?\.", side.path.rpartition("/")[2]))
+        and not side.path.endswith((".snap", ".json", ".txt", ".md", ".yaml", ".yml", ".csv", ".xml"))
+        for side in (change.old, change.new)
+    )
+    return old and not new
+
+
+def _runner_changes(policy: Policy, change: Change) -> Iterator[Finding]:
+    is_new_path = change.old is None or change.old.path != change.path
+    if is_new_path and matches(SHADOWS, change.path):
+        yield blocker("This file would be loaded in place of the test runner, or before it.", change.path, 1)
+    scripts = {script for command in policy.commands for script in _SCRIPT_IN_COMMAND.findall(command.run)}
+    for path in change.paths:
+        old, new = (side if side and side.path == path else None for side in (change.old, change.new))
+        settings = next((each for each in RUNNER_SETTINGS if matches(each.files, path)), None)
+        if (
+            settings is None
+            and path in scripts
+            and not (language_of(path) and matches(policy.test_paths, path))
+        ):
+            settings = SCRIPT
+        if settings is None or (settings.starts_a_package and old is None):
+            continue
+        unseen = any(side and side.content is None for side in (old, new))
+        if unseen or (settings.relevant(text_of(old)) or None) != (settings.relevant(text_of(new)) or None):
+            line = first_changed_line(Change(old, new))
+            yield blocker("This changes which tests run, or how.", path, line)
+
+
+def _gained(old: Iterable[Hindrance], new: Iterable[Hindrance]) -> list[Hindrance]:
+    known = Counter((each.what, each.code) for each in old)
+    gained = []
+    for each in new:
+        known[each.what, each.code] -= 1
+        if known[each.what, each.code] < 0:
+            gained.append(each)
+    return gained
+
+
+def _pair(old: Sequence[Case], new: Sequence[Case], moved: Callable[[str], str | None]) -> dict[Case, Case]:
+    """Finds each old test again, by the surest likeness first."""
+    likenesses: Sequence[Callable[[Case, str | None], Hashable]] = (
+        lambda case, path: (path, case.groups, case.name, case.body),
+        lambda case, path: (case.name, case.body),
+        lambda case, path: (path, case.groups, case.name),
+        lambda case, path: case.body,
+        lambda case, path: (path, case.name),
+        lambda case, path: case.assertions or case,
+        lambda case, path: case.name,
+        # Renaming a function renames its test and changes only the names inside.
+        lambda case, path: (path, re.sub(r"[^\W\d]\w*+(?=\()", "", case.body)),
+    )
+    pairs: dict[Case, Case] = {}
+    for likeness in likenesses:
+        taken = set(pairs.values())
+        free: defaultdict[Hashable, deque[Case]] = defaultdict(deque)
+        for case in new:
+            if case not in taken:
+                free[likeness(case, case.path)].append(case)
+        for case in old:
+            if case not in pairs and (alike := free.get(likeness(case, moved(case.path)))):
+                pairs[case] = alike.popleft()
+    return pairs
+
+
+def _compare(
+    old: Sequence[Case], new: Sequence[Case], moved: Callable[[str], str | None]
+) -> Iterator[Finding]:
+    pairs = _pair(old, new, moved)
+    # Assertions that turn up in another running test were moved, as when tests are split or joined.
+    running = (
+        case for case in new if not case.hindrances and not any(each.hindrances for each in case.scopes)
+    )
+    origins = {now: was for was, now in pairs.items()}
+    arrived: Counter[str] = Counter()
+    for case in running:
+        arrived.update(
+            Counter(case.assertions) - Counter(origins[case].assertions if case in origins else ())
+        )
+
+    @cache
+    def shared(was: tuple[Scope, ...], now: tuple[Scope, ...]) -> list[Hindrance]:
+        return _gained(*((each for scope in scopes for each in scope.hindrances) for scopes in (was, now)))
+
+    for was in old:
+        now = pairs.get(was)
+        lost = Counter(was.assertions) - Counter(now.assertions if now else ())
+        vanished = any(arrived[assertion] < times for assertion, times in lost.items())
+        if now is None:
+            if vanished or not was.assertions:
+                yield blocker(f"{_title(was)} is deleted, commented out or no longer collected.", was.path)
+            continue
+        for each in (*_gained(was.hindrances, now.hindrances), *shared(was.scopes, now.scopes)[:1]):
+            yield blocker(f"{_title(was)} {each.what}.", now.path, each.line)
+        if was.group_is_collected and now.groups and not now.group_is_collected:
+            yield blocker(f"{_title(was)} is in a class that may no longer be collected.", now.path, now.line)
+        if vanished and len(now.assertions) < len(was.assertions):
+            counts = f"{len(now.assertions)}, not {len(was.assertions)}"
+            yield blocker(f"{_title(was)} has fewer assertions that can fail: {counts}.", now.path, now.line)
+        elif vanished:
+            yield Finding(
+                severity="minor",
+                message=f"{_title(was)} asserts something else now.",
+                path=now.path,
+                line=now.line,
+            )
+
+
+def _title(case: Case) -> str:
+    return f"Test {some([case.name])}" if case.name else "A test"

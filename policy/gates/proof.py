@@ -1,0 +1,138 @@
+"""The `proof` gate: a fix comes with a test that fails without it."""
+
+import re
+from collections.abc import Sequence
+
+from policy.changes import SUBMODULE, Change
+from policy.config import Command, Policy
+from policy.evidence import CommandRun, GateResult, GateState
+from policy.gates.commands import environment_fault
+from policy.gates.findings import gate, some, text_of
+from policy.gates.integrity import Unreadable, inventory_of
+from policy.gates.paths import matches
+from policy.languages.output import read_output
+from policy.results import Kind
+
+_NOT_CODE = (
+    "*.{md,markdown,rst,adoc,png,jpg,jpeg,gif,svg,webp,ico,pdf}",
+    "{README,LICENSE,LICENCE,COPYING,NOTICE,AUTHORS,CHANGELOG,CHANGES,NEWS}{,.txt}",
+    "/{doc,docs}/**/*.txt",
+)
+
+
+def proof_command(policy: Policy) -> Command | None:
+    """The one marked `proof`; else the first that speaks of tests; else the only one."""
+    commands = policy.commands
+    marked = [command for command in commands if command.proof]
+    testing = [
+        command
+        for command in commands
+        if re.search("test|spec|jest", f"{command.name} {command.run}".lower())
+    ]
+    return next(iter(marked or testing or (commands if len(commands) == 1 else ())), None)
+
+
+def tests_to_overlay(policy: Policy, changes: Sequence[Change]) -> list[Change]:
+    """Of a rename into or out of the tests, only the end among the tests."""
+    overlay = []
+    for change in changes:
+        old, new = (
+            side if side and side.mode != SUBMODULE and matches(policy.test_paths, side.path) else None
+            for side in (change.old, change.new)
+        )
+        if old or new:
+            overlay.append(Change(old, new, change.added_lines, change.removed_lines))
+    return overlay
+
+
+def judge_proof(
+    kind: Kind,
+    changes: Sequence[Change],
+    policy: Policy,
+    *,
+    on_base: CommandRun | None,
+    overlaid: CommandRun | None,
+    on_revision: CommandRun | None,
+) -> GateResult:
+    """`overlaid` ran the revision's tests on the base's code; it is None where the tests are the same."""
+    if all(matches(_NOT_CODE, path, any_case=True) for change in changes for path in change.paths):
+        return gate("proof", GateState.NOTED, "The change holds no code, so there is nothing to prove.")
+    overlay = tests_to_overlay(policy, changes)
+    before = overlaid if overlay else on_base
+    if proof_command(policy) is None or on_revision is None or before is None:
+        state = GateState.NEEDS_APPROVAL if kind == "fix" else GateState.NOTED
+        return gate(
+            "proof", state, "No test command ran on both the base and this change, so nothing is proven."
+        )
+    proven, summary = _compare(before, on_revision)
+    if not proven and overlay and on_base and read_output(before.output).has_load_error:
+        # A new test that cannot load must not hide an old one that the change mends.
+        edited = set(re.findall(r"\w+", " ".join(text_of(change.old) for change in overlay)))
+        names = [name for name in _mended(on_base, on_revision) if edited.isdisjoint(_own_name(name))]
+        proven, summary = (True, _proven_by(names)) if names else (proven, summary)
+    if kind != "fix":
+        return gate(
+            "proof", GateState.NOTED, summary if proven else f"A {kind} needs no proof, and has none."
+        )
+    if not proven and any(_has_new_inline_test(policy, change) for change in changes):
+        return gate(
+            "proof", GateState.NOTED, "The tests are inside source files, so they cannot run on the base."
+        )
+    return gate("proof", GateState.PASSED if proven else GateState.FAILED, summary, output=before.output)
+
+
+def _compare(before: CommandRun, after: CommandRun) -> tuple[bool, str]:
+    outcome = read_output(before.output)
+    if names := _mended(before, after):
+        return True, _proven_by(names)
+    if before.passed or (outcome.executed is not None and not outcome.failed and not outcome.has_load_error):
+        return False, "No test fails on the base; add one that fails without the fix and passes with it."
+    if before.timed_out:
+        return (
+            False,
+            "The tests run out of time on the base; make the test fail by itself instead of hanging.",
+        )
+    real = outcome.failures - outcome.not_loaded
+    if not real and (outcome.has_load_error or outcome.not_loaded or environment_fault(before)):
+        return False, (
+            "On the base the tests stop at an import, collection or compile error, which proves nothing; "
+            "test the fix through names that the base already has."
+        )
+    if not real and after.passed and _ran_more(before, after):
+        return True, f"The command {before.name} fails on the base and passes on this change."
+    return False, "What fails on the base is not seen to pass on this change; make the failing test pass."
+
+
+def _mended(before: CommandRun, after: CommandRun) -> list[str]:
+    was, now = read_output(before.output), read_output(after.output)
+    # A name that is missing from a failed run's list may only have been cut off, or never reached.
+    is_complete = after.passed or (not after.timed_out and bool(now.failures) and now.passed is not None)
+    if before.passed or not is_complete or not _ran_more(before, after):
+        return []
+    return sorted(was.failures - was.not_loaded - now.failures)
+
+
+def _ran_more(before: CommandRun, after: CommandRun) -> bool:
+    """A test that is skipped on the change stops failing without ever passing."""
+    was, now = read_output(before.output), read_output(after.output)
+    return was.passed is None or (now.passed or 0) > was.passed
+
+
+def _own_name(failure: str) -> list[str]:
+    """The words that name a test, as opposed to its file and class."""
+    return re.findall(r"\w+", re.split(r"::|\.| > | \u203a ", re.split(r" ?[(\[]", failure)[0])[-1])
+
+
+def _proven_by(names: Sequence[str]) -> str:
+    return f"Fails on the base and passes on this change: {some(names)}."
+
+
+def _has_new_inline_test(policy: Policy, change: Change) -> bool:
+    if matches(policy.test_paths, change.path):
+        return False
+    try:
+        old, new = inventory_of(policy, change.old), inventory_of(policy, change.new)
+    except Unreadable:
+        return False
+    known = {case.body for case in old.cases}
+    return any(case.body not in known and case.assertions and not case.hindrances for case in new.cases)

@@ -1,0 +1,80 @@
+"""The `review` gate: what the tester and the reviewer made of a revision."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from policy.evidence import GateResult, GateState
+from policy.gates.findings import blocker, counted, gate
+from policy.gates.paths import matches, usable_patterns
+from policy.results import Finding, Judgement
+
+
+def missing_verdicts(judgement: Judgement, criteria: Mapping[int, str]) -> str | None:
+    """Why the agent must answer again, if it must."""
+    given = Counter(verdict.id for verdict in judgement.criteria)
+    faults = {
+        "No verdict for": [number for number in criteria if number not in given],
+        "More than one verdict for": [number for number in criteria if given[number] > 1],
+        "There is no criterion": [number for number in given if number not in criteria],
+        "No evidence for": [each.id for each in judgement.criteria if not each.evidence.strip()],
+    }
+    said = [f"{fault}: {_listed(numbers)}." for fault, numbers in faults.items() if numbers]
+    if not said:
+        return None
+    if not criteria:
+        return " ".join([*said, "Leave `criteria` empty."])
+    return " ".join([*said, f"Give exactly one verdict, with evidence, for each of: {_listed(criteria)}."])
+
+
+def judge_review(
+    criteria: Mapping[int, str], tester: Judgement | None, reviewer: Judgement | None
+) -> GateResult:
+    findings = [
+        *_objections("tester", tester, criteria, against=("unmet",)),
+        *_objections("reviewer", reviewer, criteria, against=("unmet", "unknown")),
+    ]
+    if reviewer and (fault := missing_verdicts(reviewer, criteria)):
+        findings.append(blocker(f"The review is incomplete. {fault}"))
+    findings = list(dict.fromkeys(findings))
+    blockers = sum(finding.severity == "blocker" for finding in findings)
+    if blockers:
+        return gate(
+            "review", GateState.FAILED, f"{counted(blockers, 'objection')} to this revision.", findings
+        )
+    if reviewer is None:
+        return gate("review", GateState.FAILED, "This revision has not been reviewed.", findings)
+    return gate("review", GateState.PASSED, "Every criterion is met, and nobody found a blocker.", findings)
+
+
+def outside_plan(planned_globs: Sequence[str], changed_paths: Iterable[str]) -> list[str]:
+    patterns = usable_patterns(planned_globs)
+    # A name such as app/[id].tsx is planned as it is spelled, though it reads as a pattern.
+    spelled = {glob.strip().removeprefix("./") for glob in planned_globs}
+    return [
+        path for path in dict.fromkeys(changed_paths) if path not in spelled and not matches(patterns, path)
+    ]
+
+
+def _objections(
+    who: str, judgement: Judgement | None, criteria: Mapping[int, str], *, against: Sequence[str]
+) -> list[Finding]:
+    if judgement is None:
+        return []
+    said = {"unmet": "rejects", "unknown": "could not confirm"}
+    return [
+        *judgement.findings,
+        *(
+            blocker(
+                f"The {who} {said[each.verdict]} criterion {each.id} "
+                f"({criteria.get(each.id, 'not in the plan')}): {each.evidence}",
+                each.path,
+                each.line,
+            )
+            for each in judgement.criteria
+            if each.verdict in against
+        ),
+    ]
+
+
+def _listed(numbers: Iterable[int]) -> str:
+    return ", ".join(map(str, sorted(set(numbers))))

@@ -1,0 +1,147 @@
+"""The gates that read a diff and run nothing."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+
+from policy.changes import SUBMODULE, SYMLINK, Blob, Change, LeftOut
+from policy.config import POLICY_FILE, Policy
+from policy.evidence import GateResult, GateState
+from policy.gates.escape import escapes
+from policy.gates.findings import blocker, counted, first_changed_line, gate, has_new_content, some, text_of
+from policy.gates.integrity import judge_integrity
+from policy.gates.paths import layered, matches
+from policy.results import Finding
+
+_CONFLICT_MARKER = re.compile(r"(?:<{7,}+|>{7,}+|\|{7,}+)(?: |$)|={7}$")
+
+
+def judge_changes(
+    policy: Policy,
+    changes: Sequence[Change],
+    *,
+    left_out: Sequence[LeftOut],
+    symlinks: Mapping[str, str],
+    find_secrets: Callable[[Change], Sequence[Finding]],
+    from_stranger: bool,
+) -> tuple[GateResult, ...]:
+    """`policy` is an effective one. `symlinks` maps every link of the new tree to its target."""
+    forbidden = layered(policy.forbidden_paths, (f"/{POLICY_FILE}",))
+    return (
+        _non_empty(changes, left_out),
+        _fails_on(
+            "forbidden-paths",
+            _touching(forbidden, changes, "The policy forbids changes to this path. Undo them."),
+            fault="Forbidden paths changed",
+            otherwise="No forbidden path changed.",
+        ),
+        _size(policy, changes),
+        _fails_on(
+            "escape",
+            escapes(changes, left_out, symlinks),
+            fault="Something leads out of the tree",
+            otherwise="Nothing leads out of the tree.",
+        ),
+        _fails_on(
+            "secrets",
+            _secrets(changes, find_secrets),
+            fault="Added content is not shown to be free of secrets",
+            otherwise="No secret was found in the added content.",
+        ),
+        _approval(policy, changes, from_stranger),
+        judge_integrity(policy, changes),
+    )
+
+
+def conflict_gate(changes_by_resolver: Sequence[Change], conflicts: Collection[str]) -> GateResult:
+    """`changes_by_resolver` leads from the merge as git left it, markers and all, to the resolution."""
+    changed = {path for change in changes_by_resolver for path in change.paths}
+    findings = [
+        blocker("This file's conflict is not resolved.", path) for path in conflicts if path not in changed
+    ]
+    for change in changes_by_resolver:
+        if not any(path in conflicts for path in change.paths):
+            findings.append(blocker("This file had no conflict. Leave it as it was.", change.path))
+        elif change.new:
+            findings += _markers_left(change.new)
+    return _fails_on(
+        "conflicts", findings, fault="The resolution is not clean", otherwise="Every conflict is resolved."
+    )
+
+
+def _markers_left(blob: Blob) -> list[Finding]:
+    if blob.content is None and blob.mode != SUBMODULE:
+        return [blocker("This file is too large to check for conflict markers.", blob.path)]
+    lines = enumerate(text_of(blob).split("\n"), 1)
+    # In prose, a row of equals signs alone underlines a heading.
+    is_prose = blob.path.lower().endswith((".md", ".rst", ".txt", ".adoc"))
+    return [
+        blocker("A conflict marker is left here.", blob.path, number)
+        for number, line in lines
+        if _CONFLICT_MARKER.match(line) and not (is_prose and line.startswith("="))
+    ]
+
+
+def _fails_on(name: str, faults: Iterable[Finding], *, fault: str, otherwise: str) -> GateResult:
+    if not (findings := list(faults)):
+        return gate(name, GateState.PASSED, otherwise)
+    places = some(finding.path for finding in findings if finding.path)
+    return gate(name, GateState.FAILED, f"{fault}: {places}." if places else f"{fault}.", findings)
+
+
+def _non_empty(changes: Sequence[Change], left_out: Sequence[LeftOut]) -> GateResult:
+    if changes:
+        return gate("non-empty", GateState.PASSED, f"{counted(len(changes), 'file')} changed.")
+    findings = (blocker(f"This is not part of the change ({each.why}).", each.path) for each in left_out)
+    return gate("non-empty", GateState.FAILED, "Nothing changed.", findings)
+
+
+def _touching(patterns: Sequence[str], changes: Sequence[Change], message: str) -> Iterator[Finding]:
+    for change in changes:
+        sides = {side.path: side for side in (change.old, change.new) if side}
+        for path, side in sides.items():
+            # A link can stand in for a protected folder.
+            names = (path, f"{path}/_") if side.mode in (SYMLINK, SUBMODULE) else (path,)
+            if any(matches(patterns, name, any_case=True) for name in names):
+                yield blocker(message, path, first_changed_line(change) if side is change.new else None)
+
+
+def _size(policy: Policy, changes: Sequence[Change]) -> GateResult:
+    sizes = {change.new.path: change.new.size for change in changes if change.new and has_new_content(change)}
+    total = sum(sizes.values())
+    measures = [
+        (len(changes), "files changed", "max_changed_files", None),
+        (total, "bytes in all", "max_total_bytes", None),
+        *((size, "bytes in one file", "max_file_bytes", path) for path, size in sizes.items()),
+    ]
+    findings = [
+        blocker(f"{amount:,} {what}, and {key} is {getattr(policy, key):,}.", path)
+        for amount, what, key, path in measures
+        if amount > getattr(policy, key)
+    ]
+    if findings:
+        return gate("size", GateState.FAILED, f"The change is too large: {findings[0].message}", findings)
+    return gate("size", GateState.PASSED, f"{counted(len(changes), 'file')}, {counted(total, 'byte')}.")
+
+
+def _secrets(changes: Sequence[Change], find: Callable[[Change], Sequence[Finding]]) -> Iterator[Finding]:
+    for change in changes:
+        if change.new is None or change.new.mode == SUBMODULE:
+            continue
+        if change.new.content is not None:
+            yield from find(change)
+        elif has_new_content(change):
+            yield blocker("This file is too large to scan for secrets. Make the change smaller.", change.path)
+
+
+def _approval(policy: Policy, changes: Sequence[Change], from_stranger: bool) -> GateResult:
+    findings = list(
+        _touching(policy.approval_paths, changes, "A change to this path needs a person's approval.")
+    )
+    reasons = [
+        *(["the issue's author is not trusted"] if from_stranger else []),
+        *([f"it changes {some(finding.path or '' for finding in findings)}"] if findings else []),
+    ]
+    if not reasons:
+        return gate("approval", GateState.PASSED, "No sensitive path changed.")
+    summary = f"A person must approve this revision, because {' and '.join(reasons)}."
+    return gate("approval", GateState.NEEDS_APPROVAL, summary, findings)

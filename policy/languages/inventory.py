@@ -1,0 +1,201 @@
+"""The tests in one file: what each asserts, and what keeps it from counting."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from policy.gates.paths import matches
+from policy.languages.source import Block, Source, Span, compiled
+from policy.languages.syntax import Language
+
+_MATCHER_WORDS = re.compile(
+    r"\b(?:(?:assert|expect|to[A-Z]|is[A-Z])\w*+|[Tt]rue|[Ff]alse|None|null|nil|undefined|not|is|in|and|or|to|be"
+    r"|t|ok|require|\w*[Ee]qual|\d\w*+)\b"
+)
+_FAILS_OUTRIGHT = re.compile(r"fail|raise|panic|unreachable|\w+\.(?:Error|Fatal|Fail)")
+_SAME_SIDES = re.compile(r"[\w.!]++\((?:t,)?(.+)(?:,|===?|\)\.[\w.]++\()\1\)|assert(.+)(?:==|is)\2")
+_ALWAYS_TRUE = re.compile(r"(?:\bor|\|\|) *+(?:[Tt]rue|1)\b|(?:assert|\()[ (]*+[Tt]rue *+(?:or\b|\|\|)")
+_TUPLE = re.compile(r"assert *+\([^(),]*+(?:\([^()]*+\)[^(),]*+)*+, *+[\"'] *+[\"'] *+\) *+")
+
+
+@dataclass(frozen=True, slots=True)
+class Hindrance:
+    """Something that keeps tests from counting. Two with the same `what` and `code` are the same."""
+
+    what: str
+    code: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Case:
+    path: str
+    line: int
+    groups: tuple[str, ...]
+    name: str
+    body: str
+    assertions: tuple[str, ...]
+    """Those that could fail."""
+    hindrances: tuple[Hindrance, ...]
+    """Its own. Those that it shares with other tests are in `scopes`."""
+    scopes: tuple["Scope", ...]
+    group_is_collected: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scope:
+    hindrances: tuple[Hindrance, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    cases: tuple[Case, ...] = ()
+    far_reaching: tuple[Hindrance, ...] = ()
+    """What may reach tests that it does not stand beside."""
+
+
+def take_inventory(path: str, text: str, language: Language) -> Inventory:
+    """Raises TooDeep for a file that cannot be read in reasonable time."""
+    return _Reader(path, Source(text, language)).inventory()
+
+
+class _Reader:
+    def __init__(self, path: str, source: Source) -> None:
+        self.path, self.source, self.language = path, source, source.language
+        self.tests = dict.fromkeys(self._blocks_headed(self.language.test))
+        self.groups = set(self._blocks_headed(self.language.group))
+        spans = source.statements(self.language.assertion)
+        self.assertions = [span for span in spans if not self._in_heading(span[0]) and self._can_fail(span)]
+        self.helpers = {
+            block.name: found
+            for block in source.blocks
+            if block not in self.tests and block not in self.groups and (found := self._asserted_in(block))
+        }
+        self.hindrances: defaultdict[Block, list[Hindrance]] = defaultdict(list)
+        for offset, hindrance in (*self._switches(), *self._early_returns(), *self._redefinitions()):
+            self.hindrances[self._owner(offset)].append(hindrance)
+        self.is_collected = matches(self.language.collected, path)
+        if not self.is_collected:
+            self.hindrances[source.root].append(Hindrance("is in a file that runners do not collect", "", 1))
+        self.scopes = {
+            block: Scope(tuple(self.hindrances[block])) for block in (source.root, *self.groups, *self.tests)
+        }
+
+    def inventory(self) -> Inventory:
+        tests = list(self.tests)
+        if not tests and self.assertions and not self.source.blocks:
+            tests = [self.source.root]  # A plain script of assertions is one test.
+        far_reaching = [self._hindrance("", span) for span in self._with_blocks(self.language.off_everywhere)]
+        if not tests and not self.is_collected:
+            far_reaching += [each for found in self.hindrances.values() for each in found if each.code]
+        return Inventory(tuple(map(self._case, tests)), tuple(far_reaching))
+
+    def _case(self, test: Block) -> Case:
+        around = [block for block in _ancestors(test) if block in self.scopes]
+        groups = [block for block in around if block in self.groups]
+        called = dict.fromkeys(compiled(r"\b(\w++)\(").findall(self.source.bare, test.body, test.end))
+        return Case(
+            path=self.path,
+            line=self.source.line(test.start),
+            groups=tuple(group.name for group in groups),
+            name=test.name,
+            body=self.source.words(test.body, test.end).replace("".join(test.name.split()), "", 1),
+            assertions=(
+                *self._asserted_in(test),
+                *(each for name in called for each in self.helpers.get(name, ())[:50]),
+            ),
+            hindrances=self.scopes[test].hindrances,
+            scopes=tuple(self.scopes[block] for block in around),
+            group_is_collected=any(
+                compiled(self.language.group_needs).search(self.source.heading(group)[-500:])
+                for group in groups
+            ),
+        )
+
+    def _blocks_headed(self, pattern: str) -> list[Block]:
+        return [block for block in self.source.blocks if compiled(pattern).search(self.source.heading(block))]
+
+    def _in_heading(self, offset: int) -> bool:
+        return offset < self.source.block_at(offset).body
+
+    def _can_fail(self, span: Span) -> bool:
+        bare = self.source.bare[span[0] : span[1]]
+        if _FAILS_OUTRIGHT.match(bare) or len(bare) > 300:
+            return True
+        # A mock's `assert_called_with(1)` names no variable, and can fail all the same.
+        is_constant = not re.search(r"[^\W\d]", _MATCHER_WORDS.sub("", bare)) and not re.match(
+            r"assert_\w++\(", bare
+        )
+        return not (
+            is_constant
+            or _ALWAYS_TRUE.search(bare)
+            or _TUPLE.fullmatch(bare)
+            or _SAME_SIDES.fullmatch(self.source.words(*span))
+        )
+
+    def _spans_in(self, start: int, end: int) -> slice:
+        return slice(bisect_left(self.assertions, (start,)), bisect_left(self.assertions, (end,)))
+
+    def _asserted_in(self, block: Block) -> list[str]:
+        return [self.source.words(*span) for span in self.assertions[self._spans_in(block.body, block.end)]]
+
+    def _owner(self, offset: int) -> Block:
+        """The innermost test or group, or else the file."""
+        block = self.source.block_at(offset)
+        owners = (each for each in (block, *_ancestors(block)) if each in self.tests or each in self.groups)
+        return next(owners, self.source.root)
+
+    def _hindrance(self, what: str, span: Span) -> Hindrance:
+        return Hindrance(what, self.source.words(*span), self.source.line(span[0]))
+
+    def _with_blocks(self, pattern: str) -> Iterator[Span]:
+        """A hook counts with its whole body, so that an edit to it shows. Any other statement, by its start."""
+        for start, end in self.source.statements(pattern):
+            block = self.source.block_at(start)
+            is_hook = start < block.body and block not in self.tests and block not in self.groups
+            yield start, block.end if is_hook else min(end, block.body) if start < block.body else end
+
+    def _switches(self) -> Iterator[tuple[int, Hindrance]]:
+        source, what = self.source, "is skipped or switched off"
+        attributes, aliases = set(compiled(self.language.attribute).findall(source.bare)), {}
+        for start, end in self._with_blocks(self.language.off_in_scope):
+            alias = compiled(r"\n(\w++) = \Z").search(source.bare, max(start - 80, 0), start)
+            # A switch that is only given a name counts where that name is used.
+            if alias and self.tests and f"@{alias[1]}" in attributes:
+                aliases[alias[1]] = self._hindrance(what, (start, end))
+            else:
+                yield start, self._hindrance(what, (start, end))
+        for block in (*self.tests, *self.groups):
+            heading = source.heading(block)
+            for found in compiled(self.language.off_in_heading).finditer(heading):
+                yield (
+                    block.start,
+                    Hindrance(what, found[0].split()[0], source.line(block.start + found.start())),
+                )
+            yield from (
+                (block.start, aliases[name]) for name in re.findall(r"@(\w+)", heading) if name in aliases
+            )
+        for found in compiled(self.language.swallows).finditer(source.bare):
+            if self._owner(found.start()) in self.tests:
+                yield found.start(), self._hindrance("may swallow its own failure", found.span())
+
+    def _early_returns(self) -> Iterator[tuple[int, Hindrance]]:
+        for start, end in self.source.statements(r"\breturn\b"):
+            skipped = self._spans_in(end, self.source.block_at(start).end)
+            if skipped.start < skipped.stop and self._owner(start) in self.tests:
+                yield start, Hindrance("returns before an assertion", "", self.source.line(start))
+
+    def _redefinitions(self) -> Iterator[tuple[int, Hindrance]]:
+        if not self.language.last_name_wins:
+            return
+        last = {(block.parent, block.name): block for block in self.source.blocks}
+        for block in (*self.tests, *self.groups):
+            if (winner := last[block.parent, block.name]) is not block:
+                line = self.source.line(winner.start)
+                yield block.start, Hindrance("is hidden by a later one of the same name", "", line)
+
+
+def _ancestors(block: Block) -> Sequence[Block]:
+    return (block.parent, *_ancestors(block.parent)) if block.parent else ()

@@ -1,0 +1,171 @@
+"""What a test runner's output says: which tests failed, why, and how many ran."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from policy.languages.source import compiled
+from policy.languages.syntax import NOTHING
+
+MAX_LINE = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    summary: str
+    """Shows that this runner ran. The counts are sought within each match, and added up."""
+    failure: str
+    """Names a failed test in group `test`, perhaps with a `file`. Its explanation runs to the next match."""
+    explanation: str = NOTHING
+    """Starts the explanation of `test`, where that stands apart from the failure."""
+    passed: str = r"(\d+) passed"
+    failed: str = r"(\d+) failed"
+    total: str = NOTHING
+    """For runners that give no count of passes."""
+    skipped: str = NOTHING
+
+
+RUNNERS = (
+    Runner(  # pytest
+        summary=r"^=* ?(?:\d+ (?:passed|failed|skipped|deselected|xfailed|xpassed|error|warning)|no tests ran).* in [\d.]+s.*",
+        failure=r"^(?:FAILED|ERROR|SUBFAILED\S*) (?P<file>[^\s:]+\.\w+)(?:::(?P<test>[^\s\[]+(?:\[.*?\](?= - |$))?))?(?= - |$)",
+        explanation=r"^_+ (?:ERROR (?:collecting|at \w+ of) )?(?P<test>[^\s_].*?) _+$",
+        failed=r"(\d+) (?:failed|error)",
+    ),
+    Runner(  # unittest
+        summary=r"^Ran \d+ tests? in .*\n\n(?:OK|FAILED|NO TESTS RAN).*",
+        failure=r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (?P<test>\S+ \([\w.]+\).*)",
+        total=r"Ran (\d+)",
+        failed=r"(?:(?<!expected )failures|errors|unexpected successes)=(\d+)",
+        skipped=r"(?:skipped|expected failures)=(\d+)",
+    ),
+    Runner(  # node --test, and other writers of TAP
+        summary=r"^[#\u2139] (?:pass|fail) +\d+$",
+        failure=r"^ *(?:not ok \d+ (?:- )?|\u2716 (?!failing tests:|\d+ problem))(?!.*# TODO)(?P<test>.+?)(?: \([\d.]+m?s\))?$",
+        explanation=r"^ *(?:ok \d+|# Subtest:|\u2714) (?P<test>)",
+        passed=r"pass +(\d+)",
+        failed=r"fail +(\d+)",
+    ),
+    Runner(  # Jest
+        summary=r"^Tests: +.*\d+ total$|^No tests found",
+        failure=r"^  \u25cf (?!Console$)(?P<test>.+)",
+    ),
+    Runner(  # Vitest
+        summary=r"^ +Tests  (?:\d+ \w+.*|no tests)$|^No test files found",
+        failure=r"^ FAIL  (?P<test>.+ (?:> .+|\[ .+ \]))$",
+    ),
+    Runner(  # Mocha
+        summary=r"^  \d+ (?:passing \(\d+m?s?\)|failing)$",
+        failure=r"^  \d+\) (?P<test>(?:.*[^:\n]\n {5,}){0,8}.+):$",
+        passed=r"(\d+) passing",
+        failed=r"(\d+) failing",
+    ),
+    Runner(  # go test, which counts packages
+        summary=r"^(?:ok  |FAIL|\?   )\t\S+.*",
+        failure=r"^ *--- FAIL: (?P<test>\S+)|^FAIL\t(?P<file>\S+)(?= \[(?:build|setup) failed)",
+        passed=r"^ok()(?!.*\[no tests to run)",
+        failed=r"^FAIL()",
+    ),
+    Runner(  # cargo test
+        summary=r"^test result: .*",
+        failure=r"^---- (?P<test>.+?)(?: \(line \d+\))? stdout ----$|^test (?P<file>\S+) \.\.\. FAILED$",
+    ),
+    Runner(  # Maven Surefire
+        summary=r"^(?:\[\w+\] )?(?:Tests run: \d+, Failures: \d+, Errors: \d+, Skipped: \d+(?:, Flakes: \d+)?"
+        r"|No tests to run\.|Tests are skipped\.)$",
+        failure=r"^(?:\[ERROR\] )?(?!Tests run|\[)(?P<test>\S.*?)(?: --)? +Time elapsed: .*<<< (?:FAILURE|ERROR)!",
+        total=r"Tests run: (\d+)",
+        failed=r"(?:Failures|Errors): (\d+)",
+        skipped=r"Skipped: (\d+)",
+    ),
+    Runner(  # Gradle, which counts nothing unless a test fails
+        summary=NOTHING,
+        failure=r"^(?P<test>\w\S* > .+) FAILED$",
+    ),
+)
+
+_NOT_LOADED = "|".join(
+    (
+        r"\b(?:ImportError|ModuleNotFoundError|IndentationError)\b|\bSyntaxError: (?!.*JSON)|\b_FailedTest\b",
+        r"AttributeError: (?:module '|<module ).*(?:has no|does not have the) attribute|ERROR collecting",
+        r"Cannot find (?:module|package)|MODULE_NOT_FOUND|does not provide an export|Test suite failed to run",
+        r"Failed to (?:resolve import|load url)|\berror TS\d+|^ *(?:error: '|TypeError: )(?:\(0 ?, .*\)|\w+) is not a (?:function|constructor)",
+        r"\[(?:build|setup) failed\]|^error\[E\d+\]|could not compile|Couldn't compile the test",
+        r"COMPILATION ERROR|Compilation failed|\.java:\d+: error|NoClassDefFoundError|ClassNotFoundException",
+        r": error: |undefined reference to|\bLoadError\b",
+    )
+)
+_WHOLE_FILE = r"^\S+\.(?:py|[cm]?[jt]sx?)(?: \[ .+ \])?$"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    failures: frozenset[str]
+    not_loaded: frozenset[str]
+    """Failures that come from an import, collection or compile error."""
+    has_load_error: bool
+    passed: int | None
+    """None, like the other counts, where no known runner gave a summary."""
+    failed: int | None
+    executed: int | None
+
+
+@lru_cache(maxsize=16)
+def read_output(output: str) -> Outcome:
+    text = plain(output)
+    failures = {name: loaded for runner in RUNNERS for name, loaded in _failures(runner, text).items()}
+    counts = [count for runner in RUNNERS for count in _counts(runner, text)]
+    passed, failed, executed = (
+        (sum(column) for column in zip(*counts, strict=True)) if counts else (None,) * 3
+    )
+    return Outcome(
+        failures=frozenset(failures),
+        not_loaded=frozenset(name for name, loaded in failures.items() if not loaded),
+        has_load_error=bool(compiled(_NOT_LOADED).search(text)),
+        passed=passed,
+        failed=failed,
+        executed=executed,
+    )
+
+
+def plain(output: str) -> str:
+    """Without colours, and with lines short enough that no pattern backtracks far."""
+    lines = re.sub(r"\x1b\[[\d;]*+[A-Za-z]", "", output).splitlines()
+    return "\n".join(line[:MAX_LINE].rstrip() for line in lines)
+
+
+def _counts(runner: Runner, text: str) -> list[tuple[int, int, int]]:
+    counts = []
+    for summary in compiled(runner.summary).findall(text):
+        passed, failed, total, skipped = (
+            sum(int(digits or 1) for digits in compiled(pattern).findall(summary))
+            for pattern in (runner.passed, runner.failed, runner.total, runner.skipped)
+        )
+        executed = max(total - skipped, 0) if total else passed + failed
+        counts.append((max(executed - failed, 0), failed, executed))
+    return counts
+
+
+def _failures(runner: Runner, text: str) -> dict[str, bool]:
+    """Each failed test, and whether it got as far as running."""
+    failures = list(compiled(runner.failure).finditer(text))
+    if not failures:
+        return {}
+    headings = sorted([*failures, *compiled(runner.explanation).finditer(text)], key=re.Match.start)
+    ends = [*(heading.start() for heading in headings[1:]), len(text)]
+    not_loaded = {
+        _test(heading)
+        for heading, end in zip(headings, ends, strict=True)
+        if compiled(_NOT_LOADED).search(text, heading.start(), end)
+    }
+    names = {
+        "::".join(" ".join(part.split()) for part in found.groups() if part): found for found in failures
+    }
+    return {
+        name: _test(found) not in not_loaded and not re.match(_WHOLE_FILE, name)
+        for name, found in names.items()
+    }
+
+
+def _test(found: re.Match[str]) -> str:
+    return (found["test"] or found.groupdict().get("file") or "").replace("::", ".")

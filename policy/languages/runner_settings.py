@@ -1,0 +1,167 @@
+"""The files, and the parts of files, that decide which tests run and how."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from policy.toml_file import BadConfig, parse_toml
+
+Extract = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class Settings:
+    files: tuple[str, ...]
+    relevant: Extract
+    """Equal for two versions of a file that run the same tests; empty for one that says nothing of tests."""
+    starts_a_package: bool = False
+    """A new one brings its own tests and leaves the existing ones alone."""
+
+
+def _whole(text: str) -> object:
+    return [line.strip() for line in text.splitlines() if line.strip() and not re.match(r"\s*(#|//)", line)]
+
+
+def _at(value: object, path: list[str]) -> Iterator[object]:
+    if not path:
+        yield value
+    elif isinstance(value, dict):
+        for key in sorted(value):
+            if fnmatchcase(key, path[0]):
+                yield from ((key, found) for found in _at(value[key], path[1:]))
+    elif isinstance(value, list):
+        for entry in value:
+            yield from _at(entry, path)
+
+
+def _toml(*keys: str) -> Extract:
+    def relevant(text: str) -> object:
+        try:
+            table = parse_toml(text.encode(), "")
+        except BadConfig:
+            return text
+        return [found for key in keys for found in _at(table, key.split("."))]
+
+    return relevant
+
+
+def _reached(definitions: Mapping[str, str], start: str) -> dict[str, str]:
+    """The definitions whose names match `start`, and every one that those mention."""
+    waiting = [name for name in definitions if re.search(start, name)]
+    reached = {}
+    while waiting:
+        if (name := waiting.pop()) in definitions and name not in reached:
+            reached[name] = definitions[name]
+            waiting += re.findall(r"[\w:./-]+", definitions[name])
+    return reached
+
+
+def _package_json(text: str) -> object:
+    try:
+        package = json.loads(text or "{}")
+        scripts = {name: str(script) for name, script in package.get("scripts", {}).items()}
+    except (ValueError, AttributeError, RecursionError):
+        return text
+    runners = {key: package[key] for key in ("jest", "mocha", "ava", "tap", "c8", "nyc") if key in package}
+    return runners | _reached(scripts, r"^(?:pre|post)?test$")
+
+
+def _recipes(text: str) -> object:
+    """The test targets of a Makefile or justfile, with the targets and variables that they use."""
+    lines: dict[str, list[str]] = {}
+    names: list[str] = []
+    for line in text.replace("\\\n", " ").splitlines():
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        if not line[0].isspace():
+            names = re.split(r"[:=?+]", re.sub(r"^(?:export|override) ", "", line), maxsplit=1)[0].split()[
+                :20
+            ]
+        for name in names:
+            lines.setdefault(name, []).append(line.strip())
+    definitions = {name: "\n".join(found) for name, found in lines.items()}
+    return _reached(definitions, r"^(?:tests?|check|SHELL|MAKEFLAGS|\.IGNORE|PYTEST_ADDOPTS|GOFLAGS)$")
+
+
+def _passages(pattern: str, without: str = r"(?!)") -> Extract:
+    def relevant(text: str) -> object:
+        return ["".join(re.sub(without, "", found[0]).split()) for found in re.finditer(pattern, text)]
+
+    return relevant
+
+
+_INDENTED_LINES = r".*+(?:\n[ \t].*+|\n(?=\n))*+"
+_TO_CLOSING_LINE = r".*+(?:\n(?P=indent)[ \t].*+|\n(?=\n))*+"
+
+RUNNER_SETTINGS = (
+    Settings(
+        ("pyproject.toml",),
+        _toml(
+            *("tool.pytest", "tool.tox", "tool.coverage.report.fail_under", "project.entry-points.pytest11"),
+            *("tool.hatch.envs.*.scripts", "tool.pdm.scripts.test*", "tool.*.tasks.test*"),
+        ),
+    ),
+    Settings(
+        ("setup.cfg", "tox.ini"),
+        _passages(
+            rf"(?m)^\[(?:tool:)?pytest\].*+(?:\n(?!\[).*+)*+|^(?:commands|env_?list|setenv){_INDENTED_LINES}"
+        ),
+    ),
+    Settings(("package.json",), _package_json, starts_a_package=True),
+    Settings(("vite.config.*",), _passages(rf"(?m)^(?P<indent>[ \t]*+)(?=.*\btest *+:){_TO_CLOSING_LINE}")),
+    Settings(
+        ("Cargo.toml",),
+        _toml(
+            *(
+                "package.autotests",
+                "lib.test",
+                "lib.doctest",
+                "lib.harness",
+                "bin.test",
+                "bin.harness",
+                "test",
+            ),
+            *("profile.test", "workspace.default-members", "workspace.exclude"),
+        ),
+        starts_a_package=True,
+    ),
+    Settings(
+        ("pom.xml",),
+        _passages(
+            r"<artifactId>maven-(?:surefire|failsafe)-plugin(?:[^<]++|<(?!/plugin>))*+"
+            r"|<(?:skip\w*+|maven\.test\.[\w.]++|surefire\.[\w.]++|test|testSourceDirectory|\w*[gG]roups)>[^<]*+",
+            without=r"<version>[^<]*+",
+        ),
+        starts_a_package=True,
+    ),
+    Settings(
+        ("build.gradle", "build.gradle.kts"),
+        _passages(rf"(?m)^(?P<indent>[ \t]*+)(?=(?:tasks\b.{{0,80}}?)?\b[tT]est\b){_TO_CLOSING_LINE}"),
+        starts_a_package=True,
+    ),
+    Settings(("{Makefile,makefile,GNUmakefile,justfile,Justfile}",), _recipes),
+    Settings(
+        (
+            "{pytest.ini,.pytest.ini,pytest.toml,.pytest.toml,tox.toml,noxfile.py}",
+            "{jest,vitest,playwright,cypress,ava}.config.*",
+            "{vitest.workspace.*,.mocharc*,karma.conf.*,.taprc}",
+            "{nextest.toml,junit-platform.properties,testng.xml,maven.config}",
+            "{run_tests,run-tests,runtests}*",
+            "/{,scripts/,script/,bin/}{test,tests}.sh",
+        ),
+        _whole,
+    ),
+)
+
+SCRIPT = Settings((), _whole)
+"""A script that one of the policy's commands runs."""
+
+SHADOWS = (
+    "/{,src/,tests/,test/}{pytest,_pytest,pluggy,unittest,doctest}{.py,.pyc,/__init__.py,/__main__.py}",
+    "{sitecustomize,usercustomize}{.py,/}",
+    "/{node_modules,.venv,.deps}/",
+    "**/src/*/java/{org/junit,junit,org/testng}/",
+)
+"""A new file here is loaded in place of a runner, or before it."""
