@@ -9,9 +9,24 @@ from typing import Literal
 
 GATEWAY_PORT = 47801
 EGRESS_PORT = 47802
+HOME = "/home/agent"
+TASK_FILES = "/run/task"
+
+StoppedBy = Literal["time", "memory", "processes", "service", "long_pause"]
 
 Door = Callable[[socket.socket], AbstractAsyncContextManager[object]]
 """Serves a listener on the sandbox's own loopback for as long as the context is open."""
+
+
+@dataclass(frozen=True, slots=True)
+class DoorWithOthers:
+    """A door that brings further doors, by port, into any launch that uses it."""
+
+    serve: Door
+    others: Mapping[int, Door]
+
+    def __call__(self, listener: socket.socket) -> AbstractAsyncContextManager[object]:
+        return self.serve(listener)
 
 
 class IsolationUnavailable(Exception):
@@ -28,6 +43,8 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class Mount:
+    """Neither path may lie inside what a sandbox can write: a link planted there would redirect the mount."""
+
     source: Path
     target: str
     writable: bool = False
@@ -40,6 +57,7 @@ class Service:
     name: str
     run: str
     ready: str | None = None
+    ready_seconds: float = 120
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,4 +82,6 @@ class Outcome:
     """Both streams are bounded: past the bound, the head and the tail are kept."""
     seconds: float
     """Without the time spent paused."""
-    stopped_by: Literal["time", "memory", "processes", "service", "long_pause"] | None = None
+    stopped_by: StoppedBy | None = None
+    truncated: bool = False
+    """Whether stdout passed its bound."""

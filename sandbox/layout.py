@@ -1,0 +1,177 @@
+"""What a sandbox sees: its file system, as bubblewrap's arguments, and its default environment."""
+
+import os
+import py_compile
+import ssl
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+from sandbox.account import SYSTEM_PATH
+from sandbox.launch import EGRESS_PORT, HOME, Mount
+from sandbox.launcher import PROGRAMS, PYTHON
+from sandbox.network import Network
+
+INNER_ID = 1000
+INIT = "/etc/sandbox-init.pyc"
+CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+SYSTEM_FOLDERS = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
+ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--disable-userns", "--new-session", "--as-pid-1", "--clearenv"),
+    *("--uid", str(INNER_ID), "--gid", str(INNER_ID), "--cap-drop", "ALL", "--hostname", "sandbox"),
+)
+
+# Only what toolchains need. Their settings that may hold a registry's password (pip.conf, npmrc,
+# gitconfig, Maven's settings.xml, Java's net.properties and management folder) are left out.
+COPIED_FROM_ETC = (
+    *("ld.so.cache", "ld.so.conf", "ld.so.conf.d/*", "os-release", "debian_version", "mime.types"),
+    *("protocols", "services", "locale.alias", "ssl/openssl.cnf", "ssl/certs/java/cacerts"),
+    *("maven/m2.conf", "maven/logging/*", "python3*/sitecustomize.py", "python3/debian_config"),
+    *(
+        "java*/*.cfg",
+        "java*/logging.properties",
+        "java*/security/**/*",
+        "R/Renviron",
+        "R/Makeconf",
+        "R/ldpaths",
+    ),
+)
+BOUND_FROM_ETC = ("alternatives", "fonts")
+WRITTEN_TO_ETC = {
+    "passwd": (
+        "root:x:0:0:root:/root:/usr/sbin/nologin\n"
+        f"agent:x:{INNER_ID}:{INNER_ID}:agent:{HOME}:/bin/bash\n"
+        "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"
+    ),
+    "group": f"root:x:0:\nagent:x:{INNER_ID}:\nnogroup:x:65534:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost ip6-localhost\n",
+    "host.conf": "multi on\n",
+    "hostname": "sandbox\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    # Maven takes its proxy from here and not from the environment.
+    "maven/settings.xml": "<settings><proxies>{}</proxies></settings>\n".format(
+        "".join(
+            f"<proxy><id>{scheme}</id><protocol>{scheme}</protocol><host>127.0.0.1</host>"
+            f"<port>{EGRESS_PORT}</port></proxy>"
+            for scheme in ("http", "https")
+        )
+    ),
+}
+CA_VARIABLES = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT"),
+    *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"),
+)
+# Debian's PostgreSQL insists on /run/postgresql for its socket.
+LINKS = {"/var/tmp": "/tmp", "/var/run": "/run", "/run/postgresql": "/tmp"}
+
+
+def write_file(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+
+
+def open_to_all(folder: Path) -> None:
+    """Whatever the service's umask, the sandbox account must be able to read these."""
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+
+
+def is_system_path(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in SYSTEM_FOLDERS)
+
+
+def _outermost(paths: Iterable[Path]) -> list[Path]:
+    distinct = dict.fromkeys(path for path in paths if not is_system_path(path))
+    return [path for path in distinct if not any(parent in distinct for parent in path.parents)]
+
+
+def _build_etc(etc: Path, network: Network) -> None:
+    for pattern in COPIED_FROM_ETC:
+        for path in Path("/etc").glob(pattern):
+            if os.access(path, os.R_OK) and path.is_file() and path.stat().st_mode & 0o004:
+                write_file(etc / path.relative_to("/etc"), path.read_bytes())
+    for name, text in WRITTEN_TO_ETC.items():
+        write_file(etc / name, text.encode())
+    for name in BOUND_FROM_ETC:
+        (etc / name).mkdir()
+    write_file(etc / Path(CA_BUNDLE).relative_to("/etc"), _certificates(network))
+    py_compile.compile(str(PROGRAMS / "init.py"), str(etc / Path(INIT).name), "init.py", doraise=True)
+    open_to_all(etc)
+
+
+def _certificates(network: Network) -> bytes:
+    """Certificates only: an operator's bundle may have a private key in the same file."""
+    candidates = (network.ca_bundle, CA_BUNDLE, ssl.get_default_verify_paths().cafile)
+    bundle = next((Path(path) for path in candidates if path and Path(path).exists()), None)
+    begin, end = ssl.PEM_HEADER.encode(), ssl.PEM_FOOTER.encode()
+    blocks = bundle.read_bytes().split(begin)[1:] if bundle else []
+    return b"".join(begin + block.partition(end)[0] + end + b"\n" for block in blocks)
+
+
+def _check_targets(mounts: Sequence[Mount]) -> None:
+    writable = [mount.target for mount in mounts if mount.writable]
+    for mount in mounts:
+        for outer in writable:
+            if PurePosixPath(outer) in PurePosixPath(mount.target).parents:
+                raise ValueError(
+                    f"Cannot mount {mount.target} inside the writable {outer}, where a link could redirect it."
+                )
+
+
+class Layout:
+    def __init__(self, etc: Path, tools: Sequence[Path], network: Network) -> None:
+        _build_etc(etc, network)
+        self._etc = etc
+        self._tools = [Path(os.path.normpath(tool.absolute())) for tool in tools]
+        libraries = [Path(sys.base_prefix, name).resolve() for name in ("lib", sys.platlibdir)]
+        self._python = [PYTHON, *filter(Path.exists, libraries)]
+        self._system = [
+            argument
+            for folder in SYSTEM_FOLDERS
+            if folder.exists()
+            for argument in (
+                ("--symlink", str(folder.readlink()), str(folder))
+                if folder.is_symlink()
+                else ("--ro-bind", str(folder), str(folder))
+            )
+        ]
+
+    def environment(self, *, maintenance: bool) -> dict[str, str]:
+        folders = [_program_folder(tool) for tool in self._tools if not maintenance]
+        path = ":".join(dict.fromkeys([*map(str, folders), *SYSTEM_PATH.split(":")]))
+        basics = {"PATH": path, "HOME": HOME, "USER": "agent", "LOGNAME": "agent", "SHELL": "/bin/bash"}
+        return basics | {"LANG": "C.UTF-8", "TMPDIR": "/tmp"} | dict.fromkeys(CA_VARIABLES, CA_BUNDLE)
+
+    def arguments(
+        self, mounts: Sequence[Mount], memory_mb: int, *, maintenance: bool, reach: Callable[[Path], str]
+    ) -> list[str]:
+        """`reach` gives the path by which the sandbox account finds a source."""
+        programs = _outermost([*self._python, *(() if maintenance else self._tools)])
+        # A script finds its neighbours through its real path, so a link to one stays a link.
+        links = [path for path in programs if _is_link_into(path, [*SYSTEM_FOLDERS, *programs])]
+        mounts = [*(Mount(path, str(path)) for path in programs if path not in links), *mounts]
+        _check_targets(mounts)
+        arguments = [*ISOLATION, *self._system, "--proc", "/proc", "--dev", "/dev"]
+        if maintenance:
+            arguments += ["--cap-add", "CAP_DAC_OVERRIDE"]
+        arguments += ["--ro-bind", reach(self._etc), "/etc"]
+        for name in BOUND_FROM_ETC:
+            arguments += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+        for scratch in sorted({"/tmp", "/dev/shm", HOME} - {mount.target for mount in mounts}):
+            arguments += ["--size", str(memory_mb << 20), "--tmpfs", scratch]
+        for link, target in (LINKS | {str(link): str(link.resolve()) for link in links}).items():
+            arguments += ["--symlink", target, link]
+        for mount in sorted(mounts, key=lambda mount: len(PurePosixPath(mount.target).parts)):
+            arguments += ["--bind" if mount.writable else "--ro-bind", reach(mount.source), mount.target]
+        arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
+        return [*arguments, "--", str(PYTHON), "-I", "-S", "-X", "utf8", INIT]
+
+
+def _is_link_into(path: Path, places: Sequence[Path]) -> bool:
+    return path.is_symlink() and any(path.resolve().is_relative_to(place) for place in places)
+
+
+def _program_folder(tool: Path) -> Path:
+    if not tool.is_dir():
+        return tool.parent
+    return next((tool / name for name in ("bin", ".bin") if (tool / name).is_dir()), tool)

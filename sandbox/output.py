@@ -1,0 +1,94 @@
+"""Reading a sandbox's output in bounded memory."""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+LONGEST_LINE = 32 << 20
+CHUNK = 1 << 16
+
+
+class Kept:
+    """The head and the tail of a stream."""
+
+    def __init__(self, head: int, tail: int) -> None:
+        self._head_size, self._tail_size = head, tail
+        self._head, self._tail = bytearray(), bytearray()
+        self._seen = 0
+
+    @property
+    def truncated(self) -> bool:
+        return self._seen > self._head_size + self._tail_size
+
+    def add(self, chunk: bytes) -> None:
+        self._seen += len(chunk)
+        room = self._head_size - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        del self._tail[: max(0, len(self._tail) - self._tail_size)]
+
+    def __bytes__(self) -> bytes:
+        left_out = self._seen - len(self._head) - len(self._tail)
+        gap = f"\n[{left_out} bytes left out]\n".encode() if left_out and self._tail else b""
+        return b"".join((self._head, gap, self._tail))
+
+
+class Lines:
+    """Hands on whole lines, without their newline. One longer than `LONGEST_LINE` is cut there."""
+
+    def __init__(self, on_line: Callable[[bytes], None]) -> None:
+        self._on_line = on_line
+        self._line = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        *ended, begun = chunk.split(b"\n")
+        for part in ended:
+            self._extend(part)
+            self._hand_on()
+        self._extend(begun)
+
+    def close(self) -> None:
+        if self._line:
+            self._hand_on()
+
+    def _extend(self, part: bytes) -> None:
+        self._line += part[: LONGEST_LINE - len(self._line)]
+
+    def _hand_on(self) -> None:
+        line, self._line = bytes(self._line), bytearray()
+        self._on_line(line)
+
+
+class Pipe:
+    """Feeds a pipe's content to `sink` as it arrives."""
+
+    def __init__(self, descriptor: int, sink: Callable[[bytes], None]) -> None:
+        self._descriptor, self._sink = descriptor, sink
+        self._loop = asyncio.get_running_loop()
+        self.ended = asyncio.Event()
+        os.set_blocking(descriptor, False)
+        self._loop.add_reader(descriptor, self._read)
+
+    def close(self) -> None:
+        """Takes what is left, without waiting for a writer that may live on in another sandbox."""
+        for _ in range(32):
+            if self.ended.is_set() or not self._read():
+                break
+        self._end()
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self._descriptor, CHUNK)
+        except BlockingIOError:
+            return False
+        if chunk:
+            self._sink(chunk)
+        else:
+            self._end()
+        return bool(chunk)
+
+    def _end(self) -> None:
+        if not self.ended.is_set():
+            self.ended.set()
+            self._loop.remove_reader(self._descriptor)
+            os.close(self._descriptor)

@@ -1,0 +1,200 @@
+"""Process 1 of every sandbox. When it exits, the kernel ends everything else inside.
+
+Its stdin is a socket to the service, the one channel that survives sudo. It exits when that closes.
+Every launch waits for this program to start, so it imports only modules that are written in C.
+"""
+
+import _ctypes
+import _signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import posix
+import resource
+import select
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any, NoReturn
+
+PR_SET_DUMPABLE = 4
+WATCH_MILLISECONDS = 100
+UNTIL_READY = """until said=$(bash -c "$0" 2>&1); do
+  [ "$said" = "$last" ] || echo "$said"; last=$said; sleep 0.05
+done"""
+
+
+def prctl(*arguments: object) -> None:
+    function = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
+    if _ctypes.call_function(function, arguments):
+        raise OSError(f"prctl {arguments[0]} failed")
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123
+            return file.read()
+    except OSError:
+        return b""
+
+
+def total(file: str, *fields: bytes) -> int:
+    """Adds up fields of one file under /proc, over all processes but this one."""
+    others = [name for name in posix.listdir("/proc") if name.isdigit() and name != "1"]
+    lines = (line for pid in others for line in read(f"/proc/{pid}/{file}").splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith(fields))
+
+
+def signal_all(number: int) -> None:
+    try:  # noqa: SIM105
+        posix.kill(-1, number)
+    except ProcessLookupError:
+        pass
+
+
+class Init:
+    def __init__(self) -> None:
+        prctl(PR_SET_DUMPABLE, 0)
+        # Process 1 receives from its own namespace only the signals that it handles.
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+        self.control = _socket.socket(fileno=0)
+        rights = self.control.recvmsg(1, _socket.CMSG_SPACE(8), _socket.MSG_CMSG_CLOEXEC)[1]
+        request, self.stdin = memoryview(rights[0][2]).cast("i")
+        self.request: dict[str, Any] = marshal.loads(posix.pread(request, posix.fstat(request).st_size, 0))
+        self.services: dict[int, str] = {}
+        self.held = False
+        self.next_watch = time.monotonic() + WATCH_MILLISECONDS / 1000
+        self.met_process_limit = False
+        self.child_ended, wake = posix.pipe2(posix.O_NONBLOCK | posix.O_CLOEXEC)
+        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        self.events = select.poll()
+        self.events.register(0, select.POLLIN)
+        self.events.register(self.child_ended, select.POLLIN)
+
+    def hand_out(self) -> None:
+        """The pipes are made here so that their owner can reopen them, as /dev/stdout."""
+        readers, writers = zip(*(posix.pipe() for _ in range(3)), strict=True)
+        self.stdout, self.stderr, self.service_log = writers
+        handed = list(readers)
+        for port in self.request["ports"]:
+            listener = _socket.socket()
+            listener.bind(("127.0.0.1", port))
+            listener.listen(512)
+            handed.append(listener.detach())
+        packed = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in handed)
+        self.control.sendmsg([b"open"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
+        for descriptor in handed:
+            posix.close(descriptor)
+
+    def reopen_mounts(self) -> None:
+        """An earlier command may have left the top of a writable mount with mode 000."""
+        for path in self.request["writable"]:
+            found = posix.stat(path)
+            is_own_folder = found.st_uid == posix.getuid() and found.st_mode & 0o40000
+            if is_own_folder and ~found.st_mode & 0o700:
+                posix.chmod(path, found.st_mode | 0o700)
+
+    def spawn(self, argv: list[str], stdin: int | None, stdout: int, stderr: int) -> int:
+        if pid := posix.fork():
+            return pid
+        try:
+            posix.dup2(posix.open("/dev/null", posix.O_RDONLY) if stdin is None else stdin, 0)
+            posix.dup2(stdout, 1)
+            posix.dup2(stderr, 2)
+            self.settle_child()
+            self.execute(argv)
+        except (OSError, ValueError) as error:
+            posix.write(2, f"Cannot run {argv[0]}: {error}\n".encode(errors="replace"))
+        finally:
+            posix._exit(127)
+
+    def settle_child(self) -> None:
+        posix.setsid()
+        posix.umask(0o022)
+        for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
+            _signal.signal(ignored_by_python, _signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if limits := self.request["watched_limits"]:
+            # Runtimes reserve far more than they use, so this only stops what outruns the watch.
+            backstop = limits["memory_kb"] * 1024 * 2
+            for kind, most in (resource.RLIMIT_NPROC, limits["processes"]), (resource.RLIMIT_DATA, backstop):
+                inherited = resource.getrlimit(kind)[1]
+                allowed = most if inherited == resource.RLIM_INFINITY else min(most, inherited)
+                resource.setrlimit(kind, (allowed, allowed))
+        posix.chdir(self.request["cwd"])
+
+    def execute(self, argv: list[str]) -> "NoReturn":
+        env, name = self.request["env"], argv[0]
+        for path in [name] if "/" in name else [f"{folder}/{name}" for folder in env["PATH"].split(":")]:
+            if "/" in name or posix.access(path, posix.X_OK):
+                posix.execve(path, argv, env)
+        raise OSError("it is not on the sandbox's PATH")
+
+    def wait_for(self, awaited: int) -> int:
+        while True:
+            for pid, code in self.reap():
+                if pid == awaited:
+                    return code
+                if (name := self.services.pop(pid, None)) is not None and code != 0:
+                    said = f"The service {name} ended with exit code {code}.\n"
+                    posix.write(self.service_log, said.encode(errors="replace"))
+                    self.finish(code, "service")
+            self.wait_for_news()
+
+    def reap(self) -> "Iterator[tuple[int, int]]":
+        while (ended := posix.waitpid(-1, posix.WNOHANG))[0]:
+            code = posix.waitstatus_to_exitcode(ended[1])
+            yield ended[0], code if code >= 0 else 128 - code
+
+    def wait_for_news(self) -> None:
+        watching = self.request["watched_limits"]
+        for descriptor, _ in self.events.poll(WATCH_MILLISECONDS if watching else None):
+            if not (news := posix.read(descriptor, 4096)):
+                posix._exit(0)
+            if descriptor == 0:
+                self.held = news == b"hold"
+                signal_all(_signal.SIGSTOP if self.held else _signal.SIGCONT)
+        if watching and time.monotonic() >= self.next_watch:
+            self.watch()
+
+    def watch(self) -> None:
+        """Stands in for cgroups where there are none."""
+        limits = self.request["watched_limits"]
+        if self.held:
+            signal_all(_signal.SIGSTOP)
+        self.met_process_limit |= self.is_at_process_limit()
+        # The cheap sum counts a page once for each process that shares it; the exact one settles the matter.
+        cheap, exact = ("status", b"RssAnon:", b"RssShmem:"), ("smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:")
+        if total(*cheap) > limits["memory_kb"] and total(*exact) > limits["memory_kb"]:
+            self.finish(128 + _signal.SIGKILL, "memory")
+        self.next_watch = time.monotonic() + WATCH_MILLISECONDS / 1000
+
+    def is_at_process_limit(self) -> bool:
+        limits = self.request["watched_limits"]
+        # This process counts against the limit, and so did a command that has just given up.
+        return bool(limits) and total("status", b"Threads:") + 2 >= limits["processes"]
+
+    def finish(self, code: int, stopped_by: str = "") -> "NoReturn":
+        self.control.send(f"exit {code} {stopped_by}".encode())
+        posix._exit(0)
+
+    def run(self) -> None:
+        self.reopen_mounts()
+        self.hand_out()
+        log = self.service_log
+        for name, command, ready in self.request["services"]:
+            self.services[self.spawn(["bash", "-c", command], None, log, log)] = name
+            if ready:
+                self.wait_for(self.spawn(["bash", "-c", UNTIL_READY, ready], None, log, log))
+            self.control.send(b"ready")
+        stdin = self.stdin if posix.fstat(self.stdin).st_size else None
+        code = self.wait_for(self.spawn(self.request["argv"], stdin, self.stdout, self.stderr))
+        starved = code != 0 and (self.met_process_limit or self.is_at_process_limit())
+        self.finish(code, "processes" if starved else "")
+
+
+if __name__ == "__main__":
+    Init().run()

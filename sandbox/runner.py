@@ -1,0 +1,250 @@
+"""Runs commands in bubblewrap, under another host account, with no network and an empty environment."""
+
+import asyncio
+import itertools
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from sandbox import cgroups
+from sandbox.account import Account, choose_account, explain, program
+from sandbox.brake import Brake
+from sandbox.cgroups import Cgroup
+from sandbox.launch import TASK_FILES, IsolationUnavailable, Launch, Limits, Mount, Outcome
+from sandbox.launcher import Launcher
+from sandbox.layout import Layout, open_to_all, write_file
+from sandbox.lease import Lease
+from sandbox.network import Network
+from sandbox.supervision import NeverStarted, Supervision, to_the_end
+
+
+class Sandbox:
+    """Made by `open`. Launches run side by side, each in namespaces of its own."""
+
+    def __init__(self, root: Path, account: Account, lease: Lease, layout: Layout) -> None:
+        self.area = root / "area"
+        """Owned by the sandbox account. The service never opens it, and only names its paths in mounts."""
+        self._account, self._lease, self._layout = account, lease, layout
+        self._bubblewrap = [program("bwrap", "bubblewrap")]
+        if account.how == "sudo":
+            self._bubblewrap[:0] = [program("sudo", "sudo"), "-n", "-u", str(account.name)]
+        self._launcher = Launcher(account)
+        self._cgroup = lease.create_cgroup()
+        self._numbers = itertools.count()
+        self._running: set[asyncio.Task[Outcome]] = set()
+        self._closed = False
+
+    @classmethod
+    async def open(
+        cls,
+        root: Path,
+        *,
+        user: str | None = None,
+        tools: Sequence[Path] = (),
+        network: Network = Network(),  # noqa: B008
+    ) -> "Sandbox":
+        """Proves with one launch that isolation works, or raises `IsolationUnavailable`."""
+        account = choose_account(user)
+        root.mkdir(parents=True, exist_ok=True)
+        root = root.resolve()
+        lease = await Lease.take(root)
+        try:
+            sandbox = cls(root, account, lease, Layout(lease.folder / "etc", tools, network))
+        except BaseException:
+            await lease.end()
+            raise
+        try:
+            await sandbox._probe()
+        except BaseException:
+            await sandbox.aclose()
+            raise
+        return sandbox
+
+    @property
+    def how(self) -> str:
+        """The way to another account: `root`, `subuid` or `sudo`."""
+        return self._account.how
+
+    @property
+    def limits_by(self) -> Literal["cgroup2", "cgroup1", "rlimit"]:
+        return self._cgroup.version if self._cgroup else "rlimit"
+
+    async def run(
+        self, launch: Launch, *, on_line: Callable[[bytes], None] | None = None, brake: Brake | None = None
+    ) -> Outcome:
+        """Returns, or passes a cancellation on, only when no process of the launch is left."""
+        return await self._launch(launch, brake=brake, on_line=on_line)
+
+    async def maintain(
+        self,
+        script: str,
+        *,
+        mounts: Sequence[Mount],
+        env: Mapping[str, str] = {},
+        stdin: bytes = b"",
+        max_output: int = 128 << 20,
+        seconds: float = 900,
+    ) -> Outcome:
+        """Runs the service's own script offline, past any mode that a sandbox has set on its files.
+
+        Stdout is exact. A script that prints more than `max_output` is ended and fails, with `truncated` set.
+        """
+        argv = ["bash", "-eo", "pipefail", "-c", script]
+        launch = Launch(argv=argv, env=env, stdin=stdin, mounts=mounts, limits=Limits(seconds=seconds))
+        return await self._launch(launch, exact_output=max_output)
+
+    async def make_folders(self, *paths: Path) -> None:
+        await self._for_each("mkdir -p", paths)
+
+    async def remove(self, *paths: Path) -> None:
+        await self._for_each("rm -rf", paths)
+
+    async def aclose(self) -> None:
+        """Ends the launches that still run."""
+        if not self._closed:
+            self._closed = True
+            await to_the_end(self._close())
+
+    async def _close(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+        self._launcher.close()
+        await self._lease.end()
+
+    async def _for_each(self, command: str, paths: Sequence[Path]) -> None:
+        for path in paths:
+            if self.area not in path.parents or ".." in path.parts:
+                raise ValueError(f"{path} is not inside {self.area}.")
+        names = b"\0".join(os.fsencode("/area" / path.relative_to(self.area)) for path in paths)
+        mounts = [Mount(self.area, "/area", writable=True)]
+        outcome = await self.maintain(f"xargs -0r {command} --", mounts=mounts, stdin=names)
+        if outcome.exit_code != 0:
+            raise OSError(
+                f"{command} failed in {self.area}: {outcome.stderr.decode(errors='replace').strip()}"
+            )
+
+    async def _probe(self) -> None:
+        if self.how == "sudo":
+            await self._prepare_for_sudo()
+        else:
+            self.area.mkdir(mode=0o700, exist_ok=True)
+        owner = self.area.stat().st_uid
+        if owner not in (self._account.uid, os.geteuid()):
+            raise IsolationUnavailable(
+                f"{self.area} belongs to uid {owner}, but the sandbox account is now uid {self._account.uid}. "
+                f"It holds only what can be rebuilt, so remove it: sudo rm -rf {self.area}"
+            )
+        area = Mount(self.area, "/area", writable=True)
+        outcome = await self.run(
+            Launch(argv=["test", "-O", "/area"], mounts=[area], limits=Limits(seconds=60))
+        )
+        if outcome.exit_code != 0:
+            raise IsolationUnavailable(
+                f"The sandbox account cannot own {self.area}. Remove that folder, "
+                "and keep the data folder on a local file system."
+            )
+
+    async def _prepare_for_sudo(self) -> None:
+        """Nothing can be staged or given away here, so the account must pass by itself and make its area."""
+        root = self.area.parent
+        self._lease.folder.chmod(0o711)
+        root.chmod(0o711)
+        if not self.area.exists():
+            root.chmod(0o1733)
+            try:
+                await self.maintain(
+                    "mkdir -p -m 700 /root/area", mounts=[Mount(root, "/root", writable=True)]
+                )
+            finally:
+                root.chmod(0o711)
+
+    async def _launch(
+        self,
+        launch: Launch,
+        *,
+        brake: Brake | None = None,
+        on_line: Callable[[bytes], None] | None = None,
+        exact_output: int | None = None,
+    ) -> Outcome:
+        if self._closed:
+            raise IsolationUnavailable("The sandbox has been closed.")
+        if not launch.argv:
+            raise ValueError("A launch needs a command.")
+        task = asyncio.create_task(self._supervise(launch, brake or Brake(), on_line, exact_output))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return await task
+
+    async def _supervise(
+        self, launch: Launch, brake: Brake, on_line: Callable[[bytes], None] | None, exact_output: int | None
+    ) -> Outcome:
+        maintenance, name = exact_output is not None, str(next(self._numbers))
+        await self._launcher.ensure_running()
+        async with (
+            self._task_files(name, launch.files) as files,
+            self._limited(name, launch.limits) as cgroup,
+        ):
+            env = self._layout.environment(maintenance=maintenance) | dict(launch.env)
+            launch = replace(launch, env=env, mounts=[*launch.mounts, *files])
+            job, sources = self._job(launch, cgroup, maintenance)
+            try:
+                supervision = Supervision(launch, cgroup, brake, on_line, exact_output)
+                return await supervision.run(partial(self._launcher.submit, job))
+            except NeverStarted as error:
+                raise explain(self._account, str(error), sources) from None
+
+    def _job(
+        self, launch: Launch, cgroup: Cgroup | None, maintenance: bool
+    ) -> tuple[dict[str, object], list[Path]]:
+        account, staged = self._account, dict[str, str]()
+
+        def reach(source: Path) -> str:
+            path = str(source.absolute())
+            return staged.setdefault(path, path if account.how == "sudo" else f"/tmp/{len(staged)}")
+
+        arguments = self._layout.arguments(
+            launch.mounts, launch.limits.memory_mb, maintenance=maintenance, reach=reach
+        )
+        job: dict[str, object] = {
+            "argv": [*self._bubblewrap, *arguments],
+            "join": cgroup.entrances if cgroup else [],
+            "ids": None if account.how == "sudo" else (account.uid, account.gid),
+            "stage": staged,
+            "area": str(self.area),
+        }
+        return job, [Path(path) for path in staged]
+
+    @asynccontextmanager
+    async def _task_files(self, name: str, files: Mapping[str, bytes]) -> AsyncIterator[list[Mount]]:
+        if not files:
+            yield []
+            return
+        folder = self._lease.folder / name
+        try:
+            for file, content in files.items():
+                if folder not in (folder / file).parents or ".." in Path(file).parts:
+                    raise ValueError(f"{file!r} is not a name inside {TASK_FILES}.")
+                write_file(folder / file, content)
+            open_to_all(folder)
+            yield [Mount(folder, TASK_FILES)]
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @asynccontextmanager
+    async def _limited(self, name: str, limits: Limits) -> AsyncIterator[Cgroup | None]:
+        if self._cgroup is None:
+            yield None
+            return
+        cgroup = self._cgroup.child(name)
+        try:
+            cgroup.create()
+            cgroup.limit(limits)
+            yield cgroup
+        finally:
+            await to_the_end(cgroups.remove(cgroup.distinct_folders))

@@ -1,0 +1,221 @@
+"""One launch, from its request until the last of its processes has gone."""
+
+import asyncio
+import marshal
+import os
+import socket
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from typing import cast
+
+from sandbox import cgroups
+from sandbox.brake import Brake
+from sandbox.cgroups import Cgroup
+from sandbox.launch import Door, DoorWithOthers, Launch, Outcome, StoppedBy
+from sandbox.launcher import memory_file
+from sandbox.output import Kept, Lines, Pipe
+
+KILLED = 137
+MOST_DESCRIPTORS = 253
+
+
+class NeverStarted(Exception):
+    """Carries what the launcher, sudo or bubblewrap said."""
+
+
+async def to_the_end(work: Awaitable[None]) -> None:
+    """Finishes `work` even if the caller is cancelled meanwhile, and only then passes the cancellation on."""
+    task, cancellation = asyncio.ensure_future(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    task.result()
+    if cancellation is not None:
+        raise cancellation
+
+
+def _all_doors(doors: Mapping[int, Door]) -> dict[int, Door]:
+    brought = [door.others for door in doors.values() if isinstance(door, DoorWithOthers)]
+    return {port: door for group in (*brought, doors) for port, door in group.items()}
+
+
+class Supervision:
+    def __init__(
+        self,
+        launch: Launch,
+        cgroup: Cgroup | None,
+        brake: Brake,
+        on_line: Callable[[bytes], None] | None,
+        exact_output: int | None,
+    ) -> None:
+        self._launch, self._cgroup, self._brake = launch, cgroup, brake
+        self._doors = _all_doors(launch.doors)
+        self._lines = on_line and Lines(on_line)
+        self._exact = exact_output is not None
+        self._stdout = Kept(1 << 20, 3 << 20) if exact_output is None else Kept(exact_output, 0)
+        self._stderr = Kept(1 << 18, 3 << 18)
+        self._service_log, self._complaints = Kept(2048, 8192), Kept(2048, 2048)
+        self._pipes: list[Pipe] = []
+        self._listeners: dict[int, socket.socket] = {}
+        self._news = asyncio.Event()
+        self._failure: Exception | None = None
+        self._opened = False
+        self._end: tuple[int, StoppedBy | None] | None = None
+        self._awaited_services = list(launch.services)
+        self._began = self._service_began = brake.clock()
+
+    async def run(self, submit: Callable[[int, int], None]) -> Outcome:
+        """`submit` starts the sandbox, given its control socket and a pipe for complaints."""
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        reader, writer = os.pipe()
+        # Bubblewrap keeps this pipe open until the whole namespace has gone.
+        lifeline = Pipe(reader, self._complaints.add)
+        async with AsyncExitStack() as open_doors:
+            try:
+                with theirs, os.fdopen(writer, "wb"):
+                    self._send_request()
+                    submit(theirs.fileno(), writer)
+                await self._watch(open_doors)
+                seconds = self._brake.clock() - self._began
+            finally:
+                await to_the_end(self._end_all(lifeline))
+        return self._outcome(seconds)
+
+    def _send_request(self) -> None:
+        launch, limits = self._launch, self._launch.limits
+        watched = {"memory_kb": limits.memory_mb << 10, "processes": limits.processes}
+        request = {
+            "argv": list(launch.argv),
+            "cwd": launch.cwd,
+            "env": dict(launch.env),
+            "ports": list(self._doors),
+            "services": [(service.name, service.run, service.ready) for service in launch.services],
+            "writable": [mount.target for mount in launch.mounts if mount.writable],
+            "watched_limits": None if self._cgroup else watched,
+        }
+        with memory_file(marshal.dumps(request)) as described, memory_file(launch.stdin) as stdin:
+            socket.send_fds(self._control, [b"."], [described, stdin])
+
+    async def _watch(self, open_doors: AsyncExitStack) -> None:
+        loop = asyncio.get_running_loop()
+        self._control.setblocking(False)
+        loop.add_reader(self._control.fileno(), self._hear)
+        unserved = self._doors.copy()
+        with self._brake.watched_by(self._follow_brake):
+            if self._brake.held:
+                self._follow_brake()
+            while self._end is None:
+                self._news.clear()
+                while self._opened and unserved:
+                    port, door = unserved.popitem()
+                    listener = open_doors.enter_context(self._listeners.pop(port))
+                    await open_doors.enter_async_context(door(listener))
+                seconds, reason = self._next_deadline()
+                if seconds <= 0:
+                    self._stop(KILLED, reason)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await self._news.wait()
+
+    def _next_deadline(self) -> tuple[float, StoppedBy]:
+        if self._brake.held:
+            return self._brake.longest - self._brake.held_seconds, "long_pause"
+        deadlines: list[tuple[float, StoppedBy]] = [(self._began + self._launch.limits.seconds, "time")]
+        if self._awaited_services:
+            deadlines.append((self._service_began + self._awaited_services[0].ready_seconds, "service"))
+        deadline, reason = min(deadlines)
+        return deadline - self._brake.clock(), reason
+
+    def _follow_brake(self) -> None:
+        if self._cgroup:
+            self._cgroup.freeze(self._brake.held)
+        else:
+            with suppress(ConnectionError):
+                self._control.send(b"hold" if self._brake.held else b"release")
+        self._news.set()
+
+    def _hear(self) -> None:
+        try:
+            message, rights, _, _ = self._control.recvmsg(
+                256, socket.CMSG_SPACE(4 * MOST_DESCRIPTORS), socket.MSG_CMSG_CLOEXEC
+            )
+        except BlockingIOError:
+            return
+        except ConnectionResetError:
+            # Reported once when the init leaves a message unread; what it sent can still be read.
+            return
+        match message.decode().split():
+            case ["open"]:
+                self._take(memoryview(rights[0][2]).cast("i").tolist())
+            case ["ready"]:
+                del self._awaited_services[0]
+                self._service_began = self._brake.clock()
+            case ["exit", code, *reason]:
+                self._stop(int(code), cast(StoppedBy, reason[0]) if reason else None)
+            case _:
+                asyncio.get_running_loop().remove_reader(self._control.fileno())
+                self._stop(KILLED)
+        self._news.set()
+
+    def _take(self, descriptors: list[int]) -> None:
+        sinks = (self._add_stdout, self._stderr.add, self._service_log.add)
+        self._pipes = [Pipe(*pair) for pair in zip(descriptors[:3], sinks, strict=True)]
+        for port, descriptor in zip(self._doors, descriptors[3:], strict=True):
+            self._listeners[port] = socket.socket(fileno=descriptor)
+            self._listeners[port].setblocking(False)
+        self._opened = True
+
+    def _add_stdout(self, chunk: bytes) -> None:
+        self._stdout.add(chunk)
+        if self._exact and self._stdout.truncated:
+            self._stop(KILLED)
+        if self._lines and self._failure is None:
+            try:
+                self._lines.add(chunk)
+            except Exception as error:
+                self._failure = error
+                self._stop(KILLED)
+
+    def _stop(self, code: int, reason: StoppedBy | None = None) -> None:
+        self._end = self._end or (code, reason)
+        self._news.set()
+
+    async def _end_all(self, lifeline: Pipe) -> None:
+        asyncio.get_running_loop().remove_reader(self._control.fileno())
+        self._control.close()
+        if self._cgroup and (self._end is None or self._end[0] == KILLED or self._brake.held):
+            cgroups.kill(self._cgroup.distinct_folders)
+        await lifeline.ended.wait()
+        for pipe in self._pipes:
+            pipe.close()
+        for listener in self._listeners.values():
+            listener.close()
+
+    def _outcome(self, seconds: float) -> Outcome:
+        assert self._end is not None
+        if self._failure is not None:
+            raise self._failure
+        code, stopped_by = self._end
+        if code != 0 and self._cgroup and stopped_by in (None, "service"):
+            stopped_by = self._cgroup.limit_met() or stopped_by
+        if not self._opened and stopped_by is None:
+            raise NeverStarted(bytes(self._complaints).decode(errors="replace"))
+        if self._lines:
+            self._lines.close()
+        if self._exact and self._stdout.truncated:
+            code = KILLED
+            self._stderr.add(b"The output passed its limit.\n")
+        if stopped_by == "service":
+            self._stderr.add(bytes(self._service_log))
+            for late in self._awaited_services[:1]:
+                self._stderr.add(f"The service {late.name} did not become ready.\n".encode())
+        return Outcome(
+            exit_code=code,
+            stdout=bytes(self._stdout),
+            stderr=bytes(self._stderr),
+            seconds=seconds,
+            stopped_by=stopped_by,
+            truncated=self._stdout.truncated,
+        )
