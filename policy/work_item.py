@@ -18,6 +18,8 @@ class Topic(IntFlag):
     CI = 16
     BASE = 32
     EVERYTHING = 63
+    CHAT = 64  # A person's comment with no command in it; it matters only as the answer to a question.
+    RULES = 128
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

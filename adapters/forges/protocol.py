@@ -125,8 +125,8 @@ class CodeHost(Protocol):
 
     async def pull(self, number: int) -> Pull: ...
 
-    async def open_pull(self, *, branch: str, base: str, title: str, body: str) -> Pull:
-        """Opens it as a draft where the repository has drafts."""
+    async def open_pull(self, *, branch: str, base: str, title: str, body: str, draft: bool = True) -> Pull:
+        """A repository without drafts gets an ordinary pull request."""
 
     async def edit_pull(self, number: int, *, body: str) -> None: ...
 
