@@ -1,0 +1,102 @@
+"""A repository on this machine: branches, but no pull requests, checks or rules."""
+
+import os
+from pathlib import Path
+
+from adapters.forges.protocol import ForgeError
+from adapters.git.mirror import branch_ref, check_shas
+from adapters.git.names import fields
+from adapters.git.program import Finished, Git
+from adapters.git.remote import Identity, Remote
+from policy.forge import BranchRules, Repository
+
+DEFAULT_IDENTITY = Identity("Mergewright", "mergewright@localhost")
+
+# Other GIT_ variables, as set inside a hook, would point git at another repository.
+_KEPT = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES")
+# Hooks may live in the tree, where an agent has just written. They would run outside the sandbox.
+_CONFIG = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "maintenance.auto": "false"}
+
+
+class LocalHost:
+    """Uses the user's own git configuration, which decides what "clean" means and whom git trusts."""
+
+    def __init__(self, path: Path | str) -> None:
+        self._path = Path(path).expanduser().absolute()
+        env = {name: value for name, value in os.environ.items() if name in _KEPT or name[:4] != "GIT_"}
+        self._git = Git(env | {"GIT_OPTIONAL_LOCKS": "0"}, _CONFIG)
+
+    async def describe(self) -> Repository:
+        common = await self._common_dir()
+        head = (await self._ask("symbolic-ref", "-q", "HEAD")).line
+        if not head.startswith("refs/heads/"):
+            raise ForgeError(f"{self._path} has a detached HEAD. Run `git switch BRANCH` to choose the base.")
+        branch = head.removeprefix("refs/heads/")
+        if (await self._ask("rev-parse", "-q", "--verify", head)).code:
+            raise ForgeError(f"Branch {branch} of {self._path} has no commits. Make a first commit.")
+        root = common.parent if common.name == ".git" else common
+        return Repository(default_branch=branch, url=str(root), private=True)
+
+    async def remote(self, *, renew: bool = False) -> Remote:
+        return Remote(str(await self._common_dir()))
+
+    async def identity(self) -> Identity:
+        name = (await self._ask("config", "user.name")).stdout.decode(errors="replace").strip()
+        email = (await self._ask("config", "user.email")).stdout.decode(errors="replace").strip()
+        return Identity(name or DEFAULT_IDENTITY.name, email or DEFAULT_IDENTITY.email)
+
+    async def rules(self, branch: str) -> BranchRules:
+        return BranchRules()
+
+    async def fast_forward(self, base: str, commit: str) -> bool:
+        """Whether `base` now contains `commit`, which must have been pushed here. Safe to repeat.
+
+        False, with nothing changed, if the base has moved on or its checkout is not clean.
+        """
+        ref = branch_ref(base)
+        check_shas(commit)
+        if await self._is_ancestor(commit, ref):
+            return True
+        if not await self._is_ancestor(ref, commit):
+            return False
+        checkout = await self._checkout_of(ref)
+        if checkout is None:
+            # Unlike update-ref, fetch refuses a branch that is being rebased or bisected.
+            options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+            return (await self._ask("fetch", *options, ".", f"{commit}:{ref}")).code == 0
+        status = await self._git("-C", checkout, "status", "--porcelain", "--untracked-files=normal", ok=None)
+        if status.code or status.stdout:
+            return False
+        careful = self._git.having(config={f"branch.{base}.mergeOptions": ""})
+        merge = ("merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", commit)
+        return (await careful("-C", checkout, *merge, ok=None)).code == 0
+
+    async def _common_dir(self) -> Path:
+        found = await self._ask(
+            "rev-parse", "--show-object-format", "--path-format=absolute", "--git-common-dir"
+        )
+        if "dubious ownership" in found.stderr:
+            raise ForgeError(" ".join(found.stderr.removeprefix("fatal: ").split()))
+        if found.code:
+            raise ForgeError(
+                f"{self._path} is not a git repository. Check the path, or run `git init` there."
+            )
+        object_format, _, folder = found.line.partition("\n")
+        if object_format != "sha1":
+            raise ForgeError(f"{self._path} names its objects by {object_format}. Use a SHA-1 repository.")
+        return Path(folder)
+
+    async def _checkout_of(self, ref: str) -> bytes | None:
+        folder = None
+        for field in fields((await self._ask("worktree", "list", "--porcelain", "-z")).stdout):
+            if field.startswith(b"worktree "):
+                folder = field.removeprefix(b"worktree ")
+            elif field == b"branch " + os.fsencode(ref):
+                return folder
+        return None
+
+    async def _is_ancestor(self, a: str, b: str) -> bool:
+        return (await self._ask("merge-base", "--is-ancestor", a, b)).code == 0
+
+    async def _ask(self, *args: str) -> Finished:
+        return await self._git("-C", str(self._path), *args, ok=None)

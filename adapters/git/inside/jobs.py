@@ -1,0 +1,231 @@
+"""Checkout and snapshot. A job prints one line of JSON; a snapshot follows it with the pack."""
+
+# ruff: noqa: PTH101, PTH106
+# pathlib cannot take bytes.
+
+import fcntl
+import json
+import os
+import re
+import stat
+import sys
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from adapters.git.inside.survey import LITTER, Strays, Survey
+from adapters.git.inside.tools import (
+    ENV,
+    FROM_SETUP,
+    GIT,
+    POINTER,
+    ROOT,
+    STAGING,
+    STAMP,
+    TREE,
+    Failed,
+    git,
+    joined,
+    remove,
+    renew,
+    replace_file,
+    run_git,
+)
+from adapters.git.names import to_text
+
+MAX_BYTES = 100 * 2**20
+MAX_NEW_FILES = 10_000
+
+METADATA = {
+    "HEAD": "ref: refs/heads/work\n",
+    "config": "[core]\nexcludesFile = /git/info/leftovers\nhooksPath = /dev/null\n",
+    "objects/info/alternates": "/objects\n",
+    # Files are their blobs, byte for byte, and no attribute hides one from `git diff`.
+    "info/attributes": "* -text -eol -filter -ident -working-tree-encoding !diff\n",
+}
+
+
+def main() -> None:
+    request = json.loads(os.environ["REQUEST"])
+    job, pack = request.pop("job"), b""
+    os.umask(0o022)
+    fcntl.flock(os.open(ROOT, os.O_RDONLY), fcntl.LOCK_EX)
+    if job != "checkout" and not STAMP.exists():
+        sys.exit("Nothing is checked out in it.")
+    TREE.mkdir(exist_ok=True)
+    os.chdir(TREE)
+    grant_access([b""])
+    answer: dict[str, object] = {}
+    if job == "checkout":
+        answer = checkout(**request)
+    elif job == "ignore_new_files":
+        ignore_new_files()
+    else:
+        try:
+            answer, pack = snapshot()
+        except (Failed, OSError) as error:
+            answer = {"refused": str(error)[:1000]}
+    sys.stdout.buffer.writelines([json.dumps(answer).encode(), b"\n", pack])
+
+
+def checkout(commit: str, tree: str, clean: bool, shallow: str) -> dict[str, object]:
+    created = not STAMP.exists()
+    if not created:
+        try:
+            write_metadata(commit, shallow)
+            (scrub if clean else update)(tree)
+        except (Failed, OSError):
+            created = True
+    if created:
+        STAMP.unlink(missing_ok=True)
+        renew(TREE, GIT)
+        write_metadata(commit, shallow)
+        git("read-tree", "--reset", "-u", tree)
+    if not (TREE / ".git").exists():
+        (TREE / ".git").write_bytes(POINTER)
+    if created or clean:
+        renew(ROOT / "home", ROOT / "cache")
+        record_setup(set())
+        stamp()
+    cache_is_due = Path("/lasting/current").exists() and not any((ROOT / "cache").iterdir())
+    return {"created": created, "cache_is_due": cache_is_due}
+
+
+def scrub(tree: str) -> None:
+    """Removes or resets all that was touched at all, and has git write what is then missing."""
+    since = STAMP.stat().st_ctime_ns
+    survey = Survey(since)
+    remove([b".git", *survey.touched, *(path for path, _ in survey.strays)])
+    for folder in (folder or b"." for folder in survey.folders):
+        if os.lstat(folder).st_ctime_ns >= since:
+            for name in os.listxattr(folder):
+                if name.startswith(("user.", "system.posix_acl_")):
+                    os.removexattr(folder, name)
+            os.chmod(folder, 0o755)
+            os.utime(folder)
+    # All that is left is untouched, so git need not reread files for being as young as the index.
+    os.utime(GIT / "index")
+    git("read-tree", "--reset", "-u", tree)
+
+
+def update(tree: str) -> None:
+    """Leaves alone a file that already has the right content, so that builds stay incremental."""
+    survey = Survey(STAMP.stat().st_ctime_ns)
+    strays = Strays(survey)
+    remove([b".git", *strays.unwelcome()])
+    changed = [*survey.touched, *strays.files]
+    if len(strays.files) > MAX_NEW_FILES or weight(changed) > MAX_BYTES:
+        remove(changed)
+    else:
+        grant_access(survey.folders + strays.folders + changed)
+        stage(survey, strays.files, "--info-only")
+    git("read-tree", "--reset", "-u", tree)
+    # Only now are the new tree's own ignore rules in place.
+    survey = Survey(None)
+    strays = Strays(survey)
+    grant_access(survey.folders)
+    remove([*strays.files, *strays.unwelcome()])
+    for folder in reversed(strays.folders):
+        if folder + b"/" not in strays.from_setup:
+            with suppress(OSError):
+                os.rmdir(folder)
+
+
+def snapshot() -> tuple[dict[str, object], bytes]:
+    """Works on a copy of the index, so a snapshot that is refused or cut short leaves no trace."""
+    survey = Survey(STAMP.stat().st_ctime_ns)
+    strays = Strays(survey)
+    if len(strays.files) > MAX_NEW_FILES:
+        top = os.path.commonpath(sorted(strays.files)[len(strays.files) // 2 :][:1000])
+        raise Failed(f"there are over {MAX_NEW_FILES} new files, many of them in {shown(top or b'.')}")
+    renew(STAGING)
+    (STAGING / "index").write_bytes((GIT / "index").read_bytes())
+    ENV.update(GIT_INDEX_FILE=str(STAGING / "index"), GIT_OBJECT_DIRECTORY=str(STAGING))
+    ENV.update(GIT_ALTERNATE_OBJECT_DIRECTORIES="/objects")
+    if weight(survey.touched + strays.files) > MAX_BYTES:
+        refuse_if_heavy(resized(survey.touched) + strays.files)
+    left_out = strays.left_out | dict.fromkeys(stage(survey, strays.files), "name")
+    tree = run_git("write-tree").stdout.decode().strip()
+    # --local leaves out whatever the mirror has.
+    wanted = f"{tree}\n^HEAD^{{tree}}\n".encode()
+    pack = run_git("pack-objects", "-q", "--revs", "--local", "--stdout", stdin=wanted).stdout
+    renew(STAGING)
+    if len(pack) > MAX_BYTES:
+        raise Failed(f"new and changed files hold over {MAX_BYTES // 2**20} MiB")
+    return {"tree": tree, "left_out": [(to_text(path), why) for path, why in left_out.items()]}, pack
+
+
+def stage(survey: Survey, new: list[bytes], *options: str) -> set[bytes]:
+    """Makes the index match the files, and returns the paths whose names git refuses."""
+    # Dropped first, so that git hashes them whatever their size and times say.
+    git("update-index", "-z", "--force-remove", "--stdin", paths=[*survey.missing, *survey.touched])
+    # Moving a folder leaves the ctimes in it alone, but git notices the other inodes.
+    apart = [b":(exclude,literal)" + path for path in survey.submodules]
+    moved = git("diff-files", "-z", "--name-only", "--", *apart)
+    paths = [*survey.touched, *moved, *new]
+    added = run_git("update-index", "-z", "--add", "--replace", *options, "--stdin", stdin=joined(paths))
+    return set(paths).difference(git("ls-files", "-z")) if added.stderr else set()
+
+
+def ignore_new_files() -> None:
+    strays = Strays(Survey(None))
+    folders = (folder + b"/" for folder in strays.folders)
+    record_setup(strays.from_setup.union(strays.files, strays.unwelcome(), folders) - {b".git"})
+
+
+def record_setup(paths: set[bytes]) -> None:
+    replace_file(FROM_SETUP, joined(paths))
+    # This only keeps `git status` quiet inside. Git tries each pattern on each file, hence the bound.
+    plain = sorted(path for path in paths if not re.search(rb"[\r\n]|/\Z", path))[:2000]
+    patterns = [b"/" + re.sub(rb"[\\*?\[ ]", rb"\\\g<0>", path) for path in plain]
+    replace_file(GIT / "info/leftovers", b"\n".join([*map(str.encode, LITTER), *patterns, b""]))
+
+
+def write_metadata(commit: str, shallow: str) -> None:
+    for name, text in (METADATA | {"refs/heads/work": f"{commit}\n", "shallow": shallow}).items():
+        (GIT / name).parent.mkdir(parents=True, exist_ok=True)
+        (GIT / name).write_text(text)
+    if not shallow:
+        (GIT / "shallow").unlink()
+    (GIT / "index.lock").unlink(missing_ok=True)
+
+
+def stamp() -> None:
+    """Waits for the file system's clock to tick, so that nothing written so far counts as touched."""
+    draft = ROOT / "stamp.new"
+    draft.touch()
+    written = draft.stat().st_ctime_ns
+    while draft.stat().st_ctime_ns == written:
+        time.sleep(0.001)
+        draft.touch()
+    draft.replace(STAMP)
+
+
+def grant_access(paths: Iterable[bytes]) -> None:
+    for path in (path or b"." for path in paths):
+        mode = os.lstat(path).st_mode
+        needed = 0o700 if stat.S_ISDIR(mode) else 0o600
+        if mode & needed != needed:
+            os.chmod(path, stat.S_IMODE(mode) | needed)
+
+
+def weight(paths: Iterable[bytes]) -> int:
+    return sum(os.lstat(path).st_size for path in paths)
+
+
+def resized(paths: list[bytes]) -> list[bytes]:
+    """Tells, without reading them, files that have surely changed from those that may be merely touched."""
+    asked = joined(b":0:" + path for path in paths)
+    sizes = run_git("cat-file", "-z", "--batch-check=%(objectsize)", stdin=asked).stdout.split()
+    return [path for path, size in zip(paths, sizes, strict=True) if int(size) != weight([path])]
+
+
+def refuse_if_heavy(paths: Collection[bytes]) -> None:
+    if weight(paths) > MAX_BYTES:
+        largest = ", ".join(map(shown, sorted(paths, key=lambda path: -weight([path]))[:3]))
+        raise Failed(f"new and changed files hold over {MAX_BYTES // 2**20} MiB, most of all {largest}")
+
+
+def shown(path: bytes) -> str:
+    return repr(to_text(path)[:200])

@@ -1,0 +1,131 @@
+"""What is in a workspace, and which of it belongs in a revision."""
+
+import fnmatch
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+
+from adapters.git.inside.tools import FROM_SETUP, POINTER, TREE, git
+from adapters.git.names import fields
+
+LITTER = (
+    *("__pycache__", "*.pyc", "*.pyo", "*.egg-info", ".eggs", ".venv", ".tox", ".nox", ".ipynb_checkpoints"),
+    *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage", ".coverage.*"),
+    *("node_modules", ".pnpm-store", ".nyc_output", ".eslintcache", "npm-debug.log", "yarn-error.log"),
+    *(".gradle", ".DS_Store", "Thumbs.db", ".*.swp", "nohup.out"),
+)
+IS_LITTER = re.compile("|".join(map(fnmatch.translate, LITTER)).encode()).match
+MARKS_OF_LITTER = (b"pyvenv.cfg", b"CACHEDIR.TAG")
+OPENED_BY_GIT = (b".gitignore", b".gitattributes", b".gitmodules")
+
+Entry = tuple[bytes, str]
+"""A path, and whether it is a "file" (or symlink), a "folder" or "special"."""
+
+
+class Survey:
+    """How the files differ from the index. Untracked folders are not entered."""
+
+    def __init__(self, since: int | None) -> None:
+        self.missing: set[bytes] = set()
+        self.submodules: set[bytes] = set()
+        for record in git("ls-files", "-z", "--stage"):
+            (self.submodules if record[:2] == b"16" else self.missing).add(record[50:])
+        self.touched: list[bytes] = []
+        self.strays: list[Entry] = []
+        self.folders = [b""]
+        tracked_folders = with_parents({path.rpartition(b"/")[0] for path in self.missing} | self.submodules)
+        for folder in self.folders:
+            for path, kind in scan(folder):
+                if kind == "file" and path in self.missing:
+                    self.missing.remove(path)
+                    if since is not None and os.lstat(path).st_ctime_ns >= since:
+                        self.touched.append(path)
+                elif kind == "folder" and path in tracked_folders:
+                    self.folders.append(path)
+                elif not is_our_pointer(path, kind):
+                    self.strays.append((path, kind))
+
+
+class Strays:
+    """Untracked entries, sorted into those that belong in a revision and those that do not."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.files: list[bytes] = []
+        self.folders: list[bytes] = []
+        self.left_out: dict[bytes, str] = {}
+        self.from_setup = set(fields(FROM_SETUP.read_bytes()))
+        level = survey.strays
+        while level:
+            ignored = ignored_among(path for path, _ in level if path not in self.from_setup)
+            level = [child for entry in level for child in self._sort(*entry, ignored, survey.submodules)]
+
+    def _sort(self, path: bytes, kind: str, ignored: set[bytes], submodules: set[bytes]) -> list[Entry]:
+        parent, _, name = path.rpartition(b"/")
+        if path in self.from_setup:
+            self.left_out[path] = "setup"
+        elif name == b".git":
+            self.left_out[path] = "repository"
+        elif path in ignored:
+            self.left_out[path] = "ignored"
+        elif IS_LITTER(name):
+            self.left_out[path] = "litter"
+        elif kind == "special":
+            self.left_out[path] = "special"
+        elif parent in submodules:
+            self.left_out[path] = "submodule"
+        elif kind == "file":
+            self.files.append(path)
+        else:
+            return self._enter(path)
+        return []
+
+    def _enter(self, folder: bytes) -> list[Entry]:
+        children = list(scan(folder))
+        names = {path.rpartition(b"/")[2] for path, _ in children}
+        if b".git" in names:
+            self.left_out[folder] = "repository"
+        elif names.intersection(MARKS_OF_LITTER):
+            self.left_out[folder] = "litter"
+        else:
+            self.folders.append(folder)
+            return children
+        return []
+
+    def unwelcome(self) -> list[bytes]:
+        return [path for path, why in self.left_out.items() if why in ("repository", "special", "submodule")]
+
+
+def scan(folder: bytes) -> Iterator[Entry]:
+    prefix = folder + b"/" if folder else b""
+    for entry in list(os.scandir(folder or b".")):
+        if entry.is_file(follow_symlinks=False) or entry.is_symlink():
+            yield prefix + entry.name, "file"
+        elif entry.is_dir(follow_symlinks=False):
+            yield prefix + entry.name, "folder"
+        else:
+            if entry.name in OPENED_BY_GIT:
+                # Git would wait for ever on a FIFO of this name.
+                os.unlink(entry.path)  # noqa: PTH108
+            yield prefix + entry.name, "special"
+
+
+def is_our_pointer(path: bytes, kind: str) -> bool:
+    if (path, kind) != (b".git", "file"):
+        return False
+    found = os.lstat(path)
+    return stat.S_ISREG(found.st_mode) and found.st_size < 99 and (TREE / ".git").read_bytes() == POINTER
+
+
+def with_parents(folders: set[bytes]) -> set[bytes]:
+    level = folders
+    while level := {folder.rpartition(b"/")[0] for folder in level} - folders:
+        folders = folders | level
+    return folders
+
+
+def ignored_among(paths: Iterable[bytes]) -> set[bytes]:
+    # "./" keeps a leading colon from being read as pathspec magic.
+    asked = [b"./" + path for path in paths]
+    found = git("check-ignore", "-z", "--no-index", "--stdin", paths=asked) if asked else []
+    return {path[2:] for path in found}

@@ -1,0 +1,72 @@
+"""The parts of a workspace, and the programs that act on them."""
+
+import os
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+from adapters.git.names import fields
+
+ROOT = Path("/workspace")
+TREE, GIT, STAGING = ROOT / "tree", ROOT / "git", ROOT / "staging"
+STAMP = ROOT / "stamp"
+"""Made when the files were last known to be pristine. No process can set a ctime to hide a change."""
+FROM_SETUP = ROOT / "from-setup"
+POINTER = b"gitdir: /git\n"
+
+GIT_SECONDS = 300
+
+CONFIG = (
+    *("core.excludesFile=/dev/null", "core.fsmonitor=false", "core.protectHFS=true", "core.protectNTFS=true"),
+    *("core.looseCompression=1", "checkout.workers=0"),
+)
+ENV = {
+    "PATH": os.environ.get("PATH", os.defpath),
+    "GIT_DIR": str(GIT),
+    "GIT_WORK_TREE": str(TREE),
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+}
+
+
+class Failed(Exception):
+    pass
+
+
+def git(*args: str | bytes, paths: Iterable[bytes] = ()) -> list[bytes]:
+    return fields(run_git(*args, stdin=joined(paths)).stdout)
+
+
+def run_git(*args: str | bytes, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    argv = ["git", *(word for setting in CONFIG for word in ("-c", setting)), *args]
+    try:
+        done = subprocess.run(argv, input=stdin, capture_output=True, env=ENV, timeout=GIT_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Failed(f"git {args[0]!s} did not finish in {GIT_SECONDS} s") from None
+    if done.returncode not in ((0, 1) if args[0] == "check-ignore" else (0,)):
+        raise Failed(f"git {args[0]!s} says: {done.stderr[-1000:].decode(errors='replace').strip()}")
+    return done
+
+
+def remove(paths: Iterable[bytes]) -> None:
+    # Unlike shutil, rm copes with any depth.
+    if subprocess.run(["xargs", "-0r", "rm", "-rf", "--"], input=joined(paths)).returncode:
+        raise Failed("some files cannot be removed")
+
+
+def renew(*folders: Path) -> None:
+    remove(map(bytes, folders))
+    for folder in folders:
+        folder.mkdir()
+    os.chdir(TREE)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    draft = path.with_suffix(".new")
+    draft.write_bytes(content)
+    draft.replace(path)
+
+
+def joined(paths: Iterable[bytes]) -> bytes:
+    return b"".join(path + b"\0" for path in paths)

@@ -1,0 +1,45 @@
+"""Telling people, briefly, what a snapshot left out."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from policy.changes import LeftOut
+
+MOST = 50
+_MOST_IN_A_FOLDER = 3
+
+_ESCAPES = {
+    "repository": "a nested git repository",
+    "special": "a FIFO, socket or device",
+    "name": "a name that git reserves for itself",
+}
+_HARMLESS = {
+    "ignored": "ignored by git",
+    "litter": "a cache or other litter",
+    "setup": "made by setup",
+    "submodule": "inside a submodule",
+}
+
+
+def summarise(found: Iterable[tuple[str, str]]) -> tuple[LeftOut, ...]:
+    """Takes paths with their kinds. Escapes come first, and litter can never crowd them out."""
+    escapes: list[LeftOut] = []
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for path, kind in sorted(found):
+        if kind in _ESCAPES:
+            escapes.append(LeftOut(path, _ESCAPES[kind], is_escape=True))
+        else:
+            groups[path.partition("/")[0], _HARMLESS[kind]].append(path)
+    harmless: list[LeftOut] = []
+    for (top, why), paths in groups.items():
+        if len(paths) > _MOST_IN_A_FOLDER:
+            harmless.append(LeftOut(f"{top}/…", f"{why} ({len(paths)} entries)"))
+        else:
+            harmless += (LeftOut(path, why) for path in paths)
+    return (*_bounded(escapes), *_bounded(harmless))
+
+
+def _bounded(entries: list[LeftOut]) -> list[LeftOut]:
+    if len(entries) <= MOST:
+        return entries
+    return [*entries[: MOST - 1], LeftOut("…", f"{len(entries) - MOST + 1} more", entries[0].is_escape)]

@@ -1,0 +1,60 @@
+"""Starting the service's own work on sandbox files, in the maintenance sandbox."""
+
+import io
+import json
+import shlex
+import zipfile
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from adapters.git.errors import GitError
+from adapters.git.program import MAX_COMPLAINT
+from sandbox.launch import Mount, Outcome
+from sandbox.launcher import PYTHON
+from sandbox.runner import Sandbox
+
+
+async def maintain(
+    sandbox: Sandbox,
+    purpose: str,
+    script: str,
+    mounts: Sequence[Mount],
+    *,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+) -> bytes:
+    return output_of(await sandbox.maintain(script, mounts=mounts, env=env or {}, stdin=stdin), purpose)
+
+
+def output_of(outcome: Outcome, purpose: str) -> bytes:
+    if outcome.exit_code:
+        said = outcome.stderr[-MAX_COMPLAINT:].decode(errors="replace").strip()
+        cause = f"it passed its limit of {outcome.stopped_by}" if outcome.stopped_by else said
+        raise GitError(f"Cannot {purpose}: {cause}")
+    return outcome.stdout
+
+
+async def run_job(
+    sandbox: Sandbox, mounts: Sequence[Mount], job: str, **arguments: object
+) -> tuple[dict[str, Any], bytes]:
+    """Runs a job of `adapters.git.inside`, and returns its answer and what follows that."""
+    script = f"cat >/tmp/inside.zip; exec {shlex.quote(str(PYTHON))} -I -S -X utf8 /tmp/inside.zip"
+    env = {"REQUEST": json.dumps({"job": job, **arguments})}
+    output = await maintain(sandbox, f"use the workspace ({job})", script, mounts, env=env, stdin=_program())
+    answer, _, rest = output.partition(b"\n")
+    return json.loads(answer), rest
+
+
+@cache
+def _program() -> bytes:
+    """Sent on stdin, because the sandbox's account may be unable to read our installation."""
+    here = Path(__file__).parent
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as program:
+        program.writestr("__main__.py", "from adapters.git.inside.jobs import main\nmain()\n")
+        program.writestr("adapters/__init__.py", "")
+        for source in (here / "__init__.py", here / "names.py", *here.glob("inside/*.py")):
+            program.writestr(f"adapters/git/{source.relative_to(here)}", source.read_bytes())
+    return archive.getvalue()
