@@ -79,8 +79,8 @@ def _by_provider_rules(text: str) -> Iterator[Secret]:
             for pattern in detector.denylist:
                 for found in pattern.finditer(text, max(at - _NEAR, 0), at + _NEAR):
                     if found.start() <= at < found.end():
-                        span = found.span(1 if pattern.groups == 1 and found[1] else 0)
-                        yield Secret(f"a credential ({detector.secret_type})", *span, is_token=True)
+                        start, end = found.span(1 if pattern.groups == 1 and found[1] else 0)
+                        yield Secret(f"a credential ({detector.secret_type})", start, end, is_token=True)
 
 
 def _text(blob: Blob) -> str:

@@ -42,13 +42,13 @@ _DOWNLOAD_FAILURE = re.compile(
     re.IGNORECASE,
 )
 _INCIDENTAL = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ][\d:.,]+Z?)?|\b\d+:\d\d:\d\d[\d.,]*"  # times
+    r"\d{4}-\d\d-\d\d(?:[T ][\d:.,]+Z?)?|\(?\b\d+:\d\d:\d\d[\d.,]*\)?"  # times
     r"|\b(?:\d+[hm])*\d+(?:\.\d+)? ?(?:[nµm]?s|secs?|seconds?|m|mins?|minutes?)\b"  # durations
     r"|(?:/tmp|/var/folders)/[^\s:'\"]*|(?<![\w.@+~-])(?:[A-Z]:)?(?:[\w.@+~-]*+[/\\])+"  # folders
     r"|(?<=[A-Za-z]):\d+(?::\d+)?|\(\d+,\d+\)|\b(?:line|col|pid|port|seed)[ =]\d+|^\s*\d+:\d+"  # positions
     r"|\b0x[0-9a-fA-F]{6,}|\b[0-9a-f]{8}[0-9a-f-]{4,}\b|(?<=\d\.\d):\d{4,5}\b"  # addresses
     r"|\[ *\d+%\]|\[gw\d+\]|(?<=^not ok )\d+|^\s*\d+\) |(?<=' )\(\d+\)"  # progress and numbering
-    r"|,? \d+ (?:passed|passing|skipped|deselected|warnings?|total)\b|={3,}"
+    r"|,? \d+ (?:passed|passing|skipped|deselected|warnings?|total)\b|^=+|(?<!=)=+$"
 )
 
 

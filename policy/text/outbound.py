@@ -29,8 +29,8 @@ _WIKI_LINK = re.compile(r"\[(?=\[)")  # Can embed a picture, and is looked for a
 
 _ENTITY = r"&(?=#?\w+;)"
 _SPECIAL = re.compile(rf"[`\[\]$]|\\(?![{KEPT_ESCAPES}])|{_ENTITY}")
-_ANGLE = re.compile(r"<(?![\s=])")
-_BARE_URL = re.compile(r"(https?://[\w.:-]++[\w/.:?#=%+&@~-]*[\w/=])", re.ASCII)
+_ANGLE = re.compile(r"<(?![ =])")
+_BARE_URL = re.compile(r"(https?://\w(?:[\w/.:?#=%+@~-]|&(?!#?\w+;))*(?<=[\w/=]))", re.ASCII)
 _BLOCK_START = re.compile(
     r"\d+(?=[.)](?:\s|$))|(?=[/>]|~~~|#+(?:\s|$)|[-+*:](?:\s|$)|::|[-=_*:|+;\s]+$)", re.ASCII
 )

@@ -25,8 +25,8 @@ class Secret:
 # Each shape opens with a literal, which lets the search skip ahead.
 _TOKENS = {
     "a GitHub token": r"gh(?:s_\d+_[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}|[pousr]_[A-Za-z0-9]{36,})",
-    "a fine-grained GitHub token": r"github_pat_\w{50,}",
-    "a GitLab token": r"gl(?:pat|dt|rtr?|cbt|ptt|ft|imt|agent|oas|soat|ffct|wt)-[\w-]{20,}(?:\.\w{2}\.\w{9})?",
+    "a GitHub access token": r"github_pat_\w{50,}",
+    "a GitLab token": r"gl(?:pat|dt|rtr?|cbt|ptt|ft|imt|agent|oas|soat|ffct|wt)-[\w-]{20,}(?:\.\w\w\.\w+)?",
     "a model API key": r"sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{32,}|(?:sp-)?[A-Za-z0-9]{32,})",
     "an AWS access key": r"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9+/])",
     "a Google API key": r"AIza[\w-]{35}(?![\w+/-])",
