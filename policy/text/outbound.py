@@ -47,7 +47,7 @@ _INLINE_SPECIAL = re.compile(
     rf"[\\`*~\[\]|$<]|(?<![^\W_])_|_(?![^\W_])|{_ENTITY}|^[>/+=:-]|^#(?!\d)|(?<=\d)[.)](?= |$)(?<!.{{11}})"
 )
 
-_SKIP_CI = re.compile(r"\[+((?:skip|no)[ _-]\w+|\w+[ _-]skip)\]+|\*{3}(NO_CI)\*{3}", re.IGNORECASE)
+_SKIP_CI = re.compile(r"(?<!\[)\[++((?:skip|no)[ _-]\w+|\w+[ _-]skip)\]+|\*{3}(NO_CI)\*{3}", re.IGNORECASE)
 _TRAILER = r"[ \t]*+(?:[a-z-]{1,40}-by|on-behalf-of|skip-checks|change-id|mergewright-[a-z-]+)[ \t]*:.*\n?"
 _TRAILERS = re.compile(f"^{_TRAILER}", re.IGNORECASE | re.MULTILINE)
 _PREFIXES = re.compile(
