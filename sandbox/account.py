@@ -16,6 +16,7 @@ from sandbox.launch import IsolationUnavailable
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Neither Debian nor systemd hands these out, and they fit into a container's 65,536 ids.
 SPARE_IDS = range(60900, 61000)
+CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
@@ -91,13 +92,19 @@ def explain(account: Account, complaint: str, sources: Iterable[Path] = ()) -> I
 
 
 def _remedy(account: Account, said: str, sources: Iterable[Path]) -> str:
+    if "No such file" in said or "planted" in said:
+        return ""
     if "Unknown option" in said:
         return "Install bubblewrap 0.8 or newer."
-    if account.how != "root" and "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+    if (
+        account.how != "root"
+        and "bwrap:" not in said
+        and "NoNewPrivs:\t1" in Path("/proc/self/status").read_text()
+    ):
         return (
             "The service may not start sudo or newuidmap: remove NoNewPrivileges from its unit or container."
         )
-    if said.startswith("sudo:") or "is not allowed" in said or "sudoers" in said:
+    if account.how == "sudo" and "bwrap:" not in said:
         rule = f"{_service_name()} ALL=({account.name}) NOPASSWD: {program('bwrap', 'bubblewrap')}"
         return f"Add this line with `sudo visudo -f /etc/sudoers.d/mergewright`: {rule}"
     if "source path" in said and "Permission denied" in said and account.how == "sudo":
@@ -114,7 +121,7 @@ def _closed_parents(sources: Iterable[Path]) -> list[Path]:
 
 
 def _namespace_remedy() -> str:
-    if Path("/.dockerenv").exists() or Path("/run/.containerenv").exists():
+    if any(mark.exists() for mark in CONTAINER_MARKS):
         return (
             "The container forbids namespaces. Start it with: --security-opt seccomp=unconfined "
             "--security-opt apparmor=unconfined --security-opt systempaths=unconfined"

@@ -117,7 +117,7 @@ def service_cgroup() -> Cgroup | None:
 
 
 def _take_over(folder: Path) -> Cgroup | None:
-    """Version 2 gives controllers only to the children of an empty group, so the service moves into a leaf."""
+    """Version 2 gives controllers only to the children of an empty group, so the service moves to a leaf."""
     if folder.name == SERVICE_LEAF:
         folder = folder.parent
     if not set(CONTROLLERS) <= set((folder / "cgroup.controllers").read_text().split()):
@@ -151,7 +151,6 @@ def kill(folders: Iterable[Path]) -> None:
         with suppress(FileNotFoundError):
             if (folder / "cgroup.kill").exists():
                 (folder / "cgroup.kill").write_text("1")
-                continue
             for pid in _members(folder):
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)

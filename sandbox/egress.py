@@ -26,6 +26,8 @@ CONNECT_SECONDS = 10
 REQUEST_SECONDS = 60
 MOST_CONNECTIONS = 256
 MOST_NAMES = 1000
+# uvloop raises RuntimeError on a write to a connection that has closed.
+BROKEN_CONNECTION = (OSError, EOFError, RuntimeError, asyncio.LimitOverrunError, h11.ProtocolError)
 
 
 class Refusal(Exception):
@@ -46,8 +48,8 @@ class Egress:
         self._network = network
         self.used: set[str] = set()
         self.blocked: set[str] = set()
-        # Tools skip the proxy for loopback, which in a sandbox is its own. So a port that the operator lists on
-        # the host's loopback opens at the same number inside, and every other port stays the sandbox's.
+        # Tools skip the proxy for loopback, which in a sandbox is its own. So a port that the operator lists
+        # on the host's loopback opens at the same number inside, and every other port stays the sandbox's.
         self.door: Door = DoorWithOthers(
             partial(_serve, self._proxy),
             {
@@ -228,11 +230,9 @@ async def _next_event(parser: h11.Connection, reader: asyncio.StreamReader) -> o
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     """Returns when everything has been handed to the kernel, so that the connection can then be dropped."""
     writer.transport.set_write_buffer_limits(0)
-    while (chunk := await reader.read(CHUNK)) and not writer.is_closing():
+    while chunk := await reader.read(CHUNK):
         writer.write(chunk)
         await writer.drain()
-    if writer.is_closing():
-        raise ConnectionResetError
     if writer.can_write_eof():
         writer.write_eof()
     else:
@@ -254,13 +254,13 @@ async def _answer(handler: Handler, connection: socket.socket) -> None:
                 await handler(client, stack)
             except Refusal as refusal:
                 client[1].write(refusal.reply)
-        except* (OSError, EOFError, asyncio.LimitOverrunError, h11.ProtocolError):
-            pass  # One side has gone or talks nonsense, and the other learns of it from the closed connection.
+        except* BROKEN_CONNECTION:
+            pass  # The other side learns of it when its own connection closes.
 
 
 @asynccontextmanager
 async def _serve(handler: Handler, listener: socket.socket) -> AsyncIterator[None]:
-    """Connections past the limit wait in the kernel's queue, and use none of the service's descriptors."""
+    """Connections past the limit wait in the kernel's queue, where they cost no descriptor."""
     loop, room = asyncio.get_running_loop(), asyncio.Semaphore(MOST_CONNECTIONS)
     tasks: set[asyncio.Task[None]] = set()
 
@@ -271,7 +271,12 @@ async def _serve(handler: Handler, listener: socket.socket) -> AsyncIterator[Non
 
     async def accept() -> None:
         while await room.acquire():
-            connection, _ = await loop.sock_accept(listener)
+            try:
+                connection, _ = await loop.sock_accept(listener)
+            except OSError:
+                room.release()
+                await asyncio.sleep(0.1)  # The service is out of descriptors for now.
+                continue
             tasks.add(task := asyncio.create_task(_answer(handler, connection)))
             task.add_done_callback(partial(done, connection))
 

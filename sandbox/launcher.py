@@ -40,7 +40,7 @@ class Launcher:
 
     def submit(self, job: Mapping[str, object], control: int, complaints: int) -> None:
         assert self._running is not None
-        with memory_file(marshal.dumps(dict(job))) as described:  # type: ignore[arg-type]
+        with memory_file(marshal.dumps(dict(job))) as described:
             socket.send_fds(self._running[1], [b"."], [described, control, complaints])
 
     def close(self) -> None:
@@ -59,8 +59,8 @@ class Launcher:
         with theirs:
             process = subprocess.Popen(
                 argv,
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 stderr=subprocess.PIPE,
                 env={},
                 cwd="/",

@@ -77,7 +77,8 @@ def open_to_all(folder: Path) -> None:
 
 
 def is_system_path(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in SYSTEM_FOLDERS)
+    """Whether every sandbox has it already."""
+    return any(path.is_relative_to(folder) for folder in (*SYSTEM_FOLDERS, Path("/etc/alternatives")))
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:
@@ -114,7 +115,7 @@ def _check_targets(mounts: Sequence[Mount]) -> None:
         for outer in writable:
             if PurePosixPath(outer) in PurePosixPath(mount.target).parents:
                 raise ValueError(
-                    f"Cannot mount {mount.target} inside the writable {outer}, where a link could redirect it."
+                    f"Cannot mount {mount.target} inside the writable {outer}: a link could redirect it."
                 )
 
 

@@ -22,6 +22,8 @@ from sandbox.lease import Lease
 from sandbox.network import Network
 from sandbox.supervision import NeverStarted, Supervision, to_the_end
 
+CLOSED = "The sandbox has been closed."
+
 
 class Sandbox:
     """Made by `open`. Launches run side by side, each in namespaces of its own."""
@@ -92,7 +94,7 @@ class Sandbox:
     ) -> Outcome:
         """Runs the service's own script offline, past any mode that a sandbox has set on its files.
 
-        Stdout is exact. A script that prints more than `max_output` is ended and fails, with `truncated` set.
+        Stdout is exact. A script that prints more than `max_output` fails, with `truncated` set.
         """
         argv = ["bash", "-eo", "pipefail", "-c", script]
         launch = Launch(argv=argv, env=env, stdin=stdin, mounts=mounts, limits=Limits(seconds=seconds))
@@ -125,9 +127,8 @@ class Sandbox:
         mounts = [Mount(self.area, "/area", writable=True)]
         outcome = await self.maintain(f"xargs -0r {command} --", mounts=mounts, stdin=names)
         if outcome.exit_code != 0:
-            raise OSError(
-                f"{command} failed in {self.area}: {outcome.stderr.decode(errors='replace').strip()}"
-            )
+            said = outcome.stderr.decode(errors="replace").strip()
+            raise OSError(f"{command} failed in {self.area}: {said}")
 
     async def _probe(self) -> None:
         if self.how == "sudo":
@@ -173,13 +174,19 @@ class Sandbox:
         exact_output: int | None = None,
     ) -> Outcome:
         if self._closed:
-            raise IsolationUnavailable("The sandbox has been closed.")
+            raise IsolationUnavailable(CLOSED)
         if not launch.argv:
             raise ValueError("A launch needs a command.")
         task = asyncio.create_task(self._supervise(launch, brake or Brake(), on_line, exact_output))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
-        return await task
+        try:
+            return await task
+        except asyncio.CancelledError:
+            caller = asyncio.current_task()
+            if caller is None or caller.cancelling():
+                raise
+            raise IsolationUnavailable(CLOSED) from None
 
     async def _supervise(
         self, launch: Launch, brake: Brake, on_line: Callable[[bytes], None] | None, exact_output: int | None

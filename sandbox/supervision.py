@@ -14,8 +14,10 @@ from sandbox.cgroups import Cgroup
 from sandbox.launch import Door, DoorWithOthers, Launch, Outcome, StoppedBy
 from sandbox.launcher import memory_file
 from sandbox.output import Kept, Lines, Pipe
+from sandbox.system_calls import seccomp_filter
 
 KILLED = 137
+KILL_AGAIN_SECONDS = 0.1
 MOST_DESCRIPTORS = 253
 
 
@@ -34,6 +36,12 @@ async def to_the_end(work: Awaitable[None]) -> None:
     task.result()
     if cancellation is not None:
         raise cancellation
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 def _all_doors(doors: Mapping[int, Door]) -> dict[int, Door]:
@@ -68,6 +76,8 @@ class Supervision:
 
     async def run(self, submit: Callable[[int, int], None]) -> Outcome:
         """`submit` starts the sandbox, given its control socket and a pipe for complaints."""
+        if not await self._released():
+            return Outcome(exit_code=KILLED, stdout=b"", stderr=b"", seconds=0, stopped_by="long_pause")
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         reader, writer = os.pipe()
         # Bubblewrap keeps this pipe open until the whole namespace has gone.
@@ -83,6 +93,13 @@ class Supervision:
                 await to_the_end(self._end_all(lifeline))
         return self._outcome(seconds)
 
+    async def _released(self) -> bool:
+        with self._brake.watched_by(self._news.set):
+            while self._brake.held and (seconds := self._next_deadline()[0]) > 0:
+                self._news.clear()
+                await _wait(self._news, seconds)
+        return not self._brake.held
+
     def _send_request(self) -> None:
         launch, limits = self._launch, self._launch.limits
         watched = {"memory_kb": limits.memory_mb << 10, "processes": limits.processes}
@@ -91,6 +108,7 @@ class Supervision:
             "cwd": launch.cwd,
             "env": dict(launch.env),
             "ports": list(self._doors),
+            "seccomp": seccomp_filter(),
             "services": [(service.name, service.run, service.ready) for service in launch.services],
             "writable": [mount.target for mount in launch.mounts if mount.writable],
             "watched_limits": None if self._cgroup else watched,
@@ -104,8 +122,6 @@ class Supervision:
         loop.add_reader(self._control.fileno(), self._hear)
         unserved = self._doors.copy()
         with self._brake.watched_by(self._follow_brake):
-            if self._brake.held:
-                self._follow_brake()
             while self._end is None:
                 self._news.clear()
                 while self._opened and unserved:
@@ -115,9 +131,7 @@ class Supervision:
                 seconds, reason = self._next_deadline()
                 if seconds <= 0:
                     self._stop(KILLED, reason)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(seconds):
-                        await self._news.wait()
+                await _wait(self._news, seconds)
 
     def _next_deadline(self) -> tuple[float, StoppedBy]:
         if self._brake.held:
@@ -185,8 +199,12 @@ class Supervision:
     async def _end_all(self, lifeline: Pipe) -> None:
         asyncio.get_running_loop().remove_reader(self._control.fileno())
         self._control.close()
-        if self._cgroup and (self._end is None or self._end[0] == KILLED or self._brake.held):
+        if self._end is not None and self._end[0] != KILLED and not self._brake.held:
+            await _wait(lifeline.ended, KILL_AGAIN_SECONDS)
+        # A launch that is still starting may join its cgroup, or fork, just after a kill.
+        while self._cgroup and not lifeline.ended.is_set():
             cgroups.kill(self._cgroup.distinct_folders)
+            await _wait(lifeline.ended, KILL_AGAIN_SECONDS)
         await lifeline.ended.wait()
         for pipe in self._pipes:
             pipe.close()

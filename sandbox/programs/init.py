@@ -7,11 +7,11 @@ Every launch waits for this program to start, so it imports only modules that ar
 import _ctypes
 import _signal  # type: ignore[import-not-found]
 import _socket
+import array
 import marshal
 import posix
 import resource
 import select
-import sys
 import time
 
 TYPE_CHECKING = False
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any, NoReturn
 
-PR_SET_DUMPABLE = 4
+PR_SET_DUMPABLE, PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 4, 22, 2
 WATCH_MILLISECONDS = 100
 UNTIL_READY = """until said=$(bash -c "$0" 2>&1); do
   [ "$said" = "$last" ] || echo "$said"; last=$said; sleep 0.05
@@ -30,6 +30,13 @@ def prctl(*arguments: object) -> None:
     function = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
     if _ctypes.call_function(function, arguments):
         raise OSError(f"prctl {arguments[0]} failed")
+
+
+def filter_system_calls(instructions: bytes) -> None:
+    kept = array.array("Q", instructions)
+    address, length = kept.buffer_info()
+    sock_fprog = array.array("Q", [length, address])
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, sock_fprog.tobytes())
 
 
 def read(path: str) -> bytes:
@@ -84,7 +91,7 @@ class Init:
             listener.bind(("127.0.0.1", port))
             listener.listen(512)
             handed.append(listener.detach())
-        packed = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in handed)
+        packed = array.array("i", handed)
         self.control.sendmsg([b"open"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
         for descriptor in handed:
             posix.close(descriptor)
@@ -182,6 +189,8 @@ class Init:
         posix._exit(0)
 
     def run(self) -> None:
+        if self.request["seccomp"]:
+            filter_system_calls(self.request["seccomp"])
         self.reopen_mounts()
         self.hand_out()
         log = self.service_log

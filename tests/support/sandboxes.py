@@ -1,27 +1,31 @@
 """The real sandbox, for tests. Import the `sandbox` fixture, or use `open_sandbox`."""
 
-from contextlib import aclosing, asynccontextmanager
+import asyncio
+import os
+import secrets
+import subprocess
+from contextlib import aclosing, asynccontextmanager, suppress
+from pathlib import Path
 
 import pytest
 
 from sandbox.launch import Launch, Mount
 from sandbox.runner import Sandbox
 
+SUDO_USER = os.environ.get("TEST_SANDBOX_USER")
+"""Set this to run the tests by way of sudo, under that account."""
+
 
 @asynccontextmanager
 async def open_sandbox(root, **options):
     """Empties the area afterwards: an ordinary user could not delete what the sandbox account owns."""
-    async with aclosing(await Sandbox.open(root, **options)) as opened:
+    let_through(root)
+    async with aclosing(await Sandbox.open(root, **{"user": SUDO_USER, **options})) as opened:
         try:
             yield opened
         finally:
-            await empty_area(opened)
-
-
-async def empty_area(opened):
-    await opened.maintain(
-        "find /area -mindepth 1 -delete", mounts=[Mount(opened.area, "/area", writable=True)]
-    )
+            area = Mount(opened.area, "/area", writable=True)
+            await opened.maintain("find /area -mindepth 1 -delete", mounts=[area])
 
 
 @pytest.fixture
@@ -30,5 +34,50 @@ async def sandbox(tmp_path):
         yield opened
 
 
+def let_through(path):
+    """The way by sudo needs the operator to do this for each closed folder above a mount."""
+    if SUDO_USER:
+        own = [parent for parent in path.parents if parent.exists() and parent.stat().st_uid == os.geteuid()]
+        subprocess.run(["setfacl", "-m", f"u:{SUDO_USER}:x", *own], check=True)
+
+
 def shell(script, **options):
     return Launch(argv=["bash", "-c", script], **options)
+
+
+async def output_of(sandbox, script, **options):
+    outcome = await sandbox.run(shell(script, **options))
+    assert outcome.exit_code == 0, outcome
+    return outcome.stdout.decode().strip()
+
+
+async def start(sandbox, launch, **options):
+    """The running task, once the launch has printed its first line, and the list that its lines go to."""
+    lines, printed = [], asyncio.Event()
+    task = asyncio.create_task(
+        sandbox.run(launch, on_line=lambda line: (lines.append(line), printed.set()), **options)
+    )
+    task.add_done_callback(lambda _: printed.set())
+    await printed.wait()
+    assert lines, await task
+    return task, lines
+
+
+def new_marker():
+    return f"marker-{secrets.token_hex(8)}"
+
+
+def processes_named(marker):
+    """The host's ids of the processes that were started with `exec -a marker`."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if (path / "cmdline").read_bytes().split(b"\0")[0] == marker.encode():
+                found.append(int(path.name))
+    return found
+
+
+async def until(condition, seconds=30):
+    async with asyncio.timeout(seconds):
+        while not condition():
+            await asyncio.sleep(0.01)

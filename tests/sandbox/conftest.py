@@ -1,0 +1,3 @@
+from tests.support.sandboxes import sandbox
+
+__all__ = ["sandbox"]
