@@ -119,13 +119,27 @@ def _check_targets(mounts: Sequence[Mount]) -> None:
                 )
 
 
+def _is_hidden(path: Path, mounts: Sequence[Mount]) -> bool:
+    return any(mount.writable and path.is_relative_to(mount.target) for mount in mounts)
+
+
+def _own_python(mounts: Sequence[Mount]) -> tuple[list[Mount], dict[str, str]]:
+    """The service's interpreter, and the variables that find it. It moves aside for a writable mount."""
+    if is_system_path(PYTHON):
+        return [], {"PYTHON": str(PYTHON)}
+    prefix = Path(sys.base_prefix).resolve()
+    place = Path("/run/python") if _is_hidden(PYTHON, mounts) else prefix
+    program = Mount(PYTHON, str(place / "bin" / PYTHON.name))
+    libraries = [Mount(prefix / name, str(place / name)) for name in {"lib", sys.platlibdir}]
+    moved = {} if place == prefix else {"LD_LIBRARY_PATH": str(place / sys.platlibdir)}
+    return [program, *libraries], {"PYTHON": program.target, **moved}
+
+
 class Layout:
     def __init__(self, etc: Path, tools: Sequence[Path], network: Network) -> None:
         _build_etc(etc, network)
         self._etc = etc
         self._tools = [Path(os.path.normpath(tool.absolute())) for tool in tools]
-        libraries = [Path(sys.base_prefix, name).resolve() for name in ("lib", sys.platlibdir)]
-        self._python = [PYTHON, *filter(Path.exists, libraries)]
         self._system = [
             argument
             for folder in SYSTEM_FOLDERS
@@ -137,20 +151,28 @@ class Layout:
             )
         ]
 
-    def environment(self, *, maintenance: bool) -> dict[str, str]:
+    def environment(self, mounts: Sequence[Mount], *, maintenance: bool) -> dict[str, str]:
         folders = [_program_folder(tool) for tool in self._tools if not maintenance]
         path = ":".join(dict.fromkeys([*map(str, folders), *SYSTEM_PATH.split(":")]))
         basics = {"PATH": path, "HOME": HOME, "USER": "agent", "LOGNAME": "agent", "SHELL": "/bin/bash"}
+        if maintenance:
+            basics |= _own_python(mounts)[1]
         return basics | {"LANG": "C.UTF-8", "TMPDIR": "/tmp"} | dict.fromkeys(CA_VARIABLES, CA_BUNDLE)
 
     def arguments(
         self, mounts: Sequence[Mount], memory_mb: int, *, maintenance: bool, reach: Callable[[Path], str]
     ) -> list[str]:
         """`reach` gives the path by which the sandbox account finds a source."""
-        programs = _outermost([*self._python, *(() if maintenance else self._tools)])
+        programs = [tool for tool in _outermost(self._tools) if not (maintenance or _is_hidden(tool, mounts))]
+        python, python_env = _own_python(mounts)
+        python = [part for part in python if not any(map(Path(part.target).is_relative_to, programs))]
         # A script finds its neighbours through its real path, so a link to one stays a link.
         links = [path for path in programs if _is_link_into(path, [*SYSTEM_FOLDERS, *programs])]
-        mounts = [*(Mount(path, str(path)) for path in programs if path not in links), *mounts]
+        mounts = [
+            *(Mount(path, str(path)) for path in programs if path not in links),
+            *python,
+            *mounts,
+        ]
         _check_targets(mounts)
         arguments = [*ISOLATION, *self._system, "--proc", "/proc", "--dev", "/dev"]
         if maintenance:
@@ -165,7 +187,9 @@ class Layout:
         for mount in sorted(mounts, key=lambda mount: len(PurePosixPath(mount.target).parts)):
             arguments += ["--bind" if mount.writable else "--ro-bind", reach(mount.source), mount.target]
         arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
-        return [*arguments, "--", str(PYTHON), "-I", "-S", "-X", "utf8", INIT]
+        for name, value in python_env.items():
+            arguments += ["--setenv", name, value]
+        return [*arguments, "--", python_env["PYTHON"], "-I", "-S", "-X", "utf8", INIT]
 
 
 def _is_link_into(path: Path, places: Sequence[Path]) -> bool:

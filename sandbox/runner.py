@@ -95,6 +95,7 @@ class Sandbox:
         """Runs the service's own script offline, past any mode that a sandbox has set on its files.
 
         Stdout is exact. A script that prints more than `max_output` fails, with `truncated` set.
+        `$PYTHON` is the service's interpreter, with the standard library.
         """
         argv = ["bash", "-eo", "pipefail", "-c", script]
         launch = Launch(argv=argv, env=env, stdin=stdin, mounts=mounts, limits=Limits(seconds=seconds))
@@ -138,7 +139,7 @@ class Sandbox:
         owner = self.area.stat().st_uid
         if owner not in (self._account.uid, os.geteuid()):
             raise IsolationUnavailable(
-                f"{self.area} belongs to uid {owner}, but the sandbox account is now uid {self._account.uid}. "
+                f"{self.area} belongs to uid {owner}, but the sandbox account is now {self._account.uid}. "
                 f"It holds only what can be rebuilt, so remove it: sudo rm -rf {self.area}"
             )
         area = Mount(self.area, "/area", writable=True)
@@ -160,7 +161,7 @@ class Sandbox:
             root.chmod(0o1733)
             try:
                 await self.maintain(
-                    "mkdir -p -m 700 /root/area", mounts=[Mount(root, "/root", writable=True)]
+                    "mkdir -p -m 700 /sandbox/area", mounts=[Mount(root, "/sandbox", writable=True)]
                 )
             finally:
                 root.chmod(0o711)
@@ -197,7 +198,7 @@ class Sandbox:
             self._task_files(name, launch.files) as files,
             self._limited(name, launch.limits) as cgroup,
         ):
-            env = self._layout.environment(maintenance=maintenance) | dict(launch.env)
+            env = self._layout.environment(launch.mounts, maintenance=maintenance) | dict(launch.env)
             launch = replace(launch, env=env, mounts=[*launch.mounts, *files])
             job, sources = self._job(launch, cgroup, maintenance)
             try:

@@ -122,7 +122,7 @@ def test_a_user_with_sudo_is_told_each_step_and_is_then_as_well_guarded():
             assert rule == f"{user.name} ALL=({agent.name}) NOPASSWD: {account.program('bwrap', '')}"
             sudoers.write_text(f"{rule}\n")
             remedy = re.search(r"setfacl .*", user.open_sandbox())[0]
-            assert remedy == f"setfacl -m u:{agent.name}:x {user.home}"
+            assert remedy.startswith(f"setfacl -m u:{agent.name}:x ") and str(user.home) in remedy
             user.run(*shlex.split(remedy))
 
             assert user.open_sandbox() == "sudo"

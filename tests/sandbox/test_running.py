@@ -1,6 +1,8 @@
 import asyncio
 import os
+import sys
 import tracemalloc
+from pathlib import Path
 
 import pytest
 import uvloop
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandbox.launch import IsolationUnavailable, Launch, Mount
+from sandbox.layout import is_system_path
 from sandbox.output import LONGEST_LINE, Kept, Lines
 from sandbox.runner import Sandbox
 from tests.support.sandboxes import (
@@ -113,6 +116,22 @@ async def test_a_tool_under_a_closed_home_runs_and_the_home_stays_closed(tmp_pat
 
     assert said.split() == ["hello", "tool"]
     assert home.stat().st_mode & 0o777 == (0o710 if SUDO_USER else 0o700)
+
+
+async def test_a_writable_mount_hides_a_tool_that_lies_under_its_target(tmp_path):
+    (tmp_path / "tool").mkdir()
+    async with open_sandbox(tmp_path / "sandbox", tools=[tmp_path / "tool"]) as sandbox:
+        covering = Mount(sandbox.area, str(tmp_path), writable=True)
+        assert await output_of(sandbox, f"ls -A {tmp_path}", mounts=[covering]) == ""
+
+
+@pytest.mark.parametrize("target", ["/workspace", sys.base_prefix])
+async def test_maintenance_has_python_even_if_it_is_installed_where_a_mount_goes(sandbox, target):
+    if is_system_path(Path(target)):
+        pytest.skip("this Python is the system's")
+    outcome = await sandbox.maintain('"$PYTHON" -c "import json"', mounts=[Mount(sandbox.area, target, True)])
+
+    assert outcome.exit_code == 0, outcome
 
 
 async def test_maintenance_reads_and_removes_what_a_command_locked_away(sandbox):
