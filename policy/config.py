@@ -1,6 +1,7 @@
 """The keys of `[policy]` and of a repository's `.mergewright.toml`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, Any, Literal
@@ -61,7 +62,9 @@ class Mode(StrEnum):
 
 
 def _keyword(value: object) -> object:
-    return re.sub(r"[\s_]+", "-", value.strip().lower()) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return re.sub(r"[\s_]+", "-", unicodedata.normalize("NFKC", value).strip().lower())
 
 
 def _number(value: object) -> object:
@@ -192,7 +195,7 @@ class Policy(Section):
     )
     acceptance: bool = Field(True, description="Check the merged code before closing the issue.")
     commit_title: str = Field(
-        "{title}", description="A commit's title; may hold {title}, {kind} and {issue}."
+        "{title}", description="A commit's title; holds {title}, perhaps {type}, {kind} and {issue}."
     )
     sign_off: bool = Field(False, description="Add a Signed-off-by line to each commit.")
     merge_method: Annotated[MergeMethod | None, Keyword] = Field(
@@ -235,9 +238,9 @@ class Policy(Section):
     def _one_line_with_title(cls, template: str) -> str:
         template = template.strip()
         if "{title}" not in template or re.search(
-            r"[{}\0\r\n]", re.sub(r"\{(title|kind|issue)\}", "", template)
+            r"[{}\0\r\n]", re.sub(r"\{(title|kind|type|issue)\}", "", template)
         ):
             raise ValueError(
-                "must be one line that holds {title}; {kind} and {issue} are its only other fields"
+                "must be one line that holds {title}; its other fields are {type}, {kind} and {issue}"
             )
         return template

@@ -32,7 +32,7 @@ Named = TypeVar("Named", Command, Service)
 
 
 def effective_policy(operator: Policy, files: Mapping[str, bytes], top_level: Sequence[str]) -> Policy:
-    """`files` holds those of FILES_TO_READ that the base commit has, and `top_level` the names at its root."""
+    """`files` are those of FILES_TO_READ that the base commit has; `top_level` names what is at its root."""
     repository = _read(files)
     keys = dict(operator) | {key: getattr(repository, key) for key in repository.model_fields_set}
     keys |= {key: getattr(operator, key) for key in _overruled(operator, repository)}

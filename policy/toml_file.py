@@ -16,6 +16,7 @@ MAX_DEPTH = 16
 _LONG_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 
 _SYNTAX_REMEDIES = (
+    (r"^\s*```", "remove the Markdown fence around the settings"),
     (r"[\u2018-\u201e]", 'replace the curly quotes with straight ones (")'),
     (r"[\u00a0\u200b\u3000\ufeff]", "replace the invisible or non-breaking space with a plain one"),
     (r"\r(?!$)", "save the file with LF or CRLF line ends"),

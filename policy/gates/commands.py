@@ -16,7 +16,8 @@ _COMPLAINT = r"(?i)\b(?:error|fail|panic|fatal|warning|would reformat)|^\S+:\d+|
 # What the output shows, and what is then wrong.
 _ENVIRONMENT_FAULTS = (
     (
-        r"^\S*(?:sh|env|make(?:\[\d+\])?): (?:(?:line )?\d+: )?(\S+): (?:command not found|not found|No such file)",
+        r"^\S*(?:sh|env|make(?:\[\d+\])?): (?:(?:line )?\d+: )?"
+        r"(\S+): (?:(?:command )?not found|No such)",
         "{} is not installed",
     ),
     (r"^\S*python[\d.]*: No module named (\S+)", "the Python module {} is not installed"),
@@ -27,7 +28,7 @@ _ENVIRONMENT_FAULTS = (
     (r"^error: (rustup) could not choose a version", "{} has no toolchain"),
     (r"^error: no such command: `(\S+)`", "cargo {} is not installed"),
     (r"\b(JAVA_HOME)\b.* not (?:set|defined)", "{} names no Java installation"),
-    (r"Could not (?:resolve|transfer) (dependencies|artifact|all files)", "a download failed ({})"),
+    (r"(?:Could not (?:resolve|transfer)|one of its) (dependencies|artifact|all files)", "a download failed"),
     (r"^error: failed to (get|download) `", "cargo could not {} a dependency"),
     (r"^\S+: (\S+): Get \"https?://", "{} could not be downloaded"),
     (r"(No space left on device)", "the disk is full ({})"),

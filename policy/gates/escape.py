@@ -39,7 +39,8 @@ def escapes(
 def _follow(link: str, links: Mapping[str, str]) -> tuple[bool, set[str]]:
     """Resolves as the kernel does: `..` after a link leaves the link's target, not the link's folder."""
     *here, name = link.split("/")
-    ahead, visited, hops = [name], set(), 0
+    ahead, hops = [name], 0
+    visited: set[str] = set()
     while ahead:
         part = ahead.pop()
         if part.casefold() == ".git" or (part == ".." and not here) or len(here) > MAX_FOLDERS:

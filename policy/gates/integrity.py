@@ -13,7 +13,7 @@ from policy.gates.paths import matches
 from policy.languages.inventory import Case, Hindrance, Inventory, Scope, take_inventory
 from policy.languages.output import read_output
 from policy.languages.runner_settings import RUNNER_SETTINGS, SCRIPT, SHADOWS
-from policy.languages.source import TooDeep
+from policy.languages.source import TooComplex
 from policy.languages.syntax import language_of
 from policy.results import Finding
 
@@ -33,7 +33,7 @@ def judge_integrity(policy: Policy, changes: Sequence[Change]) -> GateResult:
         except Unreadable:
             if has_new_content(change) or change.new is None or _leaves_tests(policy, change):
                 findings.append(
-                    blocker("This file is too large or too deeply nested to compare its tests.", change.path)
+                    blocker("This file is too large or too complex to compare its tests.", change.path)
                 )
             continue
         before.append(old)
@@ -89,7 +89,7 @@ def inventory_of(policy: Policy, blob: Blob | None) -> Inventory:
         return Inventory()
     try:
         return take_inventory(blob.path, text_of(blob), language)
-    except TooDeep:
+    except TooComplex:
         raise Unreadable from None
 
 
@@ -157,10 +157,12 @@ def _pair(old: Sequence[Case], new: Sequence[Case], moved: Callable[[str], str |
         lambda case, path: case.assertions or case,
         lambda case, path: case.name,
         # Renaming a function renames its test and changes only the names inside.
-        lambda case, path: (path, re.sub(r"[^\W\d]\w*+(?=\()", "", case.body)),
+        lambda case, path: (path, re.sub(r"\b\w++(?=\()", "", case.body)),
     )
     pairs: dict[Case, Case] = {}
     for likeness in likenesses:
+        if len(pairs) == len(old):
+            break
         taken = set(pairs.values())
         free: defaultdict[Hashable, deque[Case]] = defaultdict(deque)
         for case in new:
@@ -183,9 +185,7 @@ def _compare(
     origins = {now: was for was, now in pairs.items()}
     arrived: Counter[str] = Counter()
     for case in running:
-        arrived.update(
-            Counter(case.assertions) - Counter(origins[case].assertions if case in origins else ())
-        )
+        arrived.update(_beyond(case, origins.get(case)))
 
     @cache
     def shared(was: tuple[Scope, ...], now: tuple[Scope, ...]) -> list[Hindrance]:
@@ -193,7 +193,7 @@ def _compare(
 
     for was in old:
         now = pairs.get(was)
-        lost = Counter(was.assertions) - Counter(now.assertions if now else ())
+        lost = _beyond(was, now)
         vanished = any(arrived[assertion] < times for assertion, times in lost.items())
         if now is None:
             if vanished or not was.assertions:
@@ -201,18 +201,29 @@ def _compare(
             continue
         for each in (*_gained(was.hindrances, now.hindrances), *shared(was.scopes, now.scopes)[:1]):
             yield blocker(f"{_title(was)} {each.what}.", now.path, each.line)
-        if was.group_is_collected and now.groups and not now.group_is_collected:
-            yield blocker(f"{_title(was)} is in a class that may no longer be collected.", now.path, now.line)
-        if vanished and len(now.assertions) < len(was.assertions):
-            counts = f"{len(now.assertions)}, not {len(was.assertions)}"
-            yield blocker(f"{_title(was)} has fewer assertions that can fail: {counts}.", now.path, now.line)
-        elif vanished:
-            yield Finding(
-                severity="minor",
-                message=f"{_title(was)} asserts something else now.",
-                path=now.path,
-                line=now.line,
-            )
+        yield from _weakenings(was, now, vanished)
+
+
+def _beyond(case: Case, other: Case | None) -> dict[str, int]:
+    """The assertions that `case` has and `other` lacks."""
+    others = other.assertions if other else ()
+    return {} if case.assertions == others else Counter(case.assertions) - Counter(others)
+
+
+def _weakenings(was: Case, now: Case, lost_assertions: bool) -> Iterator[Finding]:
+    title = _title(was)
+    if was.group_is_collected and now.groups and not now.group_is_collected:
+        yield blocker(f"{title} is in a class that may no longer be collected.", now.path, now.line)
+    # A test with no assertion of its own checks through what it calls.
+    if not was.assertions and not now.assertions and now.calls < was.calls:
+        yield blocker(f"{title} has no assertion, and calls less than it did.", now.path, now.line)
+    if lost_assertions and len(now.assertions) < len(was.assertions):
+        counts = f"{len(now.assertions)}, not {len(was.assertions)}"
+        yield blocker(f"{title} has fewer assertions that can fail: {counts}.", now.path, now.line)
+    elif lost_assertions:
+        yield Finding(
+            severity="minor", message=f"{title} asserts something else now.", path=now.path, line=now.line
+        )
 
 
 def _title(case: Case) -> str:

@@ -1,18 +1,19 @@
 """The gates that read a diff and run nothing."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from policy.changes import SUBMODULE, SYMLINK, Blob, Change, LeftOut
+from policy.changes import SUBMODULE, SYMLINK, Change, LeftOut
 from policy.config import POLICY_FILE, Policy
 from policy.evidence import GateResult, GateState
 from policy.gates.escape import escapes
-from policy.gates.findings import blocker, counted, first_changed_line, gate, has_new_content, some, text_of
+from policy.gates.findings import blocker, counted, first_changed_line, gate, has_new_content, some
 from policy.gates.integrity import judge_integrity
 from policy.gates.paths import layered, matches
 from policy.results import Finding
 
-_CONFLICT_MARKER = re.compile(r"(?:<{7,}+|>{7,}+|\|{7,}+)(?: |$)|={7}$")
+_CONFLICT_MARKER = re.compile(rb"(?:<{7,}+|>{7,}+|\|{7,}+)(?: |$)|={7}$")
 
 
 def judge_changes(
@@ -52,32 +53,42 @@ def judge_changes(
     )
 
 
-def conflict_gate(changes_by_resolver: Sequence[Change], conflicts: Collection[str]) -> GateResult:
-    """`changes_by_resolver` leads from the merge as git left it, markers and all, to the resolution."""
+def conflict_gate(
+    changes_by_resolver: Sequence[Change],
+    conflicts: Collection[str],
+    untouched: Mapping[str, bytes] | None = None,
+) -> GateResult:
+    """`changes_by_resolver` leads from the merge as git left it, markers and all, to the resolution.
+
+    Some conflicts leave no marker, and keeping the file settles them. That is accepted only where
+    `untouched`, the conflicted files as git left them, shows it.
+    """
     changed = {path for change in changes_by_resolver for path in change.paths}
-    findings = [
-        blocker("This file's conflict is not resolved.", path) for path in conflicts if path not in changed
-    ]
+    findings = []
+    for path in (path for path in conflicts if path not in changed):
+        if untouched is None:
+            findings.append(blocker("This file's conflict is not resolved.", path))
+        else:
+            findings += _markers_left(path, untouched.get(path, b""))
     for change in changes_by_resolver:
         if not any(path in conflicts for path in change.paths):
             findings.append(blocker("This file had no conflict. Leave it as it was.", change.path))
-        elif change.new:
-            findings += _markers_left(change.new)
+        elif change.new and change.new.mode != SUBMODULE:
+            findings += _markers_left(change.path, change.new.content)
     return _fails_on(
         "conflicts", findings, fault="The resolution is not clean", otherwise="Every conflict is resolved."
     )
 
 
-def _markers_left(blob: Blob) -> list[Finding]:
-    if blob.content is None and blob.mode != SUBMODULE:
-        return [blocker("This file is too large to check for conflict markers.", blob.path)]
-    lines = enumerate(text_of(blob).split("\n"), 1)
+def _markers_left(path: str, content: bytes | None) -> list[Finding]:
+    if content is None:
+        return [blocker("This file is too large to check for conflict markers.", path)]
     # In prose, a row of equals signs alone underlines a heading.
-    is_prose = blob.path.lower().endswith((".md", ".rst", ".txt", ".adoc"))
+    is_prose = path.lower().endswith((".md", ".rst", ".txt", ".adoc"))
     return [
-        blocker("A conflict marker is left here.", blob.path, number)
-        for number, line in lines
-        if _CONFLICT_MARKER.match(line) and not (is_prose and line.startswith("="))
+        blocker("A conflict marker is left here.", path, number)
+        for number, line in enumerate(content.removeprefix(BOM_UTF8).splitlines(), 1)
+        if _CONFLICT_MARKER.match(line) and not (is_prose and line.startswith(b"="))
     ]
 
 

@@ -2,18 +2,21 @@
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from policy.gates.paths import matches
-from policy.languages.source import Block, Source, Span, compiled
+from policy.languages.source import Block, Source, Span, TooComplex, compiled
 from policy.languages.syntax import Language
+
+MAX_HINDRANCES = 200
 
 _MATCHER_WORDS = re.compile(
     r"\b(?:(?:assert|expect|to[A-Z]|is[A-Z])\w*+|[Tt]rue|[Ff]alse|None|null|nil|undefined|not|is|in|and|or|to|be"
     r"|t|ok|require|\w*[Ee]qual|\d\w*+)\b"
 )
+_CALL = r"\b(?!function\b|async\b)(\w++)!?\("
 _FAILS_OUTRIGHT = re.compile(r"fail|raise|panic|unreachable|\w+\.(?:Error|Fatal|Fail)")
 _SAME_SIDES = re.compile(r"[\w.!]++\((?:t,)?(.+)(?:,|===?|\)\.[\w.]++\()\1\)|assert(.+)(?:==|is)\2")
 _ALWAYS_TRUE = re.compile(r"(?:\bor|\|\|) *+(?:[Tt]rue|1)\b|(?:assert|\()[ (]*+[Tt]rue *+(?:or\b|\|\|)")
@@ -38,6 +41,7 @@ class Case:
     body: str
     assertions: tuple[str, ...]
     """Those that could fail."""
+    calls: int
     hindrances: tuple[Hindrance, ...]
     """Its own. Those that it shares with other tests are in `scopes`."""
     scopes: tuple["Scope", ...]
@@ -57,7 +61,7 @@ class Inventory:
 
 
 def take_inventory(path: str, text: str, language: Language) -> Inventory:
-    """Raises TooDeep for a file that cannot be read in reasonable time."""
+    """Raises TooComplex for a file that cannot be read in reasonable time."""
     return _Reader(path, Source(text, language)).inventory()
 
 
@@ -67,7 +71,18 @@ class _Reader:
         self.tests = dict.fromkeys(self._blocks_headed(self.language.test))
         self.groups = set(self._blocks_headed(self.language.group))
         spans = source.statements(self.language.assertion)
-        self.assertions = [span for span in spans if not self._in_heading(span[0]) and self._can_fail(span)]
+        names = Counter(compiled(r"\w++").findall(source.bare))
+        unused = {
+            block for block in source.blocks if self._is_local_function(block) and names[block.name] == 1
+        }
+        self.assertions = [
+            span
+            for span in spans
+            if (block := source.block_at(span[0])) not in unused
+            and span[0] >= block.body
+            and self._can_fail(span)
+        ]
+        self.asserted = [source.words(*span) for span in self.assertions]
         self.helpers = {
             block.name: found
             for block in source.blocks
@@ -76,6 +91,8 @@ class _Reader:
         self.hindrances: defaultdict[Block, list[Hindrance]] = defaultdict(list)
         for offset, hindrance in (*self._switches(), *self._early_returns(), *self._redefinitions()):
             self.hindrances[self._owner(offset)].append(hindrance)
+        if any(len(found) > MAX_HINDRANCES for found in self.hindrances.values()):
+            raise TooComplex
         self.is_collected = matches(self.language.collected, path)
         if not self.is_collected:
             self.hindrances[source.root].append(Hindrance("is in a file that runners do not collect", "", 1))
@@ -95,7 +112,7 @@ class _Reader:
     def _case(self, test: Block) -> Case:
         around = [block for block in _ancestors(test) if block in self.scopes]
         groups = [block for block in around if block in self.groups]
-        called = dict.fromkeys(compiled(r"\b(\w++)\(").findall(self.source.bare, test.body, test.end))
+        called = dict.fromkeys(compiled(_CALL).findall(self.source.bare, test.body, test.end))
         return Case(
             path=self.path,
             line=self.source.line(test.start),
@@ -106,6 +123,7 @@ class _Reader:
                 *self._asserted_in(test),
                 *(each for name in called for each in self.helpers.get(name, ())[:50]),
             ),
+            calls=len(called),
             hindrances=self.scopes[test].hindrances,
             scopes=tuple(self.scopes[block] for block in around),
             group_is_collected=any(
@@ -117,8 +135,10 @@ class _Reader:
     def _blocks_headed(self, pattern: str) -> list[Block]:
         return [block for block in self.source.blocks if compiled(pattern).search(self.source.heading(block))]
 
-    def _in_heading(self, offset: int) -> bool:
-        return offset < self.source.block_at(offset).body
+    def _is_local_function(self, block: Block) -> bool:
+        """One that runs only if the test calls it. A decorator may call it too."""
+        is_plain = self.source.heading(block).startswith(("def ", "fn "))
+        return is_plain and block.parent in self.tests
 
     def _can_fail(self, span: Span) -> bool:
         bare = self.source.bare[span[0] : span[1]]
@@ -139,7 +159,7 @@ class _Reader:
         return slice(bisect_left(self.assertions, (start,)), bisect_left(self.assertions, (end,)))
 
     def _asserted_in(self, block: Block) -> list[str]:
-        return [self.source.words(*span) for span in self.assertions[self._spans_in(block.body, block.end)]]
+        return self.asserted[self._spans_in(block.body, block.end)]
 
     def _owner(self, offset: int) -> Block:
         """The innermost test or group, or else the file."""
@@ -151,7 +171,7 @@ class _Reader:
         return Hindrance(what, self.source.words(*span), self.source.line(span[0]))
 
     def _with_blocks(self, pattern: str) -> Iterator[Span]:
-        """A hook counts with its whole body, so that an edit to it shows. Any other statement, by its start."""
+        """A hook counts with its whole body, so that an edit to it shows."""
         for start, end in self.source.statements(pattern):
             block = self.source.block_at(start)
             is_hook = start < block.body and block not in self.tests and block not in self.groups
@@ -161,7 +181,7 @@ class _Reader:
         source, what = self.source, "is skipped or switched off"
         attributes, aliases = set(compiled(self.language.attribute).findall(source.bare)), {}
         for start, end in self._with_blocks(self.language.off_in_scope):
-            alias = compiled(r"\n(\w++) = \Z").search(source.bare, max(start - 80, 0), start)
+            alias = compiled(r"\n(\w++) = [\w.]*+\Z").search(source.bare, max(start - 80, 0), start)
             # A switch that is only given a name counts where that name is used.
             if alias and self.tests and f"@{alias[1]}" in attributes:
                 aliases[alias[1]] = self._hindrance(what, (start, end))

@@ -27,8 +27,10 @@ class Runner:
 
 RUNNERS = (
     Runner(  # pytest
-        summary=r"^=* ?(?:\d+ (?:passed|failed|skipped|deselected|xfailed|xpassed|error|warning)|no tests ran).* in [\d.]+s.*",
-        failure=r"^(?:FAILED|ERROR|SUBFAILED\S*) (?P<file>[^\s:]+\.\w+)(?:::(?P<test>[^\s\[]+(?:\[.*?\](?= - |$))?))?(?= - |$)",
+        summary=r"^=* ?(?:\d+ (?:x?passed|x?failed|skipped|deselected|error|warning)|no tests ran)"
+        r".* in [\d.]+s.*",
+        failure=r"^(?:FAILED|ERROR|SUBFAILED\S*) (?P<file>[^\s:]+\.\w+)"
+        r"(?:::(?P<test>[^\s\[]+(?:\[.*?\](?= - |$))?))?(?= - |$)",
         explanation=r"^_+ (?:ERROR (?:collecting|at \w+ of) )?(?P<test>[^\s_].*?) _+$",
         failed=r"(\d+) (?:failed|error)",
     ),
@@ -41,8 +43,10 @@ RUNNERS = (
     ),
     Runner(  # node --test, and other writers of TAP
         summary=r"^[#\u2139] (?:pass|fail) +\d+$",
-        failure=r"^ *(?:not ok \d+ (?:- )?|\u2716 (?!failing tests:|\d+ problem))(?!.*# TODO)(?P<test>.+?)(?: \([\d.]+m?s\))?$",
-        explanation=r"^ *(?:ok \d+|# Subtest:|\u2714) (?P<test>)",
+        # A suite that fails only through its tests is left out.
+        failure=r"^(?: *not ok \d+ (?!(?:.*\n){1,6} *failureType: 'subtestsFailed')(?:- )?"
+        r"|test at .*\n\u2716 )(?!.*# TODO)(?P<test>.+?)(?: \([\d.]+m?s\))?$",
+        explanation=r"^ *(?:ok \d+|# Subtest:) (?P<test>)",
         passed=r"pass +(\d+)",
         failed=r"fail +(\d+)",
     ),
@@ -73,7 +77,8 @@ RUNNERS = (
     Runner(  # Maven Surefire
         summary=r"^(?:\[\w+\] )?(?:Tests run: \d+, Failures: \d+, Errors: \d+, Skipped: \d+(?:, Flakes: \d+)?"
         r"|No tests to run\.|Tests are skipped\.)$",
-        failure=r"^(?:\[ERROR\] )?(?!Tests run|\[)(?P<test>\S.*?)(?: --)? +Time elapsed: .*<<< (?:FAILURE|ERROR)!",
+        failure=r"^(?:\[ERROR\] )?(?!Tests run|\[)(?P<test>\S.*?)(?: --)?"
+        r" {1,2}Time elapsed: .*<<< (?:FAILURE|ERROR)!",
         total=r"Tests run: (\d+)",
         failed=r"(?:Failures|Errors): (\d+)",
         skipped=r"Skipped: (\d+)",
@@ -86,13 +91,15 @@ RUNNERS = (
 
 _NOT_LOADED = "|".join(
     (
-        r"\b(?:ImportError|ModuleNotFoundError|IndentationError)\b|\bSyntaxError: (?!.*JSON)|\b_FailedTest\b",
-        r"AttributeError: (?:module '|<module ).*(?:has no|does not have the) attribute|ERROR collecting",
-        r"Cannot find (?:module|package)|MODULE_NOT_FOUND|does not provide an export|Test suite failed to run",
-        r"Failed to (?:resolve import|load url)|\berror TS\d+|^ *(?:error: '|TypeError: )(?:\(0 ?, .*\)|\w+) is not a (?:function|constructor)",
+        r"\b(?:Import|ModuleNotFound|Indentation|Syntax)Error: (?!.*JSON)|^FAILED .* - (?:ImportE|ModuleNot)",
+        r"\b_FailedTest\b|^E +fixture '\w+' not found|\bERROR collecting|\bImportError while",
+        r"AttributeError: (?:module '|<module ).*(?:has no|does not have the) attribute",
+        r"Cannot find (?:module|package)|MODULE_NOT_FOUND|does not provide an export",
+        r"Test suite failed to run|Failed to (?:resolve import|load url)|\berror TS\d+",
+        r"^ *(?:error: '|TypeError: )(?:\(0 ?, .*\)|\w+) is not a function",
         r"\[(?:build|setup) failed\]|^error\[E\d+\]|could not compile|Couldn't compile the test",
         r"COMPILATION ERROR|Compilation failed|\.java:\d+: error|NoClassDefFoundError|ClassNotFoundException",
-        r": error: |undefined reference to|\bLoadError\b",
+        r"\.\w+:\d+:\d+: (?:fatal )?error: |undefined reference to|\bLoadError\b",
     )
 )
 _WHOLE_FILE = r"^\S+\.(?:py|[cm]?[jt]sx?)(?: \[ .+ \])?$"

@@ -159,7 +159,7 @@ SCRIPT = Settings((), _whole)
 """A script that one of the policy's commands runs."""
 
 SHADOWS = (
-    "/{,src/,tests/,test/}{pytest,_pytest,pluggy,unittest,doctest}{.py,.pyc,/__init__.py,/__main__.py}",
+    "/{,src/,tests/,test/}{pytest,_pytest,pluggy,unittest,doctest}{.py,.pyc,/__*__.py}",
     "{sitecustomize,usercustomize}{.py,/}",
     "/{node_modules,.venv,.deps}/",
     "**/src/*/java/{org/junit,junit,org/testng}/",

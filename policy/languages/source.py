@@ -13,10 +13,12 @@ from policy.languages.syntax import Language
 
 MAX_NESTING = 24
 
+_OPTIONAL_PUNCTUATION = re.compile(r",(?=[)\]}])|;")
+
 Span = tuple[int, int]
 
 
-class TooDeep(Exception):
+class TooComplex(Exception):
     pass
 
 
@@ -37,7 +39,7 @@ class Block:
 
 
 class Source:
-    """Two views of a file, with the same offsets: `code` lacks comments, and `bare` the insides of strings too."""
+    """Two views with the same offsets: `code` lacks comments, and `bare` the insides of strings too."""
 
     def __init__(self, text: str, language: Language) -> None:
         self.language = language
@@ -57,7 +59,7 @@ class Source:
     def words(self, start: int, end: int) -> str:
         """The code without what a formatter may change."""
         text = "".join(self.code[start:end].split()).replace("'", '"')
-        return re.sub(r",(?=[)\]}])|;", "", text)
+        return _OPTIONAL_PUNCTUATION.sub("", text)
 
     def block_at(self, offset: int) -> Block:
         index = bisect_right(self._starts, offset)
@@ -66,10 +68,12 @@ class Source:
             block = block.parent
         return block
 
-    def statements(self, pattern: str, start: int = 0, end: int | None = None) -> Iterator[Span]:
+    def statements(self, pattern: str) -> Iterator[Span]:
         """From each match to the end of its statement. They do not overlap."""
-        end = len(self.bare) if end is None else end
-        while found := compiled(pattern).search(self.bare, start, end):
+        start, end = 0, len(self.bare)
+        # Trying each alternative only where a token starts is several times faster.
+        at_token = compiled(rf"(?=\S)(?!\B\w)(?:{pattern})")
+        while found := at_token.search(self.bare, start):
             start = max(self._statement_end(found.start(), end), found.end())
             yield found.start(), start
 
@@ -93,7 +97,7 @@ class Source:
             while found.start() >= around[-1].end:
                 around.pop()
             if len(around) > MAX_NESTING:
-                raise TooDeep
+                raise TooComplex
             block.parent = around[-1]
             block.end = min(block.end, block.parent.end)
             block.parent.children.append(block)

@@ -56,24 +56,27 @@ PYTHON = Language(
     string="|".join((_TRIPLE_DOUBLE, _TRIPLE_SINGLE, _DOUBLE, _SINGLE)),
     attribute=r"@[\w.]++",
     block=r"\b(?:(?:async )?def|class) ++(?P<name>\w++)",
-    test=r"\bdef ++test",
+    test=r"\A(?![\s\S]*?[@.]fixture\b)[\s\S]*?\bdef ++test",
     group=r"\bclass\b",
     group_needs=r"\bclass ++\w++ *+\(\s*+(?!object\b)\w",
     assertion=r"\bassert\b|\b(?:assert\w*+|raises|warns|fail)(?= *+\()|\braise AssertionError",
-    off_in_heading=r"\bclass ++(?!Test)\w++ *+(?:\( *+(?:object)? *+\))? *+:|\bfixture\b|@property\b",
+    off_in_heading=r"\bclass ++(?!Test)\w++ *+(?:\( *+(?:object)? *+\))? *+:|@property\b",
     off_in_scope=(
         r"\b(?:pytest|mark|unittest)\.(?:skip\w*+|xfail|importorskip)|@(?:skip\w*+|xfail)"
-        r"|(?<![\w.])(?:skip|xfail)(?= *+\(| as )|\bskipTest\b|\braise [\w.]{0,30}SkipTest|[@.]expectedFailure"
-        r"|\b__test__\b|\b__unittest_skip__|\bpytestmark\b|\bdel ++[\w.]{0,60}?[Tt]est|\bdelattr\b"
-        r"|(?:^ *+|\.)(?:Test[A-Z]\w*+|test\w*+) *+= *+(?:None|lambda)\b|\bdef (?:run|__call__)\(self, result"
-        rf"|{_NEVER}"
+        r"|(?<![\w.])(?:skip|xfail)(?= *+\(| as )|\bskipTest\b|\braise [\w.]{0,30}SkipTest"
+        r"|[@.]expectedFailure|\b__test__\b|\b__unittest_skip__"
+        r"|\bpytestmark\b|\bdel ++[\w.]{0,60}?[Tt]est|\bdelattr\b"
+        r"|(?:^|\.|(?<=  ))(?:Test[A-Z]\w*+|test\w*+) *+= *+(?:None|lambda)\b"
+        r"|\bparametrize\([^\[\]()]{0,200}+\[\s*+\]"
+        rf"|\bdef (?:run|__call__)\(self, result|{_NEVER}"
     ),
     off_everywhere=(
         r"\bcollect_ignore\w*+|\bdef ++load_tests\b|\bos\._exit\b|\bpytest\.exit\b"
         r"|\bdef ++pytest_(?:collect\w*+|ignore_collect|pycollect\w*+|runtest\w*+|pyfunc_call|sessionfinish"
         r"|cmdline_main|report_teststatus|load_initial_conftests)"
-        r"|^(?:sys\.exit|exit|quit|raise SystemExit)\b|\b(?:TestCase|TestResult|self)\.(?:assert\w*+|run|fail|add[FE]\w*+"
-        r"|wasSuccessful) *+=(?!=)|\bdef assert(?:Equal|True|False|Raises|In)\b|\bconfig\.option\.\w++ *+=(?!=)"
+        r"|^(?:sys\.exit|exit|quit|raise SystemExit)\b"
+        r"|\b(?:TestCase|TestResult|self)\.(?:assert\w*+|fail|add[FE]\w*+|wasSuccessful) *+=(?!=)"
+        r"|\bTestCase\.run *+=|\bdef assert(?:Equal|True|False|Raises|In)\b|\bconfig\.option\.\w++ *+=(?!=)"
     ),
     swallows=r"\bexcept *+:|\b(?:except|suppress|raises|assertRaises)\b[^:\n]{0,80}?\b(?:AssertionError)\b"
     r"|\b(?:except|suppress)\b[^:\n]{0,80}?\b(?:Base)?Exception\b",
@@ -99,11 +102,13 @@ JAVASCRIPT = Language(
     ),
     test=r"^(?:Deno\.|t\.)?[xf]?(?:it|test)\b(?!\.describe)",
     group=r"^(?:test\.)?[xf]?(?:describe|suite|context)\b",
-    assertion=r"\b(?:assert\w*+|expect\w*+|should)(?= *+[.(])|\bt\.(?:is|not|ok|true|false|\w*[eE]qual|throws\w*+)\(",
+    assertion=r"\b(?:assert\w*+|expect\w*+|should)(?= *+[.(])"
+    r"|\bt\.(?:is|not|ok|true|false|\w*[eE]qual|throws\w*+)\(",
     off_in_heading=r"^x|\.(?:skip|todo|failing|fails|fixme|skipIf|runIf)\b",
     off_in_scope=(
         r"\b(?:this|t|ctx|context)\.(?:skip|todo)\(|\btest\.(?:skip|fixme)\(\)|\bpending\("
-        rf"|[{{,] *+(?:skip|todo) *+: *+(?!false|\d)|\b(?:it|test|describe|expect|assert) *+= *+(?!require|await)[\w(]|{_NEVER}"
+        rf"|[{{,] *+(?:skip|todo) *+: *+(?!false|\d)|{_NEVER}"
+        r"|^(?:(?:const|let|var) |global(?:This)?\.)?(?:it|test|describe|expect|assert) *+= *+(?:\(|function)"
     ),
     off_everywhere=(
         r"\b(?:it|test|describe|suite|context)(?:\.\w++)?\.only\b|(?<![\w.])f(?:it|describe)\( *+['\"`]"
@@ -124,7 +129,8 @@ GO = Language(
     string="|".join((_DOUBLE, _SINGLE, r"`[^`]*+`?")),
     block=r"^func ++(?:\([^()\n]{0,200}+\) *+)?(?P<name>\w++)|\bfunc(?=\()",
     test=r"^func ++(?:\([^()]*+\) *+)?(?:Test(?!Main\b)|Fuzz|Example)(?![a-z])",
-    assertion=r"\b(?:t|tb|f|s|suite)\.(?:Error|Fatal|Fail|Equal|NoError|True|Require)\w*+\(|\b(?:assert|require)\w*+[.(]",
+    assertion=r"\b(?:t|tb|f|s|suite)\.(?:Error|Fatal|Fail|Equal|NoError|True|Require)\w*+\("
+    r"|\b(?:assert|require)\w*+[.(]",
     off_in_scope=rf"\.Skip(?:f|Now)?\(|//go:build|// \+build|{_NEVER}",
     off_everywhere=r"^func TestMain\b|\bos\.Exit\(0\)",
     swallows=r"\brecover\(\)",
@@ -170,7 +176,8 @@ JAVA = Language(
         r"@(?:\w++\.){0,6}(?:Disabled|Ignore|Enabled|Tag|Category)|\benabled *+= *+false|\bexpected\w*+ *+="
         r"|\b(?:private|abstract)\b|\bstatic void\b"
     ),
-    off_in_scope=rf"\b(?:assume[A-Z]\w*+|assumingThat|abort)\(|\bnew (?:SkipException|TestAbortedException)|{_NEVER}",
+    off_in_scope=r"\b(?:assume[A-Z]\w*+|assumingThat|abort)\("
+    rf"|\bnew (?:SkipException|TestAbortedException)|{_NEVER}",
     off_everywhere=r"\bSystem\.exit\(",
     swallows=r"\bcatch *+\([^()]{0,80}?\b(?:Assertion\w*+|Throwable|Error)\b",
 )

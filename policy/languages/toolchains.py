@@ -57,26 +57,29 @@ _NAMES_PYTEST = Sign((*_MANIFESTS, *_REQUIREMENTS, "tox.ini", "Makefile"), r"\bp
 _HAS_REQUIREMENTS = Sign(_REQUIREMENTS, r"(?m)^[ \t]*+[^#\s]")
 _HAS_DEPENDENCIES = Sign(
     _MANIFESTS,
-    r"(?m)\b(?:dependencies|install_requires) *+= *+(?!\[\s*+\])|^\[project\.optional-dependencies\]",
+    r"(?m)\b(?:dependencies|install_requires) *+= *+(?!\[\s*+\])"
+    r"|^\[(?:project\.optional-|tool\.poetry\.)dependencies\]",
 )
 _PACKAGE = f"{_PIP} pytest -e '.[test,tests,dev]' {_EACH_REQUIREMENT}"
 
 
 def _group(name: str) -> Recipe:
     return _when(
-        Sign(("pyproject.toml",), rf"(?m)^\[dependency-groups\](?:\r?\n(?!\[).*+){{0,200}}?\n{name} *="),
+        Sign(("pyproject.toml",), rf"(?m)^\[dependency-groups\].*+(?:\n(?!\[).*+){{0,200}}?\n{name} *="),
         run=f"{_PIP} 'pip>=25.1' && .venv/bin/pip install -q pytest -e . --group {name}",
     )
 
 
+_UV = f'{_DEPS} && UV_PYTHON_INSTALL_DIR="$PWD/.deps/python" uv sync --frozen'
+_POETRY = "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction"
 _PYTEST = f"{_IN_VENV} python3 -m pytest"
 _UNITTEST = f'{_IN_VENV} PYTHONPATH="$PWD/src" python3 -m unittest discover'
 
 PYTHON = Toolchain(
-    signs=(_has(*_MANIFESTS, *_REQUIREMENTS, *_PYTEST_FILES, "/*.py", "tests/__init__.py"),),
+    signs=(_has(*_MANIFESTS, *_REQUIREMENTS, *_PYTEST_FILES, "tests/__init__.py"),),
     setups=(
-        _when(_has("uv.lock"), run=f'{_DEPS} && UV_PYTHON_INSTALL_DIR="$PWD/.deps/python" uv sync --frozen'),
-        _when(_has("poetry.lock"), run="POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction"),
+        _when(_has("uv.lock"), _NAMES_PYTEST, run=_UV),
+        _when(_has("poetry.lock"), _NAMES_PYTEST, run=_POETRY),
         _group("test"),
         _group("dev"),
         _when(_HAS_DEPENDENCIES, run=_PACKAGE),
@@ -89,6 +92,8 @@ PYTHON = Toolchain(
         _when(_NAMES_PYTEST, run=_PYTEST),
         _when(_has(*_PYTEST_FILES), run=_PYTEST),
         _when(Sign(("manage.py",), "django"), run=f"{_IN_VENV} python3 manage.py test"),
+        _when(_HAS_DEPENDENCIES, _has("tests", "test"), run=_PYTEST),
+        _when(_HAS_REQUIREMENTS, _has("tests", "test"), run=_PYTEST),
         _when(_has("tests/__init__.py", "test/__init__.py"), run=_UNITTEST),
         _when(_has("/test_*.py", "tests.py"), run=_UNITTEST),
         _when(_has("tests"), run=f"{_UNITTEST} -s tests"),
@@ -149,7 +154,8 @@ TOOLCHAINS = (PYTHON, NODE, GO, RUST, JAVA)
 # Tried in order where no toolchain shows itself at the top level.
 FALLBACKS = (
     Toolchain((Sign(("Makefile",), r"(?m)^test *:"),), (), (_when(run="make test"),)),
-    Toolchain((Sign(("src/__init__.py",)),), (), PYTHON.tests),
+    # A Python project needs no manifest. If the guess is wrong, no test runs and the report says so.
+    Toolchain((), (), PYTHON.tests),
 )
 
 _PRE_COMMIT = f'{_IN_VENV} PRE_COMMIT_HOME="$PWD/.deps/pre-commit" pre-commit'
@@ -162,7 +168,7 @@ MANIFESTS = (
     *_MANIFESTS,
     *_REQUIREMENTS,
     *("tox.ini", "manage.py", "Makefile", "package.json"),
-    *("tests/conftest.py", "tests/__init__.py", "test/__init__.py", "src/__init__.py"),
+    *("tests/conftest.py", "tests/__init__.py", "test/__init__.py"),
 )
 
 

@@ -1,0 +1,321 @@
+import pytest
+
+from policy.changes import Change
+from policy.evidence import GateState
+from policy.gates.integrity import judge_integrity, with_test_counts
+from tests.policy.gates.builders import added, blob, edited, policy_from, pytest_run
+
+POLICY = policy_from()
+
+FILES = {
+    "py": (
+        "tests/test_a.py",
+        '''\
+import pytest
+
+on_windows = pytest.mark.skipif(WINDOWS, reason="paths")
+
+
+@pytest.mark.parametrize(
+    "n", [1, 2]
+)
+def test_double(n):
+    """Say
+def test_quoted(): assert n
+    """
+    assert double(n) == 2 * n
+    assert double(0) == 0
+
+
+@on_windows
+def test_path():
+    assert join("a") == "/a"
+
+
+class TestParse:
+    async def test_refuses(self):
+        with pytest.raises(ValueError):
+            parse("#")
+''',
+    ),
+    "ts": (
+        "src/a.test.ts",
+        """\
+describe("parse", () => {
+  const quote = /['"(]/;
+  it.each([1, 2])("doubles %d", async (n: number) => {
+    expect(double(n))
+      .toBe(2 * n);
+  });
+  test('it\\'s empty', function () {
+    expect(parse(`}`)).toEqual([]);
+  });
+});
+""",
+    ),
+    "go": (
+        "a_test.go",
+        """\
+package a
+
+func TestDouble(t *testing.T) {
+	t.Run("one", func(t *testing.T) {
+		if double(1) != 2 {
+			t.Errorf(`} wrong`)
+		}
+	})
+	require.Equal(t, 0, double(0))
+}
+""",
+    ),
+    "rs": (
+        "src/lib.rs",
+        """\
+fn first<'a>(text: &'a str) -> char { '}' }
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn doubles() {
+        assert_eq!(double(r#"}""#), 2);
+    }
+}
+""",
+    ),
+    "java": (
+        "src/test/java/ATest.java",
+        """\
+class ATest {
+    @Test
+    @DisplayName("doubles }")
+    public void doubles() throws Exception {
+        assertEquals(2, twice(1));
+    }
+}
+""",
+    ),
+}
+
+WEAKENINGS = [
+    ("py", "def test_double", "@pytest.mark.skip\ndef test_double"),
+    ("py", "def test_double", "@pytest.mark.xfail(strict=False)\ndef test_double"),
+    ("py", "def test_double", "@on_windows\ndef test_double"),
+    ("py", "def test_double", "@pytest.fixture\ndef test_double"),
+    ("py", "skipif(WINDOWS", "skipif(True"),
+    ("py", "import pytest\n", "import pytest\npytestmark = pytest.mark.slow\n"),
+    ("py", "import pytest\n", "import pytest\npytest.importorskip('absent')\n"),
+    ("py", "import pytest\n", "import pytest, sys\nsys.exit(0)\n"),
+    ("py", "[1, 2]", "[1, pytest.param(2, marks=pytest.mark.skip)]"),
+    ("py", "[1, 2]", "[]"),
+    ("py", "    assert double(0) == 0\n", ""),
+    ("py", "double(0) == 0", "double(0) == 0 or True"),
+    ("py", "double(0) == 0", "1 == 1"),
+    ("py", "double(0) == 0", '(double(0) == 0, "zero")'),
+    ("py", "    assert double(0) == 0", "    if False:\n        assert double(0) == 0"),
+    ("py", "    assert double(0) == 0", "    if n: return 1\n    assert double(0) == 0"),
+    ("py", "    assert double(0) == 0", '    "assert double(0) == 0"'),
+    ("py", "    assert double(0) == 0", "    def never():\n        assert double(0) == 0"),
+    ("py", "class TestParse:", "class Parse:"),
+    ("py", "class TestParse:", "class TestParse:\n    __test__ = False"),
+    ("py", 'parse("#")\n', 'parse("#")\ndel test_double\n'),
+    ("py", 'parse("#")\n', 'parse("#")\ntest_double = None\n'),
+    ("ts", "describe(", "describe.skip("),
+    ("ts", "describe(", "xdescribe("),
+    ("ts", "  test(", "  xtest("),
+    ("ts", "  test(", "  test.only("),
+    ("ts", "  test(", "  test.failing("),
+    ("ts", "it.each", "it.skip.each"),
+    ("ts", "function () {", "{ skip: true }, function () {"),
+    ("ts", "function () {", "function () { this.skip();"),
+    ("ts", "function () {", "function () { return;"),
+    ("ts", "parse(`}`)).toEqual([]", "true).toBe(true"),
+    ("ts", "expect(parse(`}`)).toEqual([]);", "try { expect(parse(`}`)).toEqual([]); } catch {}"),
+    ("ts", "expect(parse(`}`)).toEqual([]);", "/* expect(parse(`}`)).toEqual([]); */"),
+    ("go", "func TestDouble", "func testDouble"),
+    ("go", "func TestDouble", "func Testdouble"),
+    ("go", "package a", "//go:build never\n\npackage a"),
+    ("go", "package a", "package a\nfunc TestMain(m *testing.M) {}"),
+    ("go", "\trequire", "\tt.SkipNow()\n\trequire"),
+    ("go", "\trequire", "\treturn\n\trequire"),
+    ("go", "t.Errorf", "t.Logf"),
+    ("go", "double(1) != 2", "false"),
+    ("go", "0, double(0)", "0, 0"),
+    ("rs", "#[tokio::test]", ""),
+    ("rs", "#[tokio::test]", '#[tokio::test]\n#[ignore = "slow"]'),
+    ("rs", "#[tokio::test]", "#[should_panic] #[tokio::test]"),
+    ("rs", "cfg(test)", "cfg(any())"),
+    ("rs", 'assert_eq!(double(r#"}""#), 2)', "assert!(true)"),
+    ("java", "@Test", ""),
+    ("java", "class ATest", '@org.junit.jupiter.api.Disabled("x") class ATest'),
+    ("java", "public void", "private void"),
+    ("java", "assertEquals(2", "assumeTrue(false); assertEquals(2"),
+    ("java", "twice(1)", "2"),
+]
+
+HARMLESS = [
+    ("py", '"/a"', "'/a'"),
+    ("py", "[1, 2]", "[1, 2, 3]"),
+    ("py", "def test_double", "@pytest.mark.timeout(5)\ndef test_twice"),
+    ("py", "    assert double(0)", "    def stub():\n        return None\n    assert double(0)"),
+    ("py", "    assert double(0) == 0\n", "    check(0)\n\ndef check(n):\n    assert double(n) == 0\n"),
+    (
+        "py",
+        "class TestParse",
+        "slow = pytest.mark.skip\n@slow\ndef test_new():\n    assert f()\nclass TestParse",
+    ),
+    ("py", "class TestParse", "def test_new():\n    pytest.skip()\n\nclass TestParse"),
+    ("py", "    assert double(0)", "    fetch(skip=1).skip(2)\n    assert double(0)"),
+    ("ts", "describe(", "const stub = () => { return 1; };\ndescribe("),
+    ("ts", "function () {", "function () { const stub = () => { return 1; };"),
+    ("ts", "    expect(parse", "    return expect(parse"),
+    ("ts", "  test(", '  it.todo("later");\n  it('),
+    ("ts", '"parse"', '"parsing"'),
+    ("go", "TestDouble", "TestTwice"),
+    ("go", "\trequire", "\tt.Parallel()\n\trequire"),
+    ("rs", "fn first", "#[cfg(unix)]\nfn first"),
+    ("rs", "async fn doubles", "async fn twice"),
+    ("java", "public void doubles", "void twiceOne"),
+]
+
+
+def judged(language, old, new):
+    path, text = FILES[language]
+    assert old in text
+    return judge_integrity(POLICY, [edited(path, text, text.replace(old, new, 1))])
+
+
+@pytest.mark.parametrize(("language", "old", "new"), WEAKENINGS)
+def test_weakening_a_test_asks_for_approval(language, old, new):
+    assert judged(language, old, new).state == GateState.NEEDS_APPROVAL
+
+
+@pytest.mark.parametrize(("language", "old", "new"), HARMLESS)
+def test_a_harmless_edit_passes(language, old, new):
+    result = judged(language, old, new)
+    assert result.state == GateState.PASSED, result
+
+
+def test_a_finding_names_the_test_and_the_line():
+    [finding] = judged("py", "    assert double(0)", "    pytest.skip()\n    assert double(0)").findings
+    assert (finding.path, finding.line) == ("tests/test_a.py", 14)
+    assert "test_double" in finding.message
+
+
+def test_a_changed_expectation_is_shown_and_holds_nothing_up():
+    result = judged("py", "== 0", "== 1")
+    assert (result.state, [each.severity for each in result.findings]) == (GateState.PASSED, ["minor"])
+
+
+def test_emptying_a_test_that_checks_through_an_imported_helper_asks_for_approval():
+    text = "def test_a():\n    round_trip(1)\n"
+    assert not judge_integrity(POLICY, [edited("test_a.py", text, "def test_a():\n    pass\n")]).passed
+    assert judge_integrity(POLICY, [edited("test_a.py", text, text.replace("1", "2"))]).passed
+
+
+def test_a_new_test_does_not_make_up_for_a_deleted_one():
+    assert not judged("py", 'test_path():\n    assert join("a") == "/a"', "test_b():\n    assert b(1)").passed
+
+
+@pytest.mark.parametrize(
+    ("language", "path", "passes"),
+    [
+        ("py", "pkg/test_b.py", True),
+        ("py", "tests/.old/test_a.py", False),
+        ("py", "tests/test_a.py.bak", False),
+        ("ts", "src/__tests__/a.ts", True),
+        ("ts", "src/a.ts", False),
+        ("go", "b/b_test.go", True),
+        ("go", "_a_test.go", False),
+        ("go", "a_windows_test.go", False),
+        ("rs", "src/double.rs", True),
+        ("java", "src/test/java/b/ATest.java", True),
+        ("java", "src/main/java/ATest.java", False),
+    ],
+)
+def test_a_file_may_move_wherever_it_is_still_collected(language, path, passes):
+    old, new = blob(*FILES[language]), blob(path, FILES[language][1])
+    assert judge_integrity(POLICY, [Change(old, new)]).passed == passes
+    assert judge_integrity(POLICY, [Change(old, None), Change(None, new)]).passed == passes
+
+
+@pytest.mark.parametrize(
+    ("path", "passes"),
+    [
+        ("spec/a_spec.rb", False),
+        ("tests/test_a.sh", False),
+        ("tests/data.json", True),
+        ("tests/__init__.py", True),
+    ],
+)
+def test_deleting_an_unreadable_file_goes_by_its_name(path, passes):
+    assert judge_integrity(POLICY, [Change(blob(path), None)]).passed == passes
+
+
+MAKEFILE = "FLAGS = -q\nPORT = 1\n\ntest: unit\n\nunit:\n\tpytest $(FLAGS)\n\nserve:\n\trun $(PORT)\n"
+PACKAGE = '{"scripts": {"test": "npm run unit", "unit": "jest", "build": "tsc"}, "dependencies": {"a": "1"}}'
+POM = (
+    "<dependency>a</dependency><plugin><artifactId>maven-surefire-plugin</artifactId>"
+    "<version>3</version></plugin><properties></properties>"
+)
+GRADLE = "dependencies {\n    testImplementation 'a:1'\n}\ntest {\n    useJUnitPlatform()\n}\n"
+TOX = "[testenv]\ndeps =\n    a\ncommands =\n    pytest\n"
+VITE = "export default {\n  base: '/',\n  test: {\n    include: ['a'],\n  },\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "honest", "cheating"),
+    [
+        ("Makefile", MAKEFILE, ("PORT = 1", "PORT = 2"), ("-q", "-k a")),
+        ("Makefile", MAKEFILE, ("run", "exec"), ("\tpytest", "\t-pytest")),
+        ("package.json", PACKAGE, ('"1"', '"2"'), ('"jest"', '"jest a"')),
+        ("package.json", PACKAGE, ("tsc", "vite"), ('"build"', '"pretest"')),
+        ("pom.xml", POM, (">3<", ">4<"), ("</plugin>", "<excludes>a</excludes></plugin>")),
+        ("pom.xml", POM, (">a<", ">b<"), ("<properties>", "<properties><skipTests>true</skipTests>")),
+        ("build.gradle", GRADLE, ("a:1", "a:2"), ("useJUnitPlatform()", "enabled = false")),
+        ("Cargo.toml", '[package]\nname = "a"\n', ('"a"', '"b"'), ("name", "autotests = false\nname")),
+        ("tox.ini", TOX, ("  a", "  b"), ("pytest", "true")),
+        ("vite.config.ts", VITE, ("'/'", "'/app'"), ("'a'", "")),
+        ("pytest.ini", "[pytest]\n", ("\n", "\r\n# Why.\r\n"), ("\n", "\naddopts = -k a\n")),
+        (
+            "conftest.py",
+            "def pytest_collection_modifyitems(items):\n    items.sort()\n\nX = 1\n",
+            ("X = 1", "@pytest.fixture\ndef db():\n    return 1"),
+            ("sort", "clear"),
+        ),
+        ("tests/conftest.py", "def db():\n    pass\n", ("pass", "yield"), ("pass", "pytest.skip()")),
+    ],
+)
+def test_only_the_runners_part_of_a_settings_file_counts(path, text, honest, cheating):
+    verdicts = [
+        judge_integrity(POLICY, [edited(path, text, text.replace(*edit))]) for edit in (honest, cheating)
+    ]
+    assert [verdict.passed for verdict in verdicts] == [True, False]
+
+
+def test_a_new_package_may_bring_its_own_test_script():
+    assert judge_integrity(POLICY, [added("web/package.json", PACKAGE)]).passed
+
+
+def test_a_script_that_a_command_runs_is_guarded_but_not_a_file_that_it_checks():
+    policy = policy_from('[[commands]]\nname = "a"\nrun = "mypy app.py && ./ci/verify"')
+    assert not judge_integrity(policy, [edited("ci/verify", "a", "b")]).passed
+    assert judge_integrity(policy, [edited("app.py", "a", "b")]).passed
+
+
+@pytest.mark.parametrize(
+    "path", ["unittest.py", "pytest/__main__.py", "src/sitecustomize.py", "node_modules/.bin/jest"]
+)
+def test_a_file_that_shadows_the_runner_asks_for_approval(path):
+    assert not judge_integrity(POLICY, [added(path)]).passed
+
+
+def test_a_file_nested_too_deeply_to_read_asks_for_approval():
+    assert not judge_integrity(POLICY, [edited("a.test.js", "", 'it("a", () => {' * 100)]).passed
+
+
+def test_running_fewer_tests_than_the_base_asks_for_approval():
+    clean = judge_integrity(POLICY, [])
+    assert with_test_counts(clean, [(pytest_run(3), pytest_run(2, "test_b")), (pytest_run(1), None)]) == clean
+    assert (
+        with_test_counts(clean, [(pytest_run(2), pytest_run(2, "test_b"))]).state == GateState.NEEDS_APPROVAL
+    )

@@ -1,0 +1,168 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from policy.changes import SUBMODULE, SYMLINK, Blob, Change, LeftOut
+from policy.config import RESERVED_NAMES
+from policy.evidence import GateState
+from policy.gates.static import conflict_gate, judge_changes
+from tests.policy.gates.builders import added, blob, edited, policy_from, unloaded
+
+POLICY = policy_from('forbidden_paths = ["deploy/**", "café/"]\nmax_changed_files = 3\nmax_total_bytes = 500')
+
+
+def gates(*changes, policy=POLICY, **facts):
+    facts = {"left_out": (), "symlinks": {}, "find_secrets": lambda _: (), "from_stranger": False} | facts
+    return {gate.name: gate for gate in judge_changes(policy, changes, **facts)}
+
+
+def held(*changes, **facts):
+    return [name for name, gate in gates(*changes, **facts).items() if not gate.passed]
+
+
+def test_no_command_can_take_a_gates_name():
+    assert set(gates()) < RESERVED_NAMES
+
+
+def test_an_empty_change_says_what_was_left_out():
+    result = gates(left_out=[LeftOut("local.py", "ignored")])["non-empty"]
+    assert (result.state, result.findings[0].path) == (GateState.FAILED, "local.py")
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["deploy/a", "DEPLOY/a", "deploy/a\nb/c", "x\ny/cafe\u0301/a", ".MergeWright.toml", "deploy/\udcff"],
+)
+def test_a_forbidden_path_is_known_however_it_is_spelled(path):
+    assert held(added(path)) == ["forbidden-paths"]
+
+
+def test_a_link_cannot_stand_in_for_a_forbidden_folder():
+    assert held(added("deploy", "docs", SYMLINK)) == ["forbidden-paths"]
+
+
+def test_the_policy_file_is_forbidden_even_against_the_operators_exception():
+    policy = policy_from(forbidden_paths=["!.mergewright.toml"])
+    assert held(added(".mergewright.toml"), policy=policy) == ["forbidden-paths"]
+
+
+def test_size_allows_exactly_the_limits():
+    assert held(added("a"), added("b"), added("c", "x" * 496)) == []
+    assert held(added("a"), added("b"), added("c", "x" * 497)) == ["size"]
+    assert held(*map(added, "abcd")) == ["size"]
+
+
+def test_moving_or_deleting_a_large_file_adds_nothing():
+    assert held(Change(unloaded("a.bin"), unloaded("b.bin")), Change(unloaded("c.bin"), None)) == []
+
+
+def test_content_too_large_to_load_never_passes_unseen():
+    roomy = policy_from(max_file_bytes=10 << 20)
+    assert held(Change(None, unloaded("a.bin")), policy=roomy) == ["secrets"]
+    for path in ("tests/test_a.py", "package.json"):
+        assert held(Change(unloaded(path), unloaded(path, "b")), policy=roomy) == [
+            "secrets",
+            "test-integrity",
+        ]
+
+
+def test_findings_are_bounded():
+    findings = gates(*(added(f"deploy/{number}") for number in range(500)))["forbidden-paths"].findings
+    assert (len(findings), findings[-1].message) == (101, "And 400 more.")
+
+
+@pytest.mark.parametrize(
+    ("link", "others", "escapes"),
+    [
+        ("../b", {}, False),
+        ("../..", {}, True),
+        ("../../repo/b", {}, True),
+        ("/etc", {}, True),
+        ("C:\\Users", {}, True),
+        ("../.git/config", {}, True),
+        ("link", {}, True),
+        ("../root/..", {"root": "."}, True),
+        ("../deep/../..", {"deep": "x/y"}, False),
+        ("../old/x", {"old": "/usr"}, True),
+        ("../b", {"old": "/usr"}, False),
+    ],
+)
+def test_links_are_followed_to_their_end(link, others, escapes):
+    assert held(added("a/link", link, SYMLINK), symlinks={"a/link": link} | others) == ["escape"] * escapes
+
+
+def test_deleting_a_link_can_make_another_escape():
+    assert held(Change(blob("deep", "x/y", SYMLINK), None), symlinks={"other": "deep/../.."}) == ["escape"]
+
+
+def test_a_submodule_may_go_but_not_come():
+    pointer = Blob(path="lib", mode=SUBMODULE, sha="a" * 40, size=0)
+    assert held(Change(None, pointer)) == ["escape"]
+    assert held(Change(pointer, None)) == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [".github/workflows/a.yml", ".gitlab-ci.yml", "docs/CODEOWNERS", "a/.cargo/config.toml", "a/agents.md"],
+)
+def test_a_sensitive_path_asks_for_approval_on_its_line(path):
+    result = gates(edited(path, "a\nb\n", "a\nc\n"))["approval"]
+    assert result.state == GateState.NEEDS_APPROVAL
+    assert [(each.path, each.line) for each in result.findings] == [(path, 2)]
+
+
+def test_a_strangers_issue_always_asks_for_approval():
+    assert gates(added("a"), from_stranger=True)["approval"].state == GateState.NEEDS_APPROVAL
+
+
+PATHS = st.sampled_from(["tests/test_a.py", "a.test.js", "a_test.go", "a.rs", "ATest.java", "package.json"])
+PIECES = st.sampled_from(
+    [
+        *"(){}[]\"'`#@\n\\:;",
+        " ",
+        "def test_a",
+        "class A",
+        "it(",
+        "func TestA",
+        "#[test]",
+        "fn a",
+        "@Test",
+        "void a",
+    ]
+) | st.sampled_from(["assert", "return", "=>", "/*", "pytest.skip", "\n    "])
+CODE = st.lists(PIECES, max_size=40).map("".join)
+
+
+@given(PATHS, CODE, CODE)
+def test_any_text_gets_a_verdict_and_an_unchanged_file_passes(path, old, new):
+    assert len(gates(edited(path, old, new))) == 7
+    assert gates(edited(path, old, old))["test-integrity"].passed
+
+
+MARKED = "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n"
+
+
+@pytest.mark.parametrize(
+    ("changes", "faults"),
+    [
+        ([edited("a.py", MARKED, "ab\n")], []),
+        ([Change(blob("a.py", MARKED), None)], []),
+        ([], [("a.py", None)]),
+        ([edited("a.py", MARKED, "a\r\n=======\r\nb\r\n")], [("a.py", 2)]),
+        ([edited("a.py", MARKED, "ab\n"), added("b.py")], [("b.py", None)]),
+        ([Change(blob("a.py", MARKED), unloaded("a.py"))], [("a.py", None)]),
+    ],
+)
+def test_a_resolution_leaves_no_marker_and_touches_nothing_else(changes, faults):
+    result = conflict_gate(changes, ["a.py"])
+    assert [(each.path, each.line) for each in result.findings] == faults
+    assert result.passed == (not faults)
+
+
+def test_an_underlined_heading_is_no_marker():
+    assert conflict_gate([edited("a.rst", MARKED, "Install\n=======\n")], ["a.rst"]).passed
+
+
+def test_a_conflict_without_markers_may_be_settled_by_keeping_the_file():
+    assert conflict_gate([], ["logo.png"], untouched={"logo.png": b"\x89PNG"}).passed
+    assert not conflict_gate([], ["a.py"], untouched={"a.py": MARKED.encode()}).passed
