@@ -1,5 +1,6 @@
 """JSON over HTTP as every forge speaks it: errors, typed replies, conditional requests and paging."""
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -112,19 +113,19 @@ def error_for(response: httpx.Response, remedy: str = "") -> ForgeError | ForgeH
     return Rejected(message, status)
 
 
-class Api:
-    """Never retries. A forge with its own ways overrides `send` and `error`."""
+class BaseApi(ABC):
+    """Never retries. A subclass says how a request is sent, and what a refusal means."""
 
-    def __init__(
-        self, client: httpx.AsyncClient, *, pacer: Pacer | None = None, etags: EtagCache | None = None
-    ) -> None:
-        self.client = client
+    def __init__(self, *, pacer: Pacer | None = None, etags: EtagCache | None = None) -> None:
         self._pacer = pacer
         self._etags = etags or EtagCache()
 
+    @abstractmethod
+    async def connect(self) -> httpx.AsyncClient: ...
+
     async def send(self, request: httpx.Request, *, stream: bool = False) -> httpx.Response:
         with network_faults():
-            return await self.client.send(request, stream=stream)
+            return await (await self.connect()).send(request, stream=stream)
 
     def error(self, response: httpx.Response) -> Exception:
         return error_for(response, "Check the token and its account's rights in this repository.")
@@ -143,7 +144,8 @@ class Api:
         """Raises unless the status is 2xx or in `accept`. Pass `paced=False` for a POST that only reads."""
         if self._pacer and paced and method != "GET":
             await self._pacer.take_turn()
-        request = self.client.build_request(method, with_query(path, params), json=json, headers=headers)
+        client = await self.connect()
+        request = client.build_request(method, with_query(path, params), json=json, headers=headers)
         response = await self.send(request)
         if response.is_success or response.status_code in accept:
             return response
@@ -188,7 +190,7 @@ class Api:
         self, path: str, elsewhere: Callable[[str], httpx.AsyncClient] | None = None
     ) -> AsyncIterator[bytes]:
         """Follows one redirect with a client from `elsewhere`, which carries no credential."""
-        response = await self.send(self.client.build_request("GET", path), stream=True)
+        response = await self.send((await self.connect()).build_request("GET", path), stream=True)
         try:
             with network_faults():
                 if response.next_request and elsewhere:
@@ -208,6 +210,19 @@ class Api:
             raise self.error(response)
         async for chunk in response.aiter_bytes():
             yield chunk
+
+
+class Api(BaseApi):
+    """For a forge whose credential is a fixed header of the client."""
+
+    def __init__(
+        self, client: httpx.AsyncClient, *, pacer: Pacer | None = None, etags: EtagCache | None = None
+    ) -> None:
+        super().__init__(pacer=pacer, etags=etags)
+        self.client = client
+
+    async def connect(self) -> httpx.AsyncClient:
+        return self.client
 
 
 def with_query(path: str, params: Params | None) -> str:

@@ -10,6 +10,7 @@ from adapters.forges.protocol import ForgeHiccup
 BURST = 20
 """Writes that go at once after a quiet spell: enough for one issue from label to close."""
 LONGEST_SLEEP = 10.0
+_PACED = "Requests are paced to stay within the forge's limits."
 
 
 class RateLimited(ForgeHiccup):
@@ -17,8 +18,22 @@ class RateLimited(ForgeHiccup):
 
 
 class Quota(NamedTuple):
-    writes: int
+    requests: int
     seconds: float
+
+
+class Ration:
+    """Counts requests in sliding windows."""
+
+    def __init__(self, quotas: Sequence[Quota]) -> None:
+        self._quotas = quotas
+        self._times: deque[float] = deque(maxlen=max((quota.requests for quota in quotas), default=0))
+
+    def spend(self, at: float) -> None:
+        full = (self._times[-most] + seconds for most, seconds in self._quotas if len(self._times) >= most)
+        if (room_at := max(full, default=at)) > at:
+            raise RateLimited(_PACED, room_at - at)
+        self._times.append(at)
 
 
 class Pacer:
@@ -27,28 +42,17 @@ class Pacer:
     def __init__(self, interval: float, clock: Callable[[], float], quotas: Sequence[Quota] = ()) -> None:
         self._interval = interval
         self._clock = clock
-        self._quotas = quotas
-        self._turns: deque[float] = deque(maxlen=max((quota.writes for quota in quotas), default=0))
+        self._ration = Ration(quotas)
         self._rested_at = 0.0
-        self.slept = 0.0
 
     async def take_turn(self) -> None:
         if not self._interval:
             return
         now = self._clock()
-        turn = max(now, self._rested_at - (BURST - 1) * self._interval)
-        room_at = max(
-            (
-                self._turns[-writes] + seconds
-                for writes, seconds in self._quotas
-                if len(self._turns) >= writes
-            ),
-            default=now,
-        )
-        if room_at > now or turn - now > LONGEST_SLEEP:
-            raise RateLimited("Writes are paced to stay within the forge's limits.", max(turn, room_at) - now)
+        wait = max(0.0, self._rested_at - (BURST - 1) * self._interval - now)
+        if wait > LONGEST_SLEEP:
+            raise RateLimited(_PACED, wait)
+        self._ration.spend(now + wait)
         self._rested_at = max(self._rested_at, now) + self._interval
-        self._turns.append(turn)
-        if turn > now:
-            self.slept += turn - now
-            await asyncio.sleep(turn - now)
+        if wait:
+            await asyncio.sleep(wait)

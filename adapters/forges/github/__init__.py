@@ -1,0 +1,1 @@
+"""GitHub and GitHub Enterprise Server, reached as a GitHub App."""

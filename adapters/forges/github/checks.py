@@ -1,0 +1,196 @@
+"""CI for one commit: check runs, commit statuses, and workflow runs that have no job to show."""
+
+import re
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from pydantic import BaseModel
+
+from adapters.forges.github.installation import RepositoryApi
+from adapters.forges.github.people import Us
+from adapters.forges.github.shapes import PER_PAGE
+from adapters.forges.http import Params, Rejected, open_client, segment, with_query
+from adapters.forges.protocol import Forbidden, NotFound
+from policy.forge import Check, CheckState
+
+_STATES = {
+    None: CheckState.PENDING,
+    "pending": CheckState.PENDING,
+    "success": CheckState.PASSED,
+    "neutral": CheckState.SKIPPED,
+    "skipped": CheckState.SKIPPED,
+    "cancelled": CheckState.CANCELLED,
+    "stale": CheckState.CANCELLED,
+    "action_required": CheckState.NEEDS_ACTION,
+}
+_JOB_URL = re.compile(r"/actions/runs/(\d+)/jobs?/")
+_JOB_ID = re.compile(r"job-(\d+)-of-(\d+)")
+
+
+class _Id(BaseModel):
+    id: int
+
+
+class _App(_Id):
+    slug: str = ""
+
+
+class _Output(BaseModel):
+    title: str | None = None
+    summary: str | None = None
+    annotations_count: int = 0
+
+
+class CheckRun(_Id):
+    name: str
+    status: str
+    conclusion: str | None
+    html_url: str | None = None
+    details_url: str | None = None
+    external_id: str | None = None
+    output: _Output
+    app: _App | None
+    check_suite: _Id | None = None
+
+    @property
+    def suite(self) -> int | None:
+        return self.check_suite.id if self.check_suite else None
+
+    def is_by(self, us: Us) -> bool:
+        return self.app is not None and self.app.id == us.app_id
+
+
+class _CheckRuns(BaseModel):
+    check_runs: list[CheckRun]
+
+
+class _Status(_Id):
+    context: str
+    state: str
+    target_url: str | None = None
+    description: str | None = None
+
+
+class _Statuses(BaseModel):
+    statuses: list[_Status]
+
+
+class _WorkflowRun(_Id):
+    name: str | None = None
+    workflow_id: int
+    event: str
+    head_branch: str | None
+    check_suite_id: int | None = None
+    run_attempt: int = 1
+    status: str | None
+    conclusion: str | None
+    html_url: str
+
+
+class _WorkflowRuns(BaseModel):
+    workflow_runs: list[_WorkflowRun]
+
+
+def check_urls(api: RepositoryApi, commit: str) -> tuple[str, str]:
+    path = f"{api.path}/commits/{segment(commit)}"
+    return with_query(f"{path}/check-runs", PER_PAGE), with_query(f"{path}/status", PER_PAGE)
+
+
+async def check_runs(api: RepositoryApi, commit: str) -> list[CheckRun]:
+    """Oldest first, our own among them."""
+    pages = api.pages(check_urls(api, commit)[0], _CheckRuns)
+    return sorted([run async for page in pages for run in page.check_runs], key=lambda run: run.id)
+
+
+async def read_checks(api: RepositoryApi, commit: str, *, of_a_pull: bool) -> list[Check]:
+    # Workflows are read first: one that had finished by then has all its jobs in the later list.
+    workflows = await _workflow_runs(api, commit) if of_a_pull else []
+    others = [run for run in await check_runs(api, commit) if not run.is_by(api.app.us)]
+    if not of_a_pull and len({run.name for run in others}) < len(others):
+        workflows = await _workflow_runs(api, commit)
+    # GitHub lists the latest of each name within each run, and one workflow may have run several times.
+    current = {(run.workflow_id, run.event, run.head_branch): run for run in workflows}.values()
+    superseded = {run.check_suite_id for run in workflows} - {run.check_suite_id for run in current} - {None}
+    latest = {(run.suite, run.name): run for run in others if run.suite not in superseded}.values()
+    pages = api.pages(check_urls(api, commit)[1], _Statuses)
+    statuses = [_from_status(status) async for page in pages for status in page.statuses]
+    untold = [_from_workflow(run) for run in current if of_a_pull and _says_more_than_its_jobs(run, latest)]
+    return [*map(_from_check_run, latest), *statuses, *untold]
+
+
+async def _workflow_runs(api: RepositoryApi, commit: str) -> list[_WorkflowRun]:
+    if "actions" not in (await api.token()).permissions:
+        return []
+    of_commit: Params = {"head_sha": commit, "exclude_pull_requests": "true", **PER_PAGE}
+    try:
+        pages = api.pages(f"{api.path}/actions/runs", _WorkflowRuns, of_commit)
+        return sorted([run async for page in pages for run in page.workflow_runs], key=lambda run: run.id)
+    except (NotFound, Forbidden):  # Actions is turned off, or its permission was just withdrawn.
+        return []
+
+
+def _says_more_than_its_jobs(workflow: _WorkflowRun, check_runs: Iterable[CheckRun]) -> bool:
+    """A job that needs another has no check run until it starts, nor has a workflow that cannot start."""
+    jobs = [run for run in check_runs if run.suite == workflow.check_suite_id]
+    if workflow.status != "completed":
+        return all(job.status == "completed" for job in jobs)
+    return not jobs and workflow.conclusion in ("action_required", "startup_failure", "failure")
+
+
+def _state(status: str | None, conclusion: str | None) -> CheckState:
+    return _STATES.get(conclusion, CheckState.FAILED) if status == "completed" else CheckState.PENDING
+
+
+def _from_check_run(run: CheckRun) -> Check:
+    url = run.details_url or run.html_url or ""
+    job = _JOB_URL.search(url) if run.app and run.app.slug == "github-actions" else None
+    return Check(
+        id=f"job-{run.id}-of-{job[1]}" if job else f"check-{run.id}",
+        name=run.name,
+        state=_state(run.status, run.conclusion),
+        url=url,
+        summary="\n\n".join(filter(None, (run.output.title, run.output.summary))),
+        is_job=job is not None,
+        app=run.app.id if run.app else None,
+    )
+
+
+def _from_status(status: _Status) -> Check:
+    return Check(
+        id=f"status-{status.id}",
+        name=status.context,
+        state=_STATES.get(status.state, CheckState.FAILED),
+        url=status.target_url or "",
+        summary=status.description or "",
+    )
+
+
+def _from_workflow(run: _WorkflowRun) -> Check:
+    return Check(
+        id=f"workflow-{run.id}-{run.run_attempt}",
+        name=run.name or f"workflow {run.workflow_id}",
+        state=_state(run.status, run.conclusion),
+        url=run.html_url,
+        summary=f"The workflow started no job: {run.conclusion}." if run.conclusion else "",
+    )
+
+
+async def stream_log(api: RepositoryApi, check: Check) -> AsyncIterator[bytes]:
+    job = _JOB_ID.fullmatch(check.id)
+    if job is None:
+        raise NotFound(f"{check.name} does not run on GitHub Actions, so GitHub has no log of it.")
+    elsewhere = partial(open_client, network=api.app.network)
+    async for chunk in api.stream(f"{api.path}/actions/jobs/{job[1]}/logs", elsewhere):
+        yield chunk
+
+
+async def rerun_jobs(api: RepositoryApi, checks: Sequence[Check]) -> bool:
+    jobs = filter(None, (_JOB_ID.fullmatch(check.id) for check in checks))
+    started = False
+    for workflow_run in dict.fromkeys(job[2] for job in jobs):
+        # Refused without the permission, while the run is unfinished, and after 30 days.
+        with suppress(Forbidden, NotFound, Rejected):
+            await api.request("POST", f"{api.path}/actions/runs/{workflow_run}/rerun-failed-jobs")
+            started = True
+    return started

@@ -1,0 +1,91 @@
+"""One repository's branches and CI, on top of its pull requests."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from pydantic import BaseModel
+
+from adapters.forges.github import own_check, queries, signing
+from adapters.forges.github.addresses import host
+from adapters.forges.github.checks import read_checks, rerun_jobs, stream_log
+from adapters.forges.github.installation import Connection
+from adapters.forges.github.pulls import GitHubPulls
+from adapters.forges.github.rules import read_rules
+from adapters.forges.github.shapes import Oid
+from adapters.forges.http import segment
+from adapters.git.remote import Identity, Remote, UnsignedCommit
+from policy.forge import BranchRules, Check, CheckReport, MergeMethod, Repository
+
+
+class _Repository(BaseModel):
+    default_branch: str
+    html_url: str
+    private: bool
+    allow_squash_merge: bool = True
+    allow_merge_commit: bool = True
+    allow_rebase_merge: bool = True
+    web_commit_signoff_required: bool = False
+
+
+class _Bot(BaseModel):
+    id: int
+
+
+class _Ejection(BaseModel):
+    beforeCommit: Oid | None
+
+
+class GitHubCodeHost(GitHubPulls):
+    async def describe(self) -> Repository:
+        found = await self._api.get(self._api.path, _Repository)
+        self._api.wants_sign_off = found.web_commit_signoff_required
+        allowed: dict[MergeMethod, bool] = {
+            "squash": found.allow_squash_merge,
+            "merge": found.allow_merge_commit,
+            "rebase": found.allow_rebase_merge,
+        }
+        return Repository(
+            default_branch=found.default_branch,
+            url=found.html_url,
+            private=found.private,
+            merge_methods=tuple(method for method in allowed if allowed[method]),
+        )
+
+    async def remote(self, *, renew: bool = False) -> Remote:
+        if renew:
+            self._api.discard_token()
+        url = f"{self._api.app.settings.url}{self._api.path.removeprefix('/repos')}.git"
+        return Remote(url, f"Basic {(await self._api.token()).for_git}")
+
+    async def identity(self) -> Identity:
+        app = self._api.app
+        await self._api.token()  # Minting it tells us our own login.
+        login = app.us.login or ""
+        if app.bot_id is None:
+            app.bot_id = (await self._api.get(f"/users/{segment(login)}", _Bot)).id
+        return Identity(login, f"{app.bot_id}+{login}@users.noreply.{host(app.settings)}")
+
+    async def rules(self, branch: str) -> BranchRules:
+        if self._api.wants_sign_off is None:
+            await self.describe()
+        return await read_rules(self._api, branch, sign_off=bool(self._api.wants_sign_off))
+
+    async def sign(self, commit: UnsignedCommit) -> str:
+        return await signing.sign(self._api, commit)
+
+    async def checks(self, commit: str, pull: int | None = None) -> Sequence[Check]:
+        return await read_checks(self._api, commit, of_a_pull=pull is not None)
+
+    async def queue_checks(self, number: int) -> Sequence[Check]:
+        path = ("repository", "pullRequest", "timelineItems")
+        ejections = await self._api.query(queries.LAST_EJECTION, Connection[_Ejection], *path, number=number)
+        group = ejections.nodes[0].beforeCommit if ejections.nodes else None
+        return await self.checks(group.oid) if group else []
+
+    def log(self, check: Check) -> AsyncIterator[bytes]:
+        return stream_log(self._api, check)
+
+    async def rerun(self, checks: Sequence[Check]) -> bool:
+        return await rerun_jobs(self._api, checks)
+
+    async def show_check(self, commit: str, report: CheckReport) -> None:
+        await own_check.show_check(self._api, commit, report)

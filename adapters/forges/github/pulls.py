@@ -1,0 +1,262 @@
+"""Pull requests, their reviews and their merging."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from adapters.forges.github import queries
+from adapters.forges.github.installation import Connection, RepositoryApi
+from adapters.forges.github.people import User
+from adapters.forges.github.shapes import PER_PAGE, Label, Oid, Sha, label_names
+from adapters.forges.http import Rejected, parse, reason
+from adapters.forges.protocol import Forbidden, NotFound
+from policy.forge import (
+    Comment,
+    Enqueued,
+    Mergeability,
+    Merged,
+    MergeMethod,
+    MergeRefused,
+    Pull,
+    Review,
+    ReviewThread,
+)
+
+_MERGEABILITY = {
+    "CLEAN": Mergeability.CLEAN,
+    "HAS_HOOKS": Mergeability.CLEAN,
+    "UNSTABLE": Mergeability.CLEAN,  # Only checks that no rule requires are not passing.
+    "BEHIND": Mergeability.BEHIND,
+    "BLOCKED": Mergeability.BLOCKED,
+    "DRAFT": Mergeability.BLOCKED,
+    "DIRTY": Mergeability.DIRTY,
+    "UNKNOWN": Mergeability.UNKNOWN,
+}
+_STATES: dict[str, Literal["open", "closed", "merged"]] = {
+    "OPEN": "open",
+    "CLOSED": "closed",
+    "MERGED": "merged",
+}
+_VERDICTS: dict[str, Literal["approved", "changes_requested", "commented", "dismissed"]] = {
+    "APPROVED": "approved",
+    "CHANGES_REQUESTED": "changes_requested",
+    "COMMENTED": "commented",
+    "DISMISSED": "dismissed",
+}
+# GitHub tells its refusals apart only in words. The first kind with a word that is found holds.
+_REFUSALS: dict[Literal["head_moved", "conflict", "try_again", "rule"], tuple[str, ...]] = {
+    "head_moved": ("head branch was modified", "expected head"),
+    "conflict": ("merge conflict",),
+    "try_again": (
+        "base branch was modified",
+        "not mergeable",
+        "already in progress",
+        "try again",
+        "not yet been",
+    ),
+    "rule": (
+        "required",
+        "review",
+        "draft",
+        "rule",
+        "queue",
+        "not allowed",
+        "not authorized",
+        "protected",
+        "must",
+    ),
+}
+
+
+class _Pull(BaseModel):
+    id: str
+    number: int
+    url: str
+    state: str
+    isDraft: bool
+    isCrossRepository: bool
+    headRefOid: str
+    mergeable: str
+    mergeStateStatus: str
+    isInMergeQueue: bool
+    mergeCommit: Oid | None
+    labels: Connection[Label]
+
+
+class _Opened(BaseModel):
+    node_id: str
+    number: int
+    html_url: str
+    draft: bool = False
+    head: Sha
+
+
+class _Review(BaseModel):
+    id: int
+    user: User | None
+    state: str
+    body: str | None
+    commit_id: str | None
+
+
+class _ThreadComment(BaseModel):
+    fullDatabaseId: int
+    body: str
+    createdAt: datetime
+    lastEditedAt: datetime | None
+    author: User | None
+
+
+class _Thread(BaseModel):
+    id: str
+    path: str
+    line: int | None
+    originalLine: int | None
+    isResolved: bool
+    comments: Connection[_ThreadComment]
+
+
+class GitHubPulls:
+    def __init__(self, api: RepositoryApi) -> None:
+        self._api = api
+        self._pulls = f"{api.path}/pulls"
+
+    async def find_pull(self, branch: str) -> Pull | None:
+        named = self._api.query_all(queries.OPEN_PULLS, _Pull, "repository", "pullRequests", branch=branch)
+        own = [pull async for pull in named if not pull.isCrossRepository]
+        return self._pull(own[0]) if own else None
+
+    async def pull(self, number: int) -> Pull:
+        return self._pull(
+            await self._api.query(queries.PULL, _Pull, "repository", "pullRequest", number=number)
+        )
+
+    async def open_pull(self, *, branch: str, base: str, title: str, body: str, draft: bool = True) -> Pull:
+        wanted = {"head": branch, "base": base, "title": title[:256], "body": body, "draft": draft}
+        try:
+            opened = await self._api.write("POST", self._pulls, _Opened, wanted)
+        except Rejected as error:
+            if not draft or "draft pull requests are not supported" not in str(error).lower():
+                raise
+            opened = await self._api.write("POST", self._pulls, _Opened, {**wanted, "draft": False})
+        self._api.pull_ids[opened.number] = opened.node_id
+        return Pull(
+            number=opened.number,
+            url=opened.html_url,
+            state="open",
+            draft=opened.draft,
+            head=opened.head.sha,
+            mergeability=Mergeability.UNKNOWN,
+        )
+
+    async def edit_pull(self, number: int, *, body: str) -> None:
+        await self._api.request("PATCH", f"{self._pulls}/{number}", json={"body": body})
+
+    async def mark_ready(self, number: int) -> None:
+        await self._api.mutate(queries.MARK_READY, pull=await self._node_id(number))
+
+    async def reviews(self, number: int) -> Sequence[Review]:
+        return [
+            Review(
+                id=review.id,
+                author=self._api.person(review.user),
+                verdict=_VERDICTS[review.state],
+                body=review.body or "",
+                commit=review.commit_id,
+            )
+            for review in await self._api.get_all(f"{self._pulls}/{number}/reviews", _Review, PER_PAGE)
+            if review.state in _VERDICTS
+        ]
+
+    async def review_threads(self, number: int) -> Sequence[ReviewThread]:
+        path = ("repository", "pullRequest", "reviewThreads")
+        threads = self._api.query_all(queries.THREADS, _Thread, *path, number=number)
+        return [await self._thread(thread) async for thread in threads]
+
+    async def reply(self, number: int, thread: ReviewThread, body: str) -> None:
+        path = f"{self._pulls}/{number}/comments/{thread.comments[0].id}/replies"
+        await self._api.request("POST", path, json={"body": body})
+
+    async def resolve(self, number: int, thread: ReviewThread) -> None:
+        await self._api.mutate(queries.RESOLVE, thread=thread.id)
+
+    async def merge(
+        self, number: int, *, head: str, method: MergeMethod, title: str, message: str, queue: bool
+    ) -> Merged | Enqueued | MergeRefused:
+        try:
+            if queue:
+                return await self._enqueue(number, head)
+            wanted = {"sha": head, "merge_method": method, "commit_title": title, "commit_message": message}
+            path = f"{self._pulls}/{number}/merge"
+            response = await self._api.request("PUT", path, json=wanted, accept=(405, 409, 422))
+        except (Forbidden, NotFound) as error:
+            return MergeRefused("other", str(error))
+        if response.is_success:
+            return Merged(parse(Sha, response.content).sha)
+        return refusal(reason(response), head_moved=response.status_code == 409)
+
+    async def _enqueue(self, number: int, head: str) -> Enqueued | MergeRefused:
+        try:
+            await self._api.mutate(queries.ENQUEUE, pull=await self._node_id(number), head=head)
+        except Rejected as error:
+            if "already in the queue" not in str(error).lower():
+                return refusal(str(error))
+        return Enqueued()
+
+    async def _node_id(self, number: int) -> str:
+        if number not in self._api.pull_ids:
+            await self.pull(number)
+        return self._api.pull_ids[number]
+
+    def _pull(self, found: _Pull) -> Pull:
+        self._api.pull_ids[found.number] = found.id
+        status = {"CONFLICTING": "DIRTY", "UNKNOWN": "UNKNOWN"}.get(found.mergeable, found.mergeStateStatus)
+        return Pull(
+            number=found.number,
+            url=found.url,
+            state=_STATES[found.state],
+            draft=found.isDraft,
+            head=found.headRefOid,
+            mergeability=_MERGEABILITY.get(status, Mergeability.UNEXPLAINED),
+            labels=label_names(found.labels.nodes),
+            queued=found.isInMergeQueue,
+            merge_commit=found.mergeCommit.oid if found.mergeCommit else None,
+        )
+
+    async def _thread(self, thread: _Thread) -> ReviewThread:
+        comments, more = thread.comments.nodes, thread.comments.pageInfo
+        if more.hasNextPage:
+            rest = self._api.query_all(
+                queries.THREAD_COMMENTS,
+                _ThreadComment,
+                "node",
+                "comments",
+                thread=thread.id,
+                after=more.endCursor,
+            )
+            comments += [comment async for comment in rest]
+        return ReviewThread(
+            id=thread.id,
+            path=thread.path,
+            line=thread.line or thread.originalLine,
+            resolved=thread.isResolved,
+            comments=tuple(
+                Comment(
+                    id=comment.fullDatabaseId,
+                    author=self._api.person(comment.author),
+                    body=comment.body,
+                    at=comment.createdAt.timestamp(),
+                    edited=comment.lastEditedAt is not None,
+                )
+                for comment in comments
+            ),
+        )
+
+
+def refusal(message: str, *, head_moved: bool = False) -> MergeRefused:
+    for kind, words in _REFUSALS.items():
+        if any(word in message.lower() for word in words):
+            return MergeRefused(kind, message)
+    return MergeRefused("head_moved" if head_moved else "other", message)

@@ -1,0 +1,72 @@
+"""Every GraphQL document that the adapter sends. REST serves the rest, where an ETag makes a repeat free."""
+
+from collections.abc import Iterable
+
+_ACTOR = "{ login type: __typename }"
+_MORE = "pageInfo { hasNextPage endCursor }"
+_PULL = """id number url state isDraft isCrossRepository headRefOid mergeable mergeStateStatus isInMergeQueue
+    mergeCommit { oid } labels(first: 100) { nodes { name } }"""
+_THREAD_COMMENTS = f"{_MORE} nodes {{ fullDatabaseId body createdAt lastEditedAt author {_ACTOR} }}"
+_EJECTION = """timelineItems(last: 1, itemTypes: [REMOVED_FROM_MERGE_QUEUE_EVENT]) {
+    nodes { ... on RemovedFromMergeQueueEvent { id beforeCommit { oid } } } }"""
+
+
+def _query(name: str, variables: str, selection: str) -> str:
+    head = f"query {name}($owner: String!, $name: String!, {variables})"
+    return f"{head} {{ repository(owner: $owner, name: $name) {{ {selection} }} }}"
+
+
+EDITS = _query(
+    "Edits",
+    "$number: Int!",
+    f"""issue(number: $number) {{
+        createdAt
+        bodies: userContentEdits(first: 100) {{ {_MORE} nodes {{ at: editedAt by: editor {_ACTOR} }} }}
+        titles: timelineItems(first: 100, itemTypes: [RENAMED_TITLE_EVENT]) {{
+            {_MORE} nodes {{ ... on RenamedTitleEvent {{ at: createdAt by: actor {_ACTOR} }} }} }} }}""",
+)
+PULL = _query("Pull", "$number: Int!", f"pullRequest(number: $number) {{ {_PULL} }}")
+OPEN_PULLS = _query(
+    "OpenPulls",
+    "$branch: String!, $after: String",
+    f"""pullRequests(headRefName: $branch, states: [OPEN], first: 20, after: $after) {{
+        {_MORE} nodes {{ {_PULL} }} }}""",
+)
+THREADS = _query(
+    "Threads",
+    "$number: Int!, $after: String",
+    f"""pullRequest(number: $number) {{ reviewThreads(first: 100, after: $after) {{
+        {_MORE} nodes {{ id path line originalLine isResolved
+        comments(first: 50) {{ {_THREAD_COMMENTS} }} }} }} }}""",
+)
+THREAD_COMMENTS = f"""query ThreadComments($thread: ID!, $after: String) {{ node(id: $thread) {{
+    ... on PullRequestReviewThread {{ comments(first: 100, after: $after) {{ {_THREAD_COMMENTS} }} }} }} }}"""
+LAST_EJECTION = _query("LastEjection", "$number: Int!", f"pullRequest(number: $number) {{ {_EJECTION} }}")
+PROTECTION = _query(
+    "Protection",
+    "$branch: String!, $ref: String!",
+    """mergeQueue(branch: $branch) { id }
+    ref(qualifiedName: $ref) {
+        refUpdateRule { requiredApprovingReviewCount requiresSignatures requiresLinearHistory } }""",
+)
+MARK_READY = """mutation MarkReady($pull: ID!) {
+    markPullRequestReadyForReview(input: {pullRequestId: $pull}) { clientMutationId } }"""
+RESOLVE = """mutation Resolve($thread: ID!) {
+    resolveReviewThread(input: {threadId: $thread}) { clientMutationId } }"""
+ENQUEUE = """mutation Enqueue($pull: ID!, $head: GitObjectID!) {
+    enqueuePullRequest(input: {pullRequestId: $pull, expectedHeadOid: $head}) { clientMutationId } }"""
+
+_SWEPT_PULL = f"""fragment Swept on PullRequest {{ state headRefOid isInMergeQueue reviews {{ totalCount }}
+    reviewThreads(last: 50) {{ nodes {{ isResolved }} }} {_EJECTION} }}"""
+_SWEPT_COMMIT = """fragment Tested on Commit { statusCheckRollup { state contexts(last: 100) { totalCount
+    nodes { ... on CheckRun { databaseId conclusion }
+    ... on StatusContext { context state createdAt } } } } }"""
+
+
+def sweep(pulls: Iterable[int], commits: Iterable[str]) -> str:
+    """Answers under the keys `ready`, `p<number>` and `c<sha>`. Each commit must be hexadecimal."""
+    of_pulls = " ".join(f"p{number:d}: pullRequest(number: {number:d}) {{ ...Swept }}" for number in pulls)
+    of_commits = " ".join(f'c{sha}: object(oid: "{sha}") {{ ...Tested }}' for sha in commits)
+    ready = "ready: issues(labels: [$label], states: [OPEN], last: 100) { nodes { number } }"
+    query = _query("Sweep", "$label: String!", f"{ready} {of_pulls} {of_commits}")
+    return " ".join([query, _SWEPT_PULL if of_pulls else "", _SWEPT_COMMIT if of_commits else ""])

@@ -1,0 +1,175 @@
+"""What a branch demands: the union of its rulesets and its classic protection."""
+
+import re
+from collections.abc import Iterable
+from typing import get_args
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from adapters.forges.github import queries
+from adapters.forges.github.installation import RepositoryApi
+from adapters.forges.github.shapes import PER_PAGE, Sha
+from adapters.forges.http import with_query
+from adapters.forges.protocol import ForgeError
+from policy.forge import BranchRules, MergeMethod, RequiredCheck
+
+_METHODS: tuple[MergeMethod, ...] = get_args(MergeMethod)
+_UNREADABLE = BranchRules(readable=False)
+
+
+class _Required(BaseModel):
+    context: str
+    app_id: int | None = None
+    integration_id: int | None = None
+
+    def check(self) -> RequiredCheck:
+        app = self.app_id or self.integration_id or -1  # -1 stands for any App.
+        return RequiredCheck(self.context, app if app > 0 else None)
+
+
+class _RequiredChecks(BaseModel):
+    enforcement_level: str = "everyone"
+    contexts: list[str] = []
+    checks: list[_Required] = []
+
+
+class _Protection(BaseModel):
+    enabled: bool = True
+    required_status_checks: _RequiredChecks = _RequiredChecks()
+
+
+class Branch(BaseModel):
+    commit: Sha
+    protected: bool
+    protection: _Protection | None = None
+
+
+class _UpdateRule(BaseModel):
+    requiredApprovingReviewCount: int | None
+    requiresSignatures: bool
+    requiresLinearHistory: bool
+
+
+class _Ref(BaseModel):
+    refUpdateRule: _UpdateRule | None
+
+
+class _Classic(BaseModel):
+    mergeQueue: object
+    ref: _Ref
+
+
+class _Parameters(BaseModel):
+    required_status_checks: list[_Required] = []
+    required_approving_review_count: int = 0
+    allowed_merge_methods: list[str] = list(_METHODS)
+    operator: str = ""
+    pattern: str = ""
+    negate: bool = False
+
+
+class _Rule(BaseModel):
+    type: str
+    parameters: _Parameters = _Parameters()
+
+
+def rule_urls(api: RepositoryApi, branch: str) -> tuple[str, str]:
+    name = quote(branch)
+    return f"{api.path}/branches/{name}", with_query(f"{api.path}/rules/branches/{name}", PER_PAGE)
+
+
+async def read_rules(api: RepositoryApi, branch: str, *, sign_off: bool) -> BranchRules:
+    sources = [*await _rulesets(api, branch), *await _classic(api, branch)]
+    return BranchRules(
+        readable=all(rules.readable for rules in sources),
+        required_checks=tuple(dict.fromkeys(check for rules in sources for check in rules.required_checks)),
+        required_reviews=max((rules.required_reviews for rules in sources), default=0),
+        merge_queue=any(rules.merge_queue for rules in sources),
+        signed_commits=any(rules.signed_commits for rules in sources),
+        sign_off=sign_off,
+        commit_patterns=tuple(pattern for rules in sources for pattern in rules.commit_patterns),
+        merge_methods=tuple(way for way in _METHODS if all(way in rules.merge_methods for rules in sources)),
+    )
+
+
+async def _rulesets(api: RepositoryApi, branch: str) -> list[BranchRules]:
+    try:
+        return [_from_rule(rule) for rule in await api.get_all(rule_urls(api, branch)[1], _Rule)]
+    except ForgeError as error:
+        # A private repository on the free plan is refused because it can have no ruleset.
+        return [] if "Upgrade to GitHub" in str(error) else [_UNREADABLE]
+
+
+def _from_rule(rule: _Rule) -> BranchRules:
+    given = rule.parameters
+    is_pattern = rule.type == "commit_message_pattern"
+    return BranchRules(
+        required_checks=tuple(required.check() for required in given.required_status_checks),
+        required_reviews=given.required_approving_review_count,
+        merge_queue=rule.type == "merge_queue",
+        signed_commits=rule.type == "required_signatures",
+        commit_patterns=commit_pattern(given.operator, given.pattern, negate=given.negate)
+        if is_pattern
+        else (),
+        merge_methods=_methods(given.allowed_merge_methods, linear=rule.type == "required_linear_history"),
+    )
+
+
+async def _classic(api: RepositoryApi, branch: str) -> list[BranchRules]:
+    found: list[BranchRules] = []
+    try:
+        described = await api.get(rule_urls(api, branch)[0], Branch)
+        if described.protection is None:
+            return [_UNREADABLE] if described.protected else []
+        if not (described.protected and described.protection.enabled):
+            return []
+        found.append(_from_required_checks(described.protection.required_status_checks))
+        # The rest of it takes administration rights in REST, but not in GraphQL.
+        classic = await api.query(
+            queries.PROTECTION, _Classic, "repository", branch=branch, ref=f"refs/heads/{branch}"
+        )
+    except ForgeError:
+        return [*found, _UNREADABLE]
+    found.append(BranchRules(merge_queue=classic.mergeQueue is not None))
+    if rule := classic.ref.refUpdateRule:
+        found.append(
+            BranchRules(
+                required_reviews=rule.requiredApprovingReviewCount or 0,
+                signed_commits=rule.requiresSignatures,
+                merge_methods=_methods(_METHODS, linear=rule.requiresLinearHistory),
+            )
+        )
+    return found
+
+
+def _from_required_checks(required: _RequiredChecks) -> BranchRules:
+    if required.enforcement_level == "off":
+        return BranchRules()
+    checks = required.checks or [_Required(context=name) for name in required.contexts]
+    return BranchRules(required_checks=tuple(check.check() for check in checks))
+
+
+def _methods(allowed: Iterable[str], *, linear: bool) -> tuple[MergeMethod, ...]:
+    return tuple(way for way in _METHODS if way in allowed and not (linear and way == "merge"))
+
+
+def commit_pattern(operator: str, text: str, *, negate: bool) -> tuple[str, ...]:
+    """The rule as a Python expression; nothing where only RE2 can read it, and GitHub alone enforces it."""
+    if operator == "regex":
+        if "[:" in text:
+            return ()
+        pattern = re.sub(r"\\(.)", lambda escape: r"\Z" if escape[1] == "z" else escape[0], text)
+    else:
+        pattern = {"starts_with": r"\A{}", "ends_with": r"{}\n?\Z"}.get(operator, "{}").format(
+            re.escape(text)
+        )
+    if negate:
+        flags = re.match(r"\(\?([ims]+)\)", pattern)
+        scoped = f"(?{flags[1]}:{pattern[flags.end() :]})" if flags else f"(?:{pattern})"
+        pattern = rf"\A(?![\s\S]*?{scoped})"
+    try:
+        re.compile(pattern)
+    except re.error:
+        return ()
+    return (pattern,)

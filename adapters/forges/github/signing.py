@@ -1,0 +1,77 @@
+"""Rebuilds a commit through the git data API. GitHub signs one that names no author or committer."""
+
+from base64 import b64encode
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel
+
+from adapters.forges.github.installation import RepositoryApi
+from adapters.forges.github.shapes import Sha
+from adapters.forges.http import Rejected
+from adapters.forges.protocol import ForgeError
+from adapters.git.remote import TreeEdit, UnsignedCommit
+
+_SUBMODULE = "160000"
+_INLINE_BYTES = 4 * 2**20
+"""Text up to this much in all travels inside the tree's request, which saves a write for each file."""
+
+
+class _Verification(BaseModel):
+    verified: bool
+    reason: str
+
+
+class _Commit(Sha):
+    verification: _Verification
+
+
+async def sign(api: RepositoryApi, commit: UnsignedCommit) -> str:
+    tree = await _upload_tree(api, commit) if commit.edits else commit.parent_tree
+    if tree != commit.tree:
+        raise ForgeError(
+            f"GitHub built the tree {tree} instead of the tested {commit.tree}, so nothing was signed."
+        )
+    body = {"message": commit.message, "tree": tree, "parents": commit.parents}
+    made = await api.write("POST", f"{api.path}/git/commits", _Commit, body)
+    if not made.verification.verified:
+        raise ForgeError(
+            f"GitHub did not sign the commit ({made.verification.reason}). "
+            "On Enterprise Server, an administrator must turn on web commit signing."
+        )
+    return made.sha
+
+
+async def _upload_tree(api: RepositoryApi, commit: UnsignedCommit) -> str:
+    # Deletions go first, since a file may take the place of a folder.
+    edits = sorted(commit.edits, key=lambda edit: edit.blob is not None)
+    if len(commit.parents) > 1:
+        # A clean sync brings only files that GitHub has, however many they are.
+        with suppress(Rejected):
+            return await _write_tree(api, commit, [_entry(edit, sha=edit.blob) for edit in edits])
+    entries, room = [], _INLINE_BYTES
+    for edit in edits:
+        if edit.blob is None or edit.mode == _SUBMODULE:
+            entries.append(_entry(edit, sha=edit.blob))
+            continue
+        content = await commit.read_blob(edit.blob)
+        text = content.decode(errors="ignore")
+        if 0 < len(content) <= room and "\0" not in text and text.encode() == content:
+            room -= len(content)
+            entries.append(_entry(edit, content=text))
+        else:
+            blob = {"content": b64encode(content).decode(), "encoding": "base64"}
+            entries.append(
+                _entry(edit, sha=(await api.write("POST", f"{api.path}/git/blobs", Sha, blob)).sha)
+            )
+    return await _write_tree(api, commit, entries)
+
+
+def _entry(edit: TreeEdit, **source: str | None) -> dict[str, Any]:
+    mode = edit.mode if edit.blob else "100644"
+    return {"path": edit.path, "mode": mode, "type": "commit" if mode == _SUBMODULE else "blob", **source}
+
+
+async def _write_tree(api: RepositoryApi, commit: UnsignedCommit, entries: list[dict[str, Any]]) -> str:
+    body = {"base_tree": commit.parent_tree, "tree": entries}
+    return (await api.write("POST", f"{api.path}/git/trees", Sha, body)).sha
