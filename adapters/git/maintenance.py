@@ -2,7 +2,6 @@
 
 import io
 import json
-import shlex
 import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -12,8 +11,15 @@ from typing import Any
 from adapters.git.errors import GitError
 from adapters.git.program import MAX_COMPLAINT
 from sandbox.launch import Mount, Outcome
-from sandbox.launcher import PYTHON
 from sandbox.runner import Sandbox
+
+# The one Python that every sandbox is sure to have is the one that runs its init.
+DEFINE_PYTHON = """
+own_python() {
+  IFS= read -rd '' program </proc/1/cmdline
+  LD_LIBRARY_PATH="${program%/*}/../lib:${program%/*}/../lib64" "$program" -I -S -X utf8 "$@"
+}
+"""
 
 
 async def maintain(
@@ -40,7 +46,7 @@ async def run_job(
     sandbox: Sandbox, mounts: Sequence[Mount], job: str, **arguments: object
 ) -> tuple[dict[str, Any], bytes]:
     """Runs a job of `adapters.git.inside`, and returns its answer and what follows that."""
-    script = f"cat >/tmp/inside.zip; exec {shlex.quote(str(PYTHON))} -I -S -X utf8 /tmp/inside.zip"
+    script = f"{DEFINE_PYTHON}cat >/tmp/inside.zip; own_python /tmp/inside.zip"
     env = {"REQUEST": json.dumps({"job": job, **arguments})}
     output = await maintain(sandbox, f"use the workspace ({job})", script, mounts, env=env, stdin=_program())
     answer, _, rest = output.partition(b"\n")

@@ -115,7 +115,13 @@ class Mirror:
         return await objects.read(await self._open(treeish), treeish, paths)
 
     async def top_level(self, treeish: str) -> list[str]:
-        return await objects.top_level(await self._open(treeish), treeish)
+        return await objects.names(await self._open(treeish), treeish)
+
+    async def files_in(self, treeish: str, folders: Sequence[str]) -> list[str]:
+        """The full paths of all that lies under these folders, at any depth."""
+        git = await self._open(treeish)
+        inside = [to_bytes(folder).rstrip(b"/") + b"/" for folder in folders]
+        return await objects.names(git, "-r", treeish, "--", *inside) if inside else []
 
     async def symlinks(self, treeish: str) -> dict[str, str]:
         return await objects.symlinks(await self._open(treeish), treeish)

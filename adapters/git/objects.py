@@ -34,13 +34,13 @@ async def contents(git: Git, shas: Iterable[str], limit: int = MAX_FILE) -> dict
 
 async def read(git: Git, treeish: str, paths: Sequence[str]) -> dict[str, bytes]:
     root = f"{treeish}^{{tree}}"
-    names = {path: name for path in paths if (name := _name_in(treeish, path))}
-    request = b"\0".join([root.encode(), *names.values(), b""])
+    wanted = {path: name for path in paths if (name := _name_in(treeish, path))}
+    request = b"\0".join([root.encode(), *wanted.values(), b""])
     found, total = {}, 0
     async with git.streaming("cat-file", "--batch", "--follow-symlinks", "-z", stdin=request) as output:
         # Otherwise a commit that is not here would look like one that has no policy file.
         await _required(output, root, 0)
-        for path, name in names.items():
+        for path, name in wanted.items():
             kind, content = await _next_object(output, name, MAX_FILE)
             if kind == b"blob":
                 found[path] = content
@@ -58,8 +58,8 @@ async def symlinks(git: Git, treeish: str) -> dict[str, str]:
     return {path: to_text(targets[sha]) for path, sha in links.items()}
 
 
-async def top_level(git: Git, treeish: str) -> list[str]:
-    return [to_text(name) for name in fields((await git("ls-tree", "-z", "--name-only", treeish)).stdout)]
+async def names(git: Git, *arguments: str | bytes) -> list[str]:
+    return [to_text(name) for name in fields((await git("ls-tree", "-z", "--name-only", *arguments)).stdout)]
 
 
 def _name_in(treeish: str, path: str) -> bytes | None:

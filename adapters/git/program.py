@@ -88,7 +88,7 @@ class Git:
         except FileNotFoundError:
             raise GitError("The git program was not found. Install git 2.38 or later.") from None
         assert process.stdin and process.stdout and process.stderr
-        complaint = asyncio.create_task(_last_words(process.stderr))
+        complaint = asyncio.create_task(_complaint(process.stderr))
         try:
             if stdin and not process.stdin.is_closing():
                 process.stdin.write(stdin)
@@ -135,11 +135,12 @@ async def read_up_to(stream: asyncio.StreamReader, count: int) -> bytes:
     return b"".join(chunks)
 
 
-async def _last_words(stream: asyncio.StreamReader) -> str:
-    kept = b""
+async def _complaint(stream: asyncio.StreamReader) -> str:
+    """The start, where a server gives its reason, and the end, where git gives its own."""
+    head, tail = await read_up_to(stream, 8 * MAX_COMPLAINT), b""
     while chunk := await stream.read(_CHUNK):
-        kept = (kept + chunk)[-8 * MAX_COMPLAINT :]
-    return kept.decode(errors="replace").strip()
+        tail = (tail + chunk)[-8 * MAX_COMPLAINT :]
+    return (head + tail).decode(errors="replace").strip()
 
 
 def _failure(args: Sequence[str | bytes], complaint: str) -> GitError:

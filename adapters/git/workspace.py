@@ -7,6 +7,7 @@ import posixpath
 import re
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from adapters.git.mirror import Mirror
 from adapters.git.names import fields
 from policy.changes import LeftOut
 from sandbox.brake import Brake
-from sandbox.launch import HOME, Launch, Mount, Outcome
+from sandbox.launch import HOME, IsolationUnavailable, Launch, Mount, Outcome
 from sandbox.network import Network
 from sandbox.runner import Sandbox
 
@@ -66,16 +67,8 @@ class Workspace:
         wanted = await self._mirror.tree_of(tree) if tree else own_tree
         async with self._lock:
             was_pristine, self._is_pristine = self._is_pristine, False
-            await self._make(self._folder, self._lasting.folder)
-            answer, _ = await run_job(
-                self._sandbox,
-                [*self._maintained(), Mount(self._lasting.folder, "/lasting")],
-                "checkout",
-                commit=commit,
-                tree=wanted,
-                clean=clean,
-                shallow=self._mirror.shallow_commits(),
-            )
+            shallow = self._mirror.shallow_commits()
+            answer, _ = await self._job("checkout", commit=commit, tree=wanted, clean=clean, shallow=shallow)
             created: bool = answer["created"]
             self._cache_is_due = answer["cache_is_due"]
             self._is_pristine = (was_pristine or created or clean) and wanted == own_tree
@@ -83,7 +76,8 @@ class Workspace:
 
     async def snapshot(self) -> Snapshot:
         """Puts the files into the mirror as a tree. Call it when nothing runs in the workspace."""
-        answer, pack = await self._job("snapshot")
+        async with self._lock:
+            answer, pack = await self._job("snapshot")
         if "refused" in answer:
             raise _refusal(answer["refused"])
         try:
@@ -96,7 +90,8 @@ class Workspace:
 
     async def ignore_new_files(self) -> None:
         """The untracked files that are here now count as ignored, until a clean checkout removes them."""
-        await self._job("ignore_new_files")
+        async with self._lock:
+            await self._job("ignore_new_files")
 
     async def run(
         self,
@@ -140,17 +135,21 @@ class Workspace:
         return outcome
 
     def forget(self) -> None:
-        """Its folders are about to be removed."""
+        """Its folders are gone, or about to go."""
         self._made.clear()
         self._cache_is_due, self._is_pristine = True, False
 
-    async def _job(self, job: str) -> tuple[dict[str, Any], bytes]:
-        async with self._lock:
-            await self._make(self._folder)
-            return await run_job(self._sandbox, self._maintained(), job)
-
-    def _maintained(self) -> list[Mount]:
-        return [Mount(self._folder, "/workspace", writable=True), self._objects]
+    async def _job(self, job: str, **arguments: object) -> tuple[dict[str, Any], bytes]:
+        """The caller holds the lock."""
+        own = Mount(self._folder, "/workspace", writable=True)
+        mounts = [own, self._objects, Mount(self._lasting.folder, "/lasting")]
+        if self._made:
+            # If another worker has removed our folders, they cannot be mounted. Any other cause comes again.
+            with suppress(IsolationUnavailable):
+                return await run_job(self._sandbox, mounts, job, **arguments)
+            self.forget()
+        await self._make(self._folder, self._lasting.folder)
+        return await run_job(self._sandbox, mounts, job, **arguments)
 
     async def _make(self, *folders: Path) -> None:
         if missing := set(folders) - self._made:

@@ -51,7 +51,7 @@ def run_git(*args: str | bytes, stdin: bytes = b"") -> subprocess.CompletedProce
 
 def remove(paths: Iterable[bytes]) -> None:
     # Unlike shutil, rm copes with any depth.
-    if subprocess.run(["xargs", "-0r", "rm", "-rf", "--"], input=joined(paths)).returncode:
+    if subprocess.run(["xargs", "-0r", "rm", "-rf", "--"], input=joined(paths), env=ENV).returncode:
         raise Failed("some files cannot be removed")
 
 
