@@ -106,7 +106,10 @@ class _Reader:
             tests = [self.source.root]  # A plain script of assertions is one test.
         far_reaching = [self._hindrance("", span) for span in self._with_blocks(self.language.off_everywhere)]
         if not tests and not self.is_collected:
-            far_reaching += [each for found in self.hindrances.values() for each in found if each.code]
+            # A support file's switches serve tests elsewhere.
+            far_reaching += [
+                self._hindrance("", span) for span in self._with_blocks(self.language.off_in_scope)
+            ]
         return Inventory(tuple(map(self._case, tests)), tuple(far_reaching))
 
     def _case(self, test: Block) -> Case:

@@ -128,7 +128,7 @@ GO = Toolchain(
     tests=(_when(run=f"{_GO} test -modcacherw ./..."),),
 )
 
-_CARGO = 'CARGO_HOME="$PWD/.deps/cargo" cargo'
+_CARGO = 'CARGO_HOME="$PWD/.deps/cargo" CARGO_TARGET_DIR="$PWD/.deps/target" cargo'
 RUST = Toolchain(
     signs=(_has("Cargo.toml"),),
     setups=(_when(run=f"{_DEPS} && {_CARGO} fetch"),),

@@ -292,6 +292,17 @@ def test_only_the_runners_part_of_a_settings_file_counts(path, text, honest, che
     assert [verdict.passed for verdict in verdicts] == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("tests/support/site.py", "class Site:\n    @property\n    def url(self):\n        assert self.up\n"),
+        ("src/test/java/Site.java", "abstract class Site { private class Page {} }"),
+    ],
+)
+def test_a_new_helper_class_is_no_hidden_test(path, text):
+    assert judge_integrity(POLICY, [added(path, text)]).passed
+
+
 def test_a_new_package_may_bring_its_own_test_script():
     assert judge_integrity(POLICY, [added("web/package.json", PACKAGE)]).passed
 
