@@ -23,6 +23,7 @@ from tests.support.sandboxes import (
 
 WAKES_ITSELF = """
 import ctypes, signal, struct, time
+signal.signal(signal.SIGCONT, lambda *_: None)
 libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
 assert libc.timer_create(1, struct.pack("Pii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer)) == 0
 assert libc.timer_settime(timer, 0, struct.pack("4l", 0, 10**7, 0, 10**7), None) == 0
