@@ -1,0 +1,331 @@
+"""What a trusted person can ask of a workflow. Comments, buttons, the API and the command line all end here."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from policy.config import Mode
+from policy.definition import Definition, Remark
+from policy.development import footing_of, gates_to_waive
+from policy.holds import Hold, Kind, Reason
+from policy.planning import allowed_mode
+from policy.revision import Approval
+from policy.status import Status, status_of
+from policy.steps import Phase
+from policy.work_item import Topic
+from policy.workflow import Acceptance, Delivery, Note, Tries, Workflow, known
+
+MOST_FEEDBACK = 20_000
+PLANNING_EXTENSION = 600
+AWAITS_APPROVAL = (Reason.APPROVAL, Reason.REVIEW_UNRESOLVED)
+AWAITS_START = (
+    Reason.CONFIRM_TEXT,
+    Reason.PLAN_APPROVAL,
+    Reason.QUESTIONS,
+    Reason.PLANNED,
+    Reason.PATCH_READY,
+)
+NOT_ACCEPTED = (Reason.ACCEPTANCE_REJECTED, Reason.ACCEPTANCE_INDETERMINATE)
+# Each of these asks for a word of its own, which a plain "go on" must not stand in for.
+NOT_LIFTED_BY_RESUME = {
+    Reason.CONFIRM_TEXT: "start",
+    Reason.PLAN_APPROVAL: "start",
+    Reason.QUESTIONS: "start",
+    Reason.APPROVAL: "approve",
+    Reason.UNVERIFIED: "merge",
+    Reason.WORKFLOW_BUDGET: "budget",
+}
+
+
+class Refused(Exception):
+    """The workflow's state does not allow this control."""
+
+
+class BadArgument(Refused):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    name: str
+    by: str
+    argument: str = ""
+
+
+def apply(workflow: Workflow, control: Control) -> Workflow:
+    changed = CONTROLS[control.name](workflow, control)
+    kind = "feedback" if control.name == "feedback" else "control"
+    return changed.noting(Note(kind=kind, title=control.name, by=control.by, text=control.argument))
+
+
+def allowed(workflow: Workflow) -> list[str]:
+    """The controls that would be taken now, given a fitting argument."""
+    examples = {"budget": "1", "override": "reason", "feedback": "text"}
+    names = []
+    for name, control in CONTROLS.items():
+        try:
+            control(workflow, Control(name, "", examples.get(name, "")))
+        except Refused:
+            continue
+        names.append(name)
+    return names
+
+
+def _need(condition: object, workflow: Workflow, complaint: str) -> None:
+    if not condition:
+        raise Refused(f"{complaint} (the workflow is {status_of(workflow).value.replace('_', ' ')}).")
+
+
+def _going_again(workflow: Workflow) -> Workflow:
+    workflow = replace(workflow, shown=replace(workflow.shown, muted=False), nudges=workflow.nudges + 1)
+    return replace(workflow, hold=None, paused_by=None, hiccups=0, retry_at=None)
+
+
+def _pause(workflow: Workflow, control: Control) -> Workflow:
+    _need(not workflow.ended and not workflow.paused_by, workflow, "There is nothing to pause")
+    return replace(workflow, paused_by=control.by or "someone")
+
+
+def _resume(workflow: Workflow, control: Control) -> Workflow:
+    if workflow.paused_by and not workflow.ended:
+        return replace(workflow, paused_by=None)
+    _need(not workflow.ended, workflow, "Only a paused workflow can be resumed; use `retry` for a failed one")
+    return _retry(workflow, control)
+
+
+def _retry(workflow: Workflow, control: Control) -> Workflow:
+    hold = workflow.hold
+    stopped = hold and (
+        hold.needs_person or hold.reason.kind is Kind.FAILED or hold.reason is Reason.BASE_RED
+    )
+    _need(
+        stopped and workflow.reason is not Reason.IN_REVIEW, workflow, "Nothing has stopped that could go on"
+    )
+    reason = known(hold).reason
+    if reason in NOT_LIFTED_BY_RESUME:
+        raise Refused(f"The workflow waits for `{NOT_LIFTED_BY_RESUME[reason]}`.")
+    if reason is Reason.PLANNING_TIMEOUT:
+        return _extend(workflow, replace(control, argument=""))
+    return _going_again(_afresh(workflow, reason)).doubting(Topic.EVERYTHING | Topic.RULES)
+
+
+def _afresh(workflow: Workflow, reason: Reason) -> Workflow:
+    """New allowances, and whatever the person may have mended is looked at again."""
+    insisted = reason in (Reason.BASE_RED, Reason.PUSHED_CHANGE_FAILS, Reason.REVIEW_UNRESOLVED)
+    revision, delivery = workflow.revision, workflow.delivery
+    if revision:
+        gates = None if reason is Reason.GATES_FAILED else revision.gates
+        revision = replace(revision, gates=gates, excuse=None)
+    ci = (
+        replace(delivery.ci, logs=None, reruns=0, excused=reason is Reason.CHECKS_MISSING)
+        if delivery.ci
+        else None
+    )
+    delivery = replace(delivery, ci=ci, refusal=None, accepts_force_push=reason is Reason.FORCE_PUSHED)
+    return replace(
+        workflow,
+        tries=Tries(insisted=insisted),
+        revision=revision,
+        delivery=delivery,
+        base=workflow.base if workflow.baseline else None,
+        acceptance=Acceptance(),
+    )
+
+
+def _stop(workflow: Workflow, control: Control) -> Workflow:
+    _need(not workflow.ended, workflow, "There is nothing to stop")
+    return replace(workflow, hold=Hold(Reason.STOPPED, control.by), task=None, paused_by=None)
+
+
+def _done(workflow: Workflow, control: Control) -> Workflow:
+    waits = status_of(workflow) in (Status.WAITING, Status.PAUSED) and workflow.task is None
+    _need(waits, workflow, "Only a waiting workflow can be marked done")
+    return replace(workflow, hold=Hold(Reason.DONE, control.by), paused_by=None)
+
+
+def _start(workflow: Workflow, control: Control) -> Workflow:
+    _need(workflow.reason in AWAITS_START, workflow, "Nothing waits to be started")
+    mode = _mode_named(control.argument) if control.argument else workflow.mode
+    if workflow.reason in (Reason.PLANNED, Reason.PATCH_READY) and not control.argument:
+        mode = workflow.policy.mode if workflow.policy.mode in (Mode.DRAFT, Mode.MERGE) else Mode.DRAFT
+    planning = replace(workflow.planning, approved=workflow.planning.plan is not None)
+    # A stranger's change needs approval only once it is to be pushed.
+    revision = replace(workflow.revision, gates=None) if workflow.revision else None
+    changed = replace(workflow, mode=allowed_mode(workflow, mode) if mode else None, planning=planning)
+    return _going_again(replace(changed, revision=revision)).doubting(Topic.ISSUE)
+
+
+def _mode_named(word: str) -> Mode:
+    try:
+        return Mode(word.strip().casefold().replace("_", "-"))
+    except ValueError:
+        raise BadArgument(f"The mode must be one of {', '.join(Mode)}.") from None
+
+
+def _approve(workflow: Workflow, control: Control) -> Workflow:
+    if workflow.reason is Reason.PLAN_APPROVAL:
+        return _start(workflow, replace(control, argument=""))
+    _need(workflow.reason in AWAITS_APPROVAL, workflow, "Nothing waits for approval")
+    revision = known(workflow.revision)
+    if not revision.tree.startswith(control.argument.strip().casefold()):
+        raise Refused(f"The revision that waits for approval is {revision.tree[:12]}, not the one named.")
+    gates = (*(revision.approval.gates if revision.approval else ()), *gates_to_waive(workflow))
+    return replace(
+        workflow, hold=None, revision=replace(revision, approval=Approval(by=control.by, gates=gates))
+    )
+
+
+def _merge(workflow: Workflow, control: Control) -> Workflow:
+    is_open = not workflow.delivery.merged and (not workflow.ended or workflow.reason is Reason.BRANCH_READY)
+    _need(workflow.is_published and is_open, workflow, "There is no pushed revision to merge")
+    if allowed_mode(workflow, Mode.MERGE) is not Mode.MERGE:
+        raise Refused("The issue's author has no write permission, so a person has to merge this change.")
+    delivery = replace(
+        workflow.delivery, merge_asked_for=known(workflow.revision).scope.patch_id, refusal=None
+    )
+    lifted = workflow.reason in (
+        Reason.BRANCH_READY,
+        Reason.CHECKOUT_NOT_CLEAN,
+        Reason.IN_REVIEW,
+        Reason.UNVERIFIED,
+    )
+    return replace(workflow, mode=Mode.MERGE, delivery=delivery, hold=None if lifted else workflow.hold)
+
+
+def _override(workflow: Workflow, control: Control) -> Workflow:
+    _need(workflow.reason in NOT_ACCEPTED, workflow, "There is no acceptance verdict to override")
+    if not control.argument.strip():
+        raise BadArgument("An override needs a reason, which is recorded.")
+    override = Remark(by=control.by, text=control.argument)
+    return replace(workflow, hold=None, acceptance=replace(workflow.acceptance, override=override))
+
+
+def _revert(workflow: Workflow, control: Control) -> Workflow:
+    _need(
+        workflow.reason in NOT_ACCEPTED,
+        workflow,
+        "Only a merged change that was not accepted can be reverted",
+    )
+    return replace(workflow, hold=None, acceptance=replace(workflow.acceptance, revert_asked=True))
+
+
+def _budget(workflow: Workflow, control: Control) -> Workflow:
+    _need(not workflow.ended, workflow, "An ended workflow has no budget")
+    usd = _number(
+        control.argument.strip().removeprefix("$").casefold().removesuffix("usd"), "dollars, such as 25"
+    )
+    workflow = replace(workflow, budget_usd=usd)
+    return _going_again(workflow) if workflow.reason is Reason.WORKFLOW_BUDGET else workflow
+
+
+def _extend(workflow: Workflow, control: Control) -> Workflow:
+    _need(not workflow.ended and workflow.phase is Phase.PLANNING, workflow, "Planning is not under way")
+    seconds = _number(control.argument, "seconds, such as 600") if control.argument else PLANNING_EXTENSION
+    planning = replace(workflow.planning, extra_seconds=workflow.planning.extra_seconds + seconds)
+    workflow = replace(workflow, planning=planning)
+    return _going_again(workflow) if workflow.reason is Reason.PLANNING_TIMEOUT else workflow
+
+
+def _number(text: str, kind: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < 1e6:
+        raise BadArgument(f"Give a positive number of {kind}.")
+    return number
+
+
+def _feedback(workflow: Workflow, control: Control) -> Workflow:
+    if not 0 < len(control.argument.strip()) <= MOST_FEEDBACK:
+        raise BadArgument(f"Feedback must have between 1 and {MOST_FEEDBACK:,} characters.")
+    return with_feedback(workflow, Remark(by=control.by, text=control.argument.strip()))
+
+
+def with_feedback(workflow: Workflow, *remarks: Remark) -> Workflow:
+    """Deciding takes it to the right phase. It lifts a stop that new work can get past, but never a pause."""
+    reason = workflow.reason
+    reopens = reason in (Reason.PLANNED, Reason.PATCH_READY, Reason.BRANCH_READY, Reason.GATES_FAILED)
+    _need(reopens or not workflow.ended, workflow, "An ended workflow takes no feedback")
+    workflow = replace(workflow, feedback=(*workflow.feedback, *remarks))
+    if reopens or reason in (Reason.ROUND_CANCELLED, Reason.PUSH_REFUSED, *AWAITS_APPROVAL):
+        return replace(workflow, hold=None, nudges=workflow.nudges + 1)
+    return workflow
+
+
+def rewound(workflow: Workflow, to: Workflow, by: str) -> Workflow:
+    """Cancel round: back to the work as it stood in `to`. What is pushed stays in history, under a new commit."""
+    _need(not workflow.ended and not workflow.delivery.merged, workflow, "There is no round to cancel")
+    _need(not workflow.delivery.enqueued, workflow, "The pull request is in the merge queue")
+    revision, delivery = to.revision, workflow.delivery
+    if delivery.pushed != to.delivery.pushed:
+        footing = footing_of(workflow)
+        if footing.merge_base != footing_of(to).merge_base or workflow.delivery.adopted:
+            raise Refused(
+                "Others' commits have joined the branch since then; fork from that milestone instead."
+            )
+        footing = replace(footing, tree=footing_of(to).tree, parents=(known(delivery.pushed),))
+        revision = replace(revision, footing=footing, commit=None) if revision else None
+        delivery = replace(delivery, start=footing)
+    return (
+        replace(
+            workflow,
+            hold=Hold(Reason.ROUND_CANCELLED),
+            task=None,
+            order=None,
+            rewinds=workflow.rewinds + 1,
+            planning=to.planning,
+            revision=revision,
+            delivery=delivery,
+            phase=to.phase,
+            sessions={},
+            answers=(),
+            feedback_served=len(workflow.feedback),
+            tries=Tries(),
+        )
+        .doubting(Topic.EVERYTHING)
+        .noting(Note(kind="control", title="cancel round", by=by))
+    )
+
+
+def forked(source: Workflow, *, id: str, definition: Definition, now: float) -> Workflow:
+    """A new workflow, on a branch of its own, with the work as it stood in `source`."""
+    if source.delivery.merged:
+        raise Refused("The change was already merged at that milestone; fork from an earlier one.")
+    footing = footing_of(source) if source.base else None
+    revision = source.revision
+    return Workflow(
+        id=id,
+        created_at=now,
+        definition=definition,
+        mode=source.mode,
+        phase=source.phase,
+        base=source.base,
+        baseline=source.baseline,
+        setup_hosts=source.setup_hosts,
+        planning=replace(source.planning, seconds=0),
+        revision=replace(revision, footing=known(footing), commit=None, approval=None) if revision else None,
+        revisions_made=source.revisions_made,
+        tasks_made=source.tasks_made,
+        delivery=Delivery(start=footing),
+        feedback=source.feedback,
+        feedback_served=source.feedback_served,
+        sessions={line: replace(session, fork=True) for line, session in source.sessions.items()},
+    )
+
+
+CONTROLS: dict[str, Callable[[Workflow, Control], Workflow]] = {
+    "start": _start,
+    "pause": _pause,
+    "resume": _resume,
+    "stop": _stop,
+    "retry": _retry,
+    "approve": _approve,
+    "merge": _merge,
+    "done": _done,
+    "override": _override,
+    "revert": _revert,
+    "budget": _budget,
+    "extend": _extend,
+    "feedback": _feedback,
+}

@@ -1,0 +1,171 @@
+"""The next step of a workflow. Read `next_step` from top to bottom for its whole life."""
+
+from dataclasses import replace
+
+from policy import acceptance, development, merging, planning, publishing
+from policy.config import Mode
+from policy.holds import Hold, Kind, Reason
+from policy.looking import PEOPLE, look, signalled
+from policy.showing import next_to_show, status_due_at
+from policy.steps import PHASE_OF, TASKS, Phase, Step
+from policy.work_item import Topic
+from policy.workflow import Decision, Note, Task, Workflow
+
+MACHINE_WAIT_SECONDS = 6 * 3600
+KEEPS_MERGE_TURN = (Reason.CI_RUNNING, Reason.MERGE_PENDING)
+
+
+def next_step(workflow: Workflow, now: float) -> Decision | None:
+    """None: there is nothing to do until something happens."""
+    if step := look(workflow, Topic.COMMENTS if workflow.ended else PEOPLE):
+        return step
+    if workflow.owed:
+        return Step.REPLY
+    if workflow.ended:
+        return _after_the_end(workflow)
+    if workflow.task or workflow.paused_by or (workflow.hold and workflow.hold.is_firm):
+        return None
+    if workflow.base and workflow.active_seconds >= workflow.policy.active_seconds:
+        return Hold(Reason.OUT_OF_TIME)
+    if workflow.delivery.merged:
+        return acceptance.next_step(workflow)
+    return (
+        planning.next_step(workflow, now)
+        or publishing.keep_pushed_commits(workflow)
+        or development.next_step(workflow)
+        or publishing.next_step(workflow)
+        or merging.next_step(workflow, now)
+    )
+
+
+def _after_the_end(workflow: Workflow) -> Step | None:
+    if publishing.check_left_pending(workflow):
+        return Step.SHOW_CHECK
+    return Step.CLEAN_UP if workflow.has_workspace else None
+
+
+def advance(workflow: Workflow, now: float) -> Workflow:
+    """Decides until there is a `step` to perform, a `task` to start, or nothing to do."""
+    workflow = _past_its_time(replace(workflow, step=None), now)
+    if workflow.retry_at is not None:
+        return _resting(workflow, now)
+    workflow = _as_far_as_it_goes(workflow, now)
+    if workflow.step:
+        return workflow
+    # Showing comes last, so that no agent waits for a comment to be written.
+    step = next_to_show(workflow, now)
+    return replace(workflow, step=step, fresh=workflow.fresh if step else 0)
+
+
+def _as_far_as_it_goes(workflow: Workflow, now: float) -> Workflow:
+    while True:
+        match next_step(workflow, now):
+            case Workflow() as changed:
+                workflow = changed
+            case Hold() as hold:
+                workflow = _holding(workflow, hold, now)
+                if not hold.is_end:
+                    return _resting(workflow, now)
+            case Step() as step if step in TASKS:
+                workflow = _starting(workflow, step, now)
+                if not workflow.ended:
+                    return _resting(workflow, now)
+            case Step() as step if step is Step.TAKE_BASE and not workflow.has_slot:
+                return _resting(_holding(workflow, Hold(Reason.QUEUED), now), now)
+            case Step() as step:
+                return replace(workflow, step=step, phase=PHASE_OF.get(step, workflow.phase))
+            case None:
+                return _resting(workflow, now)
+
+
+def wake_at(workflow: Workflow) -> float | None:
+    """For a workflow that `advance` has just returned."""
+    if workflow.step or workflow.retry_at is not None:
+        return workflow.retry_at or 0
+    hold = None if workflow.paused_by or workflow.task else workflow.hold
+    times = [status_due_at(workflow), hold.until if hold else None]
+    if hold and hold.reason.kind is Kind.MACHINE and not hold.overdue:
+        times.append(hold.since + _patience(workflow))
+    return min((time for time in times if time is not None), default=None)
+
+
+def _past_its_time(workflow: Workflow, now: float) -> Workflow:
+    if workflow.retry_at is not None and now >= workflow.retry_at:
+        workflow = replace(workflow, retry_at=None)
+    hold = workflow.hold
+    if hold is None or hold.until is None or now < hold.until:
+        return workflow
+    if hold.is_firm:
+        return replace(workflow, hold=None)
+    doubted = Topic.ISSUE if hold.reason is Reason.BLOCKED_BY_ISSUE else Topic.CI | Topic.BASE
+    if hold.reason in (Reason.MERGE_PENDING, Reason.IN_MERGE_QUEUE):
+        doubted |= Topic.PULL
+    return signalled(replace(workflow, hold=replace(hold, until=None)), doubted)
+
+
+def _patience(workflow: Workflow) -> float:
+    return workflow.policy.machine_wait_seconds if workflow.base else MACHINE_WAIT_SECONDS
+
+
+def _holding(workflow: Workflow, hold: Hold, now: float) -> Workflow:
+    since = workflow.hold.since if workflow.hold and workflow.reason is hold.reason else now
+    overdue = hold.reason.kind is Kind.MACHINE and now >= since + _patience(workflow)
+    phase = Phase.WAIT if hold.reason is Reason.IN_REVIEW else workflow.phase
+    return replace(workflow, hold=replace(hold, since=since, overdue=overdue), phase=phase)
+
+
+def _starting(workflow: Workflow, step: Step, now: float) -> Workflow:
+    """The attempt is counted before it runs, so that one that dies with its worker counts too."""
+    tries = workflow.tries
+    if tries.attempts >= workflow.policy.agent_attempts:
+        return _holding(workflow, Hold(Reason.AGENT_FAILED, tries.last_error), now)
+    if not workflow.has_slot:
+        return _holding(workflow, Hold(Reason.QUEUED), now)
+    number = workflow.tasks_made + 1
+    return replace(
+        workflow,
+        hold=None,
+        phase=PHASE_OF[step],
+        task=Task(number=number, step=step),
+        tasks_made=number,
+        has_workspace=True,
+        tries=replace(tries, attempts=tries.attempts + 1, last_error="Its worker stopped."),
+    )
+
+
+def _resting(workflow: Workflow, now: float) -> Workflow:
+    """Waiting holds no slot, and only a short wait keeps the turn to merge."""
+    hold = workflow.hold
+    if hold and not hold.since:
+        hold = replace(hold, since=now)
+    task = None if workflow.ended else workflow.task
+    is_moving = not workflow.paused_by and hold is None
+    waits_briefly = not workflow.paused_by and workflow.reason in KEEPS_MERGE_TURN
+    return replace(
+        workflow,
+        hold=hold,
+        task=task,
+        has_slot=workflow.has_slot and (is_moving or task is not None),
+        has_merge_turn=workflow.has_merge_turn
+        and workflow.mode is Mode.MERGE
+        and (is_moving or waits_briefly),
+    )
+
+
+def granted(workflow: Workflow) -> Workflow:
+    """The scheduler's answer to a wait for a turn."""
+    if workflow.reason is Reason.QUEUED:
+        return replace(workflow, hold=None, has_slot=True)
+    if workflow.reason is Reason.MERGE_TURN:
+        return replace(workflow, hold=None, has_merge_turn=True)
+    return workflow
+
+
+def stop_note(before: Workflow | None, after: Workflow) -> Note | None:
+    """The timeline shows each stop that matters to a person."""
+    hold = after.hold
+    if hold is None or (before and hold.reason is before.reason) or not (hold.needs_person or hold.is_end):
+        return None
+    return Note(
+        kind="stop", title=hold.reason.value, text="\n\n".join(filter(None, (hold.detail, hold.evidence)))
+    )

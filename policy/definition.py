@@ -1,0 +1,78 @@
+"""What a workflow was asked to do. Frozen: nothing that happens later changes it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from policy.config import Mode, Policy
+from policy.forge import Repository
+from policy.results import Line
+
+LOCAL = "local"
+"""Stands in for a forge's name when the repository is a folder on this machine."""
+
+BranchStrategy = Literal["worktree", "new-branch", "current"]
+
+
+@dataclass(frozen=True, slots=True)
+class AgentChoice:
+    name: str
+    model: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Remark:
+    """The visible words of a trusted person."""
+
+    by: str
+    text: str
+    thread: str | None = None
+    place: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Definition:
+    forge: str
+    repository: str
+    title: str
+    text: str
+    actor: str
+    branch: str
+    agents: dict[Line, AgentChoice]
+    mode: Mode | None = None
+    """None leaves it to the policy."""
+    strategy: BranchStrategy = "worktree"
+
+    issue: int | None = None
+    issue_url: str | None = None
+    by_label: bool = False
+    from_stranger: bool = False
+    is_bug: bool = False
+    comments: tuple[Remark, ...] = ()
+    pictures: tuple[str, ...] = ()
+
+    batch: str | None = None
+    position: int = 0
+    locked_base: str | None = None
+    forked_from: str | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.forge == LOCAL
+
+    @property
+    def user(self) -> str:
+        return f"{self.forge}:{self.actor.casefold()}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Base:
+    """The commit that the work starts from, and the policy as that commit has it."""
+
+    repository: Repository
+    commit: str
+    policy: Policy
+    defines_ci: Literal["jobs", "elsewhere"] | None = None
+
+    @property
+    def branch(self) -> str:
+        return self.repository.default_branch

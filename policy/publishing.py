@@ -1,0 +1,141 @@
+"""From a revision that has passed its gates to a pull request that shows it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from policy.ci import CiRecord
+from policy.config import Mode
+from policy.development import with_revision
+from policy.forge import Comment, Conversation, Mergeability, Pull
+from policy.hearing import cursor_name
+from policy.holds import Hold, Reason
+from policy.looking import look, look_again
+from policy.revision import Cause, Conflict, Footing, Order, Scope
+from policy.steps import Step
+from policy.work_item import Topic
+from policy.workflow import Decision, Note, Workflow, known
+
+CheckStanding = Literal["pending", "passed", "failed"]
+
+
+def keep_pushed_commits(workflow: Workflow) -> Step | None:
+    """What a person pushed comes first, so that no work is spent on a head that has moved."""
+    delivery = workflow.delivery
+    moved = delivery.pull and delivery.pushed and delivery.pull.head != delivery.pushed
+    return Step.ADOPT if moved or delivery.must_adopt else None
+
+
+def next_step(workflow: Workflow) -> Decision | None:
+    revision, delivery = known(workflow.revision), workflow.delivery
+    if revision.commit is None:
+        return look_again(workflow, Topic.RULES) or Step.COMMIT
+    if not workflow.is_published:
+        return look_again(workflow, Topic.PULL | Topic.ISSUE) or Step.PUSH
+    if workflow.definition.is_local:
+        return None if workflow.mode is Mode.MERGE else Hold(Reason.BRANCH_READY)
+    if delivery.pull is None:
+        return look_again(workflow, Topic.ISSUE) or Step.OPEN_PULL
+    if workflow.shown.report_of != revision.commit:
+        return Step.UPDATE_PULL
+    return Step.ANSWER if workflow.answers else look(workflow, Topic.RULES)
+
+
+def check_left_pending(workflow: Workflow) -> bool:
+    shown = workflow.shown.check
+    return shown is not None and shown[1] == "pending"
+
+
+def with_commit(workflow: Workflow, commit: str) -> Workflow:
+    return replace(workflow, revision=replace(known(workflow.revision), commit=commit))
+
+
+def with_head(workflow: Workflow, commit: str, now: float) -> Workflow:
+    """The remote branch is known to be at `commit`."""
+    delivery = workflow.delivery
+    pull = delivery.pull
+    if pull and pull.head != commit:
+        pull = replace(pull, head=commit, mergeability=Mergeability.UNKNOWN)
+    delivery = replace(delivery, pushed=commit, pull=pull, must_adopt=False, accepts_force_push=False)
+    if delivery.ci and delivery.ci.commit == commit:
+        return replace(workflow, delivery=delivery)
+    ci = CiRecord(commit=commit, since=now, awaited=delivery.ci.awaited if delivery.ci else frozenset())
+    delivery = replace(delivery, ci=ci, refusal=None, enqueued=False)
+    return replace(workflow, delivery=delivery).doubting(Topic.CI | Topic.BASE)
+
+
+def after_push(workflow: Workflow, commit: str, now: float) -> Workflow:
+    # Local allowances are for getting one commit ready.
+    tries = replace(workflow.tries, local_repairs=0, review_rounds=0, insisted=False)
+    note = Note(kind="push", title=f"Pushed {workflow.definition.branch}", commit=commit)
+    return with_head(replace(workflow, tries=tries), commit, now).noting(note)
+
+
+def lease_broken(workflow: Workflow) -> Workflow:
+    return replace(workflow, delivery=replace(workflow.delivery, must_adopt=True))
+
+
+def branch_rewritten(workflow: Workflow, *, is_gone: bool) -> Workflow:
+    if is_gone and workflow.delivery.accepts_force_push:
+        return replace(workflow, delivery=replace(workflow.delivery, pushed=None, must_adopt=False))
+    # A branch also goes when its pull request is merged or closed.
+    hold = Hold(Reason.FORCE_PUSHED, "The branch was deleted." if is_gone else "")
+    return workflow.held(hold).doubting(Topic.PULL)
+
+
+def with_pushed_commits(workflow: Workflow, theirs: Footing, now: float) -> Workflow:
+    """A person's head becomes the start of whatever comes next."""
+    head = theirs.parents[0]
+    workflow = replace(workflow, order=None, delivery=replace(workflow.delivery, start=theirs, adopted=True))
+    workflow = replace(
+        workflow, tries=replace(workflow.tries, syncs=0, repaired_failure=None, insisted=False)
+    )
+    return with_head(workflow, head, now).noting(
+        Note(kind="push", title="Kept a person's commits", commit=head)
+    )
+
+
+def with_pull(workflow: Workflow, pull: Pull) -> Workflow:
+    delivery = workflow.delivery
+    workflow = replace(
+        workflow, delivery=replace(delivery, pull=pull, enqueued=delivery.enqueued or pull.queued)
+    )
+    if pull.state == "closed":
+        return workflow.held(Hold(Reason.PULL_CLOSED))
+    if pull.state == "merged" and pull.merge_commit:
+        return with_merge(workflow, pull.merge_commit)
+    return workflow
+
+
+def with_found_pull(workflow: Workflow, pull: Pull, comments: Sequence[Comment]) -> Workflow:
+    """Older commands there were meant for an earlier workflow, but its open threads still stand."""
+    last = max((comment.id for comment in comments if comment.at < workflow.created_at), default=0)
+    cursors = {**workflow.seen.last_comment, cursor_name(Conversation("pull", pull.number)): last}
+    workflow = replace(workflow, seen=replace(workflow.seen, last_comment=cursors))
+    return with_pull(workflow, pull).doubting(Topic.REVIEWS | Topic.COMMENTS)
+
+
+def with_merge(workflow: Workflow, commit: str) -> Workflow:
+    """Whoever merged: work on the branch is over, and what landed is what gets verified."""
+    if workflow.delivery.merged:
+        return workflow
+    return replace(
+        workflow,
+        delivery=replace(workflow.delivery, merged=commit, enqueued=False),
+        hold=workflow.hold if workflow.ended else None,
+        task=None,
+        order=None,
+        has_merge_turn=False,
+        feedback_served=len(workflow.feedback),
+        tries=replace(workflow.tries, attempts=0),
+    ).noting(Note(kind="merge", title="Merged", commit=commit))
+
+
+def after_joining(
+    workflow: Workflow, cause: Cause, footing: Footing, scope: Scope, conflicts: tuple[str, ...]
+) -> Workflow:
+    """The base's commits, or a person's, have been merged with ours."""
+    if not conflicts:
+        return with_revision(workflow, cause, footing, scope)
+    conflict = Conflict(marked_tree=footing.tree, paths=conflicts)
+    return replace(workflow, order=Order(cause=Cause.CONFLICT, footing=footing, conflict=conflict))

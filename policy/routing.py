@@ -1,0 +1,50 @@
+"""Which workflows an event is for: those that share an address with it."""
+
+from policy.holds import Reason
+from policy.work_item import Topic, WorkItem
+from policy.workflow import Workflow
+
+ANY = ~Topic.BASE
+
+
+def place_of(forge: str, repository: str) -> str:
+    """Forges ignore letter case in a repository's name; file systems do not."""
+    return f"{forge}:{repository if repository.startswith('/') else repository.casefold()}"
+
+
+def addresses_of(item: WorkItem) -> list[str]:
+    place = place_of(item.forge, item.repository)
+    parts = {"issue": item.issue, "pull": item.pull, "commit": item.commit, "branch": item.branch}
+    return [_address(place, kind, name) for kind, name in parts.items() if name]
+
+
+def routes_to(workflow: Workflow) -> dict[str, Topic]:
+    """Each address, with the topics that an event there can be about."""
+    definition, delivery = workflow.definition, workflow.delivery
+    routes: list[tuple[str, object, Topic]] = [
+        ("issue", definition.issue, ANY),
+        ("pull", delivery.pull.number if delivery.pull else None, ANY),
+    ]
+    if not workflow.ended:
+        routes += [("commit", delivery.pushed, ANY), ("branch", definition.branch, Topic.PULL | Topic.CI)]
+        routes += [("branch", workflow.base.branch if workflow.base else None, Topic.BASE)]
+        routes += [("commit", red_base_of(workflow), Topic.CI)]
+    place = place_of(definition.forge, definition.repository)
+    found = {_address(place, kind, name): topics for kind, name, topics in routes if name}
+    if workflow.reason is Reason.BLOCKED_BY_ISSUE:
+        blockers = [each[1:] for each in workflow.seen.blockers if each.startswith("#")]
+        found |= {_address(place, "issue", number): Topic.ISSUE for number in blockers}
+    return found
+
+
+def red_base_of(workflow: Workflow) -> str | None:
+    """The base commit whose CI the workflow waits for."""
+    return (
+        workflow.revision.footing.merge_base
+        if workflow.revision and workflow.reason is Reason.BASE_RED
+        else None
+    )
+
+
+def _address(place: str, kind: str, name: object) -> str:
+    return f"{place} {kind} {name}"

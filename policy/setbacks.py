@@ -1,0 +1,74 @@
+"""What follows from a step that did not work."""
+
+from dataclasses import replace
+
+from policy.holds import Hold, Reason
+from policy.steps import Step
+from policy.work_item import Topic
+from policy.workflow import Workflow, known
+
+HICCUPS = 12
+LONGEST_BACK_OFF = 300
+
+
+def back_off(tries: int) -> float:
+    return min(2.0 ** min(tries, HICCUPS), LONGEST_BACK_OFF)
+
+
+def after_hiccup(workflow: Workflow, message: str, retry_after: float | None, now: float) -> Workflow:
+    """The same step again, later. A wait that the server names is obeyed."""
+    hiccups = workflow.hiccups if workflow.hiccup_step in (None, workflow.step) else 0
+    if hiccups >= HICCUPS:
+        return after_forge_error(workflow, message)
+    delay = max(retry_after or 0, back_off(hiccups))
+    workflow = replace(
+        workflow, hiccups=hiccups + 1, hiccup_step=workflow.step, retry_at=now + delay, fresh=0
+    )
+    return workflow.doubting(Topic.CI)
+
+
+def after_forge_error(workflow: Workflow, message: str) -> Workflow:
+    return after_fault(workflow, Hold(Reason.FORGE_ERROR, message))
+
+
+def after_fault(workflow: Workflow, hold: Hold) -> Workflow:
+    """What was left to do after the end is given up, or the same fault would come round for ever."""
+    workflow = replace(workflow, hiccups=0, stale=0, owed=())
+    if workflow.ended:
+        shown = replace(workflow.shown, check=None, muted=True)
+        return replace(workflow, has_workspace=False, shown=shown)
+    return workflow.held(hold)
+
+
+def after_task(workflow: Workflow, seconds: float) -> Workflow:
+    """Whatever came of it."""
+    planning = workflow.planning
+    if known(workflow.task).step in (Step.PLAN, Step.REVIEW_PLAN):
+        planning = replace(planning, seconds=planning.seconds + seconds)
+    return replace(
+        workflow, task=None, fresh=0, planning=planning, active_seconds=workflow.active_seconds + seconds
+    )
+
+
+def after_success(workflow: Workflow) -> Workflow:
+    return replace(workflow, tries=replace(workflow.tries, attempts=0, last_error="", busy_since=None))
+
+
+def after_failed_attempt(workflow: Workflow, error: str) -> Workflow:
+    return replace(workflow, tries=replace(workflow.tries, last_error=error))
+
+
+def not_its_fault(workflow: Workflow, hold: Hold | None) -> Workflow:
+    """The attempt is given back."""
+    workflow = replace(workflow, tries=replace(workflow.tries, attempts=max(workflow.tries.attempts - 1, 0)))
+    return workflow.held(hold) if hold else workflow
+
+
+def after_busy_model(workflow: Workflow, detail: str, retry_after: float | None, now: float) -> Workflow:
+    since = now if workflow.tries.busy_since is None else workflow.tries.busy_since
+    left = since + workflow.policy.model_backoff_seconds - now
+    workflow = replace(workflow, tries=replace(workflow.tries, busy_since=since))
+    if left <= 0 or (retry_after or 0) > left:
+        return not_its_fault(workflow, Hold(Reason.MODEL_UNAVAILABLE, detail))
+    delay = max(retry_after or 0, min(max(now - since, 2), LONGEST_BACK_OFF, left))
+    return not_its_fault(workflow, Hold(Reason.MODEL_BUSY, detail, until=now + delay))

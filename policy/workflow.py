@@ -1,0 +1,268 @@
+"""Everything that is known about one workflow. Decisions read it and return a new one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeVar
+
+from policy.ci import CiRecord
+from policy.config import Mode, Policy
+from policy.definition import Base, Definition, Remark
+from policy.evidence import GateResult
+from policy.forge import BranchRules, Conversation, MergeRefused, Pull
+from policy.holds import Hold, Reason
+from policy.results import Judgement, Line, Plan, Reply
+from policy.revision import Baseline, Footing, Order, Revision
+from policy.steps import Phase, Step
+from policy.work_item import Topic
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Note:
+    """A milestone that took no time."""
+
+    kind: str
+    title: str
+    by: str | None = None
+    text: str = ""
+    commit: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    number: int
+    step: Step
+    started: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Session:
+    id: str
+    saved_by: int
+    """The task after which the transcript was last stored."""
+    fork: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Planning:
+    plan: Plan | None = None
+    review: Judgement | None = None
+    rounds: int = 0
+    seconds: float = 0
+    extra_seconds: float = 0
+    approved: bool = False
+    criteria: tuple[str, ...] | None = None
+    """Set when planning is over; a criterion's id is its place, from 1."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tries:
+    """What has been used of the allowances that a person's retry renews."""
+
+    attempts: int = 0
+    last_error: str = ""
+    busy_since: float | None = None
+    local_repairs: int = 0
+    review_rounds: int = 0
+    ci_repairs: int = 0
+    repaired_failure: str | None = None
+    syncs: int = 0
+    ejections: int = 0
+    insisted: bool = False
+    """A person asked for a repair that we would not start unasked."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BaseHead:
+    commit: str
+    behind: bool
+    conflicts: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Seen:
+    """The forge, as last read."""
+
+    labels: frozenset[str] = frozenset()
+    text_revision: str = ""
+    blockers: tuple[str, ...] = ()
+    last_comment: dict[str, int] = field(default_factory=dict)
+    heard: frozenset[str] = frozenset()
+    approvers: frozenset[str] = frozenset()
+    objectors: frozenset[str] = frozenset()
+    rules: BranchRules | None = None
+    base: BaseHead | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice:
+    key: str
+    conversation: Conversation
+    comment: int
+    at: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shown:
+    """What we last wrote on the forge."""
+
+    status_comment: int | None = None
+    status_key: str = ""
+    status_at: float = 0
+    label: str | None = None
+    notice: Notice | None = None
+    check: tuple[str, str] | None = None
+    report_of: str | None = None
+    muted: bool = False
+    """The workflow has ended and the forge will not take our last words."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Owed:
+    """A command that is answered with words: `help`, `status`, or one that was refused."""
+
+    conversation: Conversation
+    comment: int
+    about: str
+    refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Delivery:
+    """The change's way from our mirror to the base branch."""
+
+    start: Footing | None = None
+    owns_branch: bool = True
+    pushed: str | None = None
+    pull: Pull | None = None
+    ci: CiRecord | None = None
+    adopted: bool = False
+    """The branch holds commits that a person pushed."""
+    must_adopt: bool = False
+    accepts_force_push: bool = False
+    merge_asked_for: str | None = None
+    refusal: MergeRefused | None = None
+    enqueued: bool = False
+    merged: str | None = None
+    branch_tidied: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Acceptance:
+    verdict: Literal["confirmed", "rejected", "indeterminate"] | None = None
+    commands: tuple[GateResult, ...] = ()
+    judgement: Judgement | None = None
+    override: Remark | None = None
+    revert_asked: bool = False
+    issue_closed: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Workflow:
+    id: str
+    created_at: float
+    definition: Definition
+    mode: Mode | None = None
+    phase: Phase = Phase.PREPARATION
+    hold: Hold | None = None
+    paused_by: str | None = None
+
+    step: Step | None = None
+    task: Task | None = None
+    tasks_made: int = 0
+    rewinds: int = 0
+    """Counts cancelled rounds: the result of a step begun before one is dropped."""
+    nudges: int = 0
+    """Counts the times that a person set it going again: the same stop after one is told anew."""
+    has_slot: bool = False
+    has_merge_turn: bool = False
+    has_workspace: bool = False
+    hiccups: int = 0
+    hiccup_step: Step | None = None
+    retry_at: float | None = None
+    stale: int = 0
+    fresh: int = 0
+    """Topics that were read since the workflow last rested."""
+
+    base: Base | None = None
+    baseline: Baseline | None = None
+    setup_hosts: tuple[str, ...] = ()
+    planning: Planning = Planning()
+    order: Order | None = None
+    revision: Revision | None = None
+    revisions_made: int = 0
+    delivery: Delivery = Delivery()
+    acceptance: Acceptance = Acceptance()
+
+    feedback: tuple[Remark, ...] = ()
+    feedback_served: int = 0
+    answers: tuple[Reply, ...] = ()
+    """Owed to reviewers, once the revision that they speak of is pushed."""
+    answered_with_change: bool = False
+    sessions: dict[Line, Session] = field(default_factory=dict)
+    tries: Tries = Tries()
+    active_seconds: float = 0
+    budget_usd: float | None = None
+    seen: Seen = Seen()
+    shown: Shown = Shown()
+    owed: tuple[Owed, ...] = ()
+    notes: tuple[Note, ...] = ()
+    """On their way to the timeline; the store takes them out."""
+
+    @property
+    def ended(self) -> bool:
+        return self.hold is not None and self.hold.is_end
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.hold.reason if self.hold else None
+
+    @property
+    def policy(self) -> Policy:
+        return known(self.base).policy
+
+    @property
+    def criteria(self) -> dict[int, str]:
+        return dict(enumerate(self.planning.criteria or (), 1))
+
+    @property
+    def open_feedback(self) -> tuple[Remark, ...]:
+        return self.feedback[self.feedback_served :]
+
+    @property
+    def conversations(self) -> tuple[Conversation, ...]:
+        """We write in the first, and listen in all."""
+        issue, pull = self.definition.issue, self.delivery.pull
+        return (
+            *([Conversation("issue", issue)] if issue else []),
+            *([Conversation("pull", pull.number)] if pull else []),
+        )
+
+    @property
+    def is_published(self) -> bool:
+        commit = self.revision.commit if self.revision else None
+        return commit is not None and commit == self.delivery.pushed
+
+    def noting(self, note: Note) -> "Workflow":
+        return replace(self, notes=(*self.notes, note))
+
+    def doubting(self, topics: Topic) -> "Workflow":
+        return replace(self, stale=self.stale | topics.value)
+
+    def having_read(self, topic: Topic) -> "Workflow":
+        return replace(self, stale=self.stale & ~topic.value, fresh=self.fresh | topic.value)
+
+    def held(self, hold: Hold) -> "Workflow":
+        """An end stands: a step that was under way when a person stopped the workflow cannot undo that."""
+        return self if self.ended else replace(self, hold=hold)
+
+
+Decision = Step | Hold | Workflow
+"""Perform this step; or wait like this; or become this, and decide again."""
+
+
+def known(value: T | None) -> T:
+    """For what an earlier step has certainly recorded."""
+    if value is None:
+        raise LookupError("a step ran before the one that it depends on")
+    return value
