@@ -1,0 +1,125 @@
+"""Transactions. Work is a plain function of a connection, and may be run more than once."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import URL, Connection, Insert, Table, event
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from state.errors import DatabaseUnavailable
+
+T = TypeVar("T")
+
+
+class Database(Protocol):
+    async def read(self, work: Callable[[Connection], T]) -> T: ...
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """Returns once the transaction is durable."""
+
+    def insert_if_new(self, table: Table) -> Insert: ...
+
+    def take_turns(self, connection: Connection, subject: str) -> None:
+        """Until this transaction ends, no other gets past the same call."""
+
+    async def aclose(self) -> None: ...
+
+
+Queued = tuple[Callable[[Connection], Any], "asyncio.Future[Any]"]
+
+
+class Sqlite:
+    """One writer, which commits together all the work that arrived during its last commit."""
+
+    def __init__(self, path: Path) -> None:
+        path.touch(mode=0o600)
+        self._readers = _engine(path, "BEGIN")
+        self._writer = _engine(path, "BEGIN IMMEDIATE")
+        self._queue: list[Queued] = []
+        self._writing: asyncio.Task[None] | None = None
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        # A connection that is abandoned half way through a statement would be lost to the pool.
+        return await asyncio.shield(self._read(work))
+
+    async def _read(self, work: Callable[[Connection], T]) -> T:
+        try:
+            async with self._readers.connect() as connection:
+                return await connection.run_sync(work)
+        except OperationalError as error:
+            raise DatabaseUnavailable(str(error.orig)) from error
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue.append((work, done))
+        if self._writing is None or self._writing.done():
+            self._writing = asyncio.create_task(self._write_all())
+        return await done
+
+    async def _write_all(self) -> None:
+        while self._queue:
+            batch, self._queue = self._queue, []
+            results: list[object] = []
+            try:
+                async with self._writer.begin() as connection:
+                    await connection.run_sync(_run_batch, batch, results)
+            except OperationalError as error:
+                _fail(batch, DatabaseUnavailable(str(error.orig)))
+            except Exception as error:
+                # One work's refusal rolled the others back with it, so they go round again.
+                culprits = [batch.pop(len(results))] if len(results) < len(batch) else batch
+                _fail(culprits, error)
+                self._queue[:0] = [] if culprits is batch else batch
+            else:
+                for (_, done), result in zip(batch, results, strict=True):
+                    with suppress(asyncio.InvalidStateError):
+                        done.set_result(result)
+
+    def insert_if_new(self, table: Table) -> Insert:
+        return sqlite.insert(table).on_conflict_do_nothing()
+
+    def take_turns(self, connection: Connection, subject: str) -> None:
+        """Writers take turns already."""
+
+    async def aclose(self) -> None:
+        if self._writing:
+            await self._writing
+        await self._readers.dispose()
+        await self._writer.dispose()
+
+
+def _run_batch(connection: Connection, batch: list[Queued], results: list[object]) -> None:
+    for work, _ in batch:
+        results.append(work(connection))
+
+
+def _fail(batch: list[Queued], error: Exception) -> None:
+    for _, done in batch:
+        with suppress(asyncio.InvalidStateError):
+            done.set_exception(error)
+
+
+def _engine(path: Path, begin: str) -> AsyncEngine:
+    engine = create_async_engine(
+        URL.create("sqlite+aiosqlite", database=str(path)), connect_args={"timeout": 30}
+    )
+
+    @event.listens_for(engine.sync_engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # The driver would begin only before the first write, too late for a read that the write depends on.
+        connection.isolation_level = None
+        cursor = connection.cursor()
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+            cursor.execute(f"PRAGMA {pragma}")
+        cursor.close()
+
+    @event.listens_for(engine.sync_engine, "begin")
+    def start(connection: Connection) -> None:
+        connection.exec_driver_sql(begin)
+
+    return engine

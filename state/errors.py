@@ -1,0 +1,17 @@
+"""What the store raises."""
+
+
+class DatabaseUnavailable(Exception):
+    """A full disk or a lost connection. The same call may work later."""
+
+
+class NewerDatabase(Exception):
+    pass
+
+
+class Missing(LookupError):
+    """There is no such workflow or milestone."""
+
+
+class Fenced(Exception):
+    """Another worker has taken over, or a person has ended this piece of work."""

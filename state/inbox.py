@@ -1,0 +1,142 @@
+"""Deliveries: stored before they are acknowledged, and turned into wake-ups in the same transaction."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+from sqlalchemy import bindparam, case, select, update
+
+from policy.routing import addresses_of
+from policy.work_item import Topic, WorkItem
+from state.jobs import Job
+from state.tables import deliveries, labellings, routes, workflows
+from state.transaction import Transaction, Transactions
+from state.workflows import use_labelling
+
+ITEMS = TypeAdapter(WorkItem)
+ADDRESSES_AT_ONCE = 5000
+
+_ROUTES = select(routes).where(routes.c.address.in_(bindparam("addresses", expanding=True)))
+_IS_HEARD = workflows.c.listens.bitwise_and(bindparam("topics")) != 0
+_SIGNAL = (
+    update(workflows)
+    .where(workflows.c.id.in_(bindparam("ids", expanding=True)))
+    .values(
+        signals=workflows.c.signals.bitwise_or(bindparam("topics")),
+        due_at=case((_IS_HEARD, 0), else_=workflows.c.due_at),
+    )
+    .returning(workflows.c.id, workflows.c.due_at)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    item: WorkItem
+    tries: int
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    id: str
+    is_at_rest: bool
+
+
+class Inbox:
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions = transactions
+        self._gathering: tuple[list[WorkItem], asyncio.Task[None]] | None = None
+
+    async def deliver(self, item: WorkItem) -> None:
+        """Items that arrive while the writer is busy share one set of statements."""
+        if self._gathering is None or self._gathering[1].done():
+            items: list[WorkItem] = []
+            self._gathering = items, asyncio.create_task(self._store(items))
+        items, stored = self._gathering
+        items.append(item)
+        await asyncio.shield(stored)
+
+    async def _store(self, items: list[WorkItem]) -> None:
+        def work(transaction: Transaction) -> None:
+            if self._gathering and self._gathering[0] is items:
+                self._gathering = None
+            deliver(transaction, items)
+
+        await self._transactions.write(work)
+
+    async def pending(self, id: str) -> Pending | None:
+        due = deliveries.c.due_at <= self._transactions.clock()
+        query = select(*deliveries.c["document", "tries"]).where(deliveries.c.id == id, due)
+        row = await self._transactions.read(lambda connection: connection.execute(query).first())
+        return Pending(ITEMS.validate_json(row.document), row.tries) if row else None
+
+    async def handled(self, id: str, *, again_at: float | None = None) -> None:
+        def work(transaction: Transaction) -> None:
+            values = {"due_at": again_at, "tries": deliveries.c.tries + 1}
+            transaction.connection.execute(update(deliveries).where(deliveries.c.id == id).values(values))
+            if again_at is not None:
+                transaction.due[Job("delivery", id)] = again_at
+
+        await self._transactions.write(work)
+
+    async def addressee(self, item: WorkItem) -> str | None:
+        found = await self._transactions.read(
+            lambda connection: connection.execute(_ROUTES, {"addresses": addresses_of(item)}).all()
+        )
+        return next((route.workflow_id for route in found if route.topics & Topic.COMMENTS), None)
+
+    async def live_on(self, place: str, issue: int) -> Live | None:
+        query = select(*workflows.c["id", "due_at"]).where(workflows.c.live_issue == f"{place} {issue}")
+        row = await self._transactions.read(lambda connection: connection.execute(query).first())
+        return Live(row.id, row.due_at != 0) if row else None
+
+    async def is_labelling_used(self, labelling: str) -> bool:
+        query = select(labellings.c.id).where(labellings.c.id == labelling)
+        return await self._transactions.read(lambda connection: connection.scalar(query) is not None)
+
+    async def use_labelling(self, labelling: str) -> None:
+        await self._transactions.write(lambda transaction: use_labelling(transaction, labelling))
+
+
+def deliver(transaction: Transaction, items: Sequence[WorkItem]) -> None:
+    """A repeat is stored once and acted on once. It may wake a workflow again, which does no harm."""
+    addresses = [addresses_of(item) for item in items]
+    listeners = _listeners(transaction, list({address for each in addresses for address in each}))
+    signals: dict[str, int] = defaultdict(int)
+    rows = []
+    for item, its_addresses in zip(items, addresses, strict=True):
+        found = [route for address in its_addresses for route in listeners.get(address, ())]
+        for workflow, topics in found:
+            signals[workflow] |= topics & item.topics.value
+        is_stray_command = not found and item.actor is not None and Topic.COMMENTS in item.topics
+        id, due_at = f"{item.forge} {item.delivery}", None
+        if item.may_start or item.button or is_stray_command:
+            transaction.due[Job("delivery", id)] = due_at = 0
+        document = ITEMS.dump_json(item, exclude_defaults=True).decode()
+        rows.append(
+            {"id": id, "received_at": transaction.now, "due_at": due_at, "tries": 0, "document": document}
+        )
+    if rows:
+        transaction.connection.execute(transaction.database.insert_if_new(deliveries), rows)
+    _signal(transaction, signals)
+
+
+def _listeners(transaction: Transaction, addresses: list[str]) -> dict[str, list[tuple[str, int]]]:
+    listeners = defaultdict(list)
+    for start in range(0, len(addresses), ADDRESSES_AT_ONCE):
+        some = {"addresses": addresses[start : start + ADDRESSES_AT_ONCE]}
+        for address, workflow, topics in transaction.connection.execute(_ROUTES, some):
+            listeners[address].append((workflow, topics))
+    return listeners
+
+
+def _signal(transaction: Transaction, signals: dict[str, int]) -> None:
+    by_topics = defaultdict(list)
+    for workflow, topics in signals.items():
+        if topics:
+            by_topics[topics].append(workflow)
+    for topics, ids in by_topics.items():
+        for id, due_at in transaction.connection.execute(_SIGNAL, {"ids": ids, "topics": topics}):
+            if due_at == 0:
+                transaction.due[Job("workflow", id)] = 0

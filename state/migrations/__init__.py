@@ -1,0 +1,40 @@
+"""Brings a database up to this version's schema, at start."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect, text
+
+from state.database import Database
+from state.errors import NewerDatabase
+
+FOLDER = Path(__file__).parent
+KNOWN = sorted(path.name.partition("_")[0] for path in (FOLDER / "versions").glob("*.py"))
+
+
+async def upgrade(database: Database) -> None:
+    if await database.read(_version) == KNOWN[-1]:
+        return
+
+    def migrate(connection: Connection) -> None:
+        # Slow to import, and needed once for each version.
+        from alembic import command
+        from alembic.config import Config
+
+        database.take_turns(connection, "migrations")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
+        command.upgrade(config, "head")
+
+    await database.write(migrate)
+
+
+def _version(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    version: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if version is not None and version not in KNOWN:
+        raise NewerDatabase(
+            f"The database has format {version}, from a newer Mergewright; this one knows up to {KNOWN[-1]}. "
+            "It was left untouched. Upgrade Mergewright, or restore a backup."
+        )
+    return version

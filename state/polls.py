@@ -1,0 +1,77 @@
+"""When each repository is next asked for the events that no webhook brought."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, select, update
+
+from policy.work_item import WorkItem
+from state.inbox import deliver
+from state.jobs import Job
+from state.tables import polls, workflows
+from state.transaction import Transaction, Transactions
+
+
+@dataclass(frozen=True, slots=True)
+class DuePoll:
+    cursor: str | None
+    live: Sequence[Row[Any]]
+    """Of each live workflow there: reason, pull, head, base_branch and red_base."""
+
+
+class Polls:
+    """A forge's own row, whose place is its bare name, times the listing of its repositories."""
+
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions = transactions
+
+    async def catch_up(self, forges: Collection[str]) -> None:
+        def work(transaction: Transaction) -> None:
+            _add(transaction, forges)
+            for place in transaction.connection.scalars(
+                update(polls).values(due_at=0).returning(polls.c.place)
+            ):
+                transaction.due[Job("poll", place)] = 0
+
+        await self._transactions.write(work)
+
+    async def keep_only(self, forge: str, places: Collection[str]) -> None:
+        def work(transaction: Transaction) -> None:
+            query = select(polls.c.place).where(polls.c.place.startswith(f"{forge}:", autoescape=True))
+            known = set(transaction.connection.scalars(query))
+            transaction.connection.execute(delete(polls).where(polls.c.place.in_(known.difference(places))))
+            _add(transaction, set(places) - known)
+
+        await self._transactions.write(work)
+
+    async def forget(self, place: str) -> None:
+        statement = delete(polls).where(polls.c.place == place)
+        await self._transactions.write(lambda transaction: transaction.connection.execute(statement).close())
+
+    async def due(self, place: str) -> DuePoll | None:
+        def work(connection: Connection) -> DuePoll | None:
+            is_due = polls.c.due_at <= self._transactions.clock()
+            row = connection.execute(select(polls.c.cursor).where(polls.c.place == place, is_due)).first()
+            live = select(*workflows.c["reason", "pull", "head", "base_branch", "red_base"]).where(
+                workflows.c.place == place, workflows.c.ended_at.is_(None)
+            )
+            return DuePoll(row.cursor, connection.execute(live).all()) if row else None
+
+        return await self._transactions.read(work)
+
+    async def done(self, place: str, items: Sequence[WorkItem], cursor: str | None, again_at: float) -> None:
+        def work(transaction: Transaction) -> None:
+            deliver(transaction, items)
+            statement = update(polls).where(polls.c.place == place).values(cursor=cursor, due_at=again_at)
+            transaction.connection.execute(statement)
+            transaction.due[Job("poll", place)] = again_at
+
+        await self._transactions.write(work)
+
+
+def _add(transaction: Transaction, places: Collection[str]) -> None:
+    if places:
+        rows = [{"place": place, "cursor": None, "due_at": 0} for place in places]
+        transaction.connection.execute(transaction.database.insert_if_new(polls), rows)
+        transaction.due.update({Job("poll", place): 0 for place in places})

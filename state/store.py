@@ -1,0 +1,53 @@
+"""The store, in its parts."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from policy.scheduling import Caps
+from state import rows, timeline
+from state.artifacts import Artifacts
+from state.database import Database
+from state.inbox import Inbox
+from state.jobs import Dispatcher
+from state.ledger import Ledger
+from state.polls import Polls
+from state.timeline import Event, Milestone
+from state.transaction import Transaction, Transactions
+from state.workflows import TaskClaim, Workflows
+
+
+class Store:
+    def __init__(
+        self,
+        database: Database,
+        dispatcher: Dispatcher,
+        clock: Callable[[], float],
+        caps: Callable[[], Caps | None],
+    ) -> None:
+        self.transactions = transactions = Transactions(database, dispatcher, clock)
+        self.watch = transactions.watch
+        self.workflows = Workflows(transactions, caps)
+        self.inbox = Inbox(transactions)
+        self.polls = Polls(transactions)
+        self.ledger = Ledger(transactions)
+        self.artifacts = Artifacts(transactions)
+
+    async def milestones(self, workflow: str, only: Collection[int] | None = None) -> list[Milestone]:
+        return await self.transactions.read(
+            lambda connection: timeline.read_milestones(connection, workflow, only)
+        )
+
+    async def events(self, workflow: str, after: int = 0, limit: int = 500) -> list[Event]:
+        return await self.transactions.read(
+            lambda connection: timeline.read_events(connection, workflow, after, limit)
+        )
+
+    async def add_activity(
+        self, claim: TaskClaim, line: str | None, entries: Sequence[tuple[str, str]]
+    ) -> None:
+        def work(transaction: Transaction) -> None:
+            # The workflow may have been deleted under its dying task.
+            rows.need(transaction, claim.workflow.id)
+            for kind, text in entries:
+                timeline.add_event(transaction, claim.workflow.id, kind, text, claim.milestone, line)
+
+        await self.transactions.write(work)

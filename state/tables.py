@@ -1,0 +1,186 @@
+"""The schema. A change here needs a migration in `state/migrations/versions`."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def _serial() -> Column[int]:
+    # SQLite counts up only a column whose type is exactly INTEGER.
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _owner(*, primary_key: bool = False) -> Column[str]:
+    reference = ForeignKey("workflows.id", ondelete="CASCADE")
+    return Column(
+        "workflow_id", Text, reference, nullable=False, primary_key=primary_key, index=not primary_key
+    )
+
+
+# `document` is the workflow. The columns above it are copies by which rows are found; those below wake it.
+workflows = Table(
+    "workflows",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("updated_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("place", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("user_key", Text, nullable=False, index=True),
+    Column("status", Text, nullable=False, index=True),
+    Column("reason", Text, index=True),
+    Column("needs_person", Boolean, nullable=False),
+    Column("issue", Integer),
+    Column("pull", Integer),
+    Column("head", Text),
+    Column("base_branch", Text),
+    Column("red_base", Text),
+    Column("batch", Text, index=True),
+    Column("position", Integer, nullable=False),
+    Column("forked_from", Text, index=True),
+    Column("live_issue", Text, unique=True),
+    Column("live_branch", Text, unique=True),
+    Column("has_slot", Boolean, nullable=False, index=True),
+    Column("has_merge_turn", Boolean, nullable=False, index=True),
+    Column("task", Integer, index=True),
+    Column("is_paused", Boolean, nullable=False),
+    Column("listens", Integer, nullable=False),
+    Column("signals", Integer, nullable=False, default=0),
+    Column("due_at", Double, index=True),
+    Column("fence", Integer, nullable=False, default=0),
+    Column("task_fence", Integer, nullable=False, default=0),
+    Column("document", Text, nullable=False),
+    Index(None, "place", "issue"),
+)
+
+routes = Table(
+    "routes",
+    metadata,
+    Column("address", Text, primary_key=True),
+    Column("workflow_id", Text, ForeignKey("workflows.id", ondelete="CASCADE"), primary_key=True, index=True),
+    Column("topics", Integer, nullable=False),
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    _owner(primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("document", Text, nullable=False),
+)
+
+milestones = Table(
+    "milestones",
+    metadata,
+    _serial(),
+    _owner(),
+    Column("created_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("kind", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("line", Text),
+    Column("actor", Text),
+    Column("error", Text),
+    Column("commit_sha", Text),
+    Column("old_tree", Text),
+    Column("new_tree", Text),
+    Column("stats", JSON(none_as_null=True)),
+    Column("content", JSON, nullable=False),
+    Column("checkpoint", Text),
+    sqlite_autoincrement=True,
+)
+
+events = Table(
+    "events",
+    metadata,
+    _serial(),
+    _owner(),
+    Column("milestone_id", BigInteger),
+    Column("at", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("line", Text),
+    Column("text", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# No foreign key: deleting a workflow must not give a day's budget back.
+charges = Table(
+    "charges",
+    metadata,
+    _serial(),
+    Column("workflow_id", Text, nullable=False, index=True),
+    Column("milestone_id", BigInteger, nullable=False),
+    Column("user_key", Text, nullable=False),
+    Column("day", Integer, nullable=False, index=True),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cache_read_tokens", BigInteger, nullable=False),
+    Column("cache_write_tokens", BigInteger, nullable=False),
+    Column("cost_usd", Double, nullable=False),
+    Column("is_estimate", Boolean, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+artifacts = Table(
+    "artifacts",
+    metadata,
+    _owner(primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("saved_at", Double, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("received_at", Double, nullable=False),
+    Column("due_at", Double, index=True),
+    Column("tries", Integer, nullable=False, default=0),
+    Column("document", Text, nullable=False),
+)
+
+# Page logins and personal API tokens. Only a hash of the secret is kept.
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("user_key", Text, nullable=False, index=True),
+    Column("name", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+)
+
+labellings = Table("labellings", metadata, Column("id", Text, primary_key=True))
+
+polls = Table(
+    "polls",
+    metadata,
+    Column("place", Text, primary_key=True),
+    Column("cursor", Text),
+    Column("due_at", Double, nullable=False, index=True),
+)

@@ -1,0 +1,75 @@
+"""What the parts of the store share: a database, a clock, and who is told after a commit."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from state.database import Database
+from state.jobs import Dispatcher, Job
+
+T = TypeVar("T")
+
+LOOK_AGAIN_SECONDS = 1
+
+
+@dataclass
+class Transaction:
+    connection: Connection
+    database: Database
+    now: float
+    due: dict[Job, float] = field(default_factory=dict)
+    changed: set[str] = field(default_factory=set)
+
+
+class Watch:
+    def __init__(self) -> None:
+        self.event = asyncio.Event()
+
+    async def next_change(self) -> None:
+        """Returns at once on a write by this process, and within a second for the sake of other processes'."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LOOK_AGAIN_SECONDS):
+                await self.event.wait()
+        self.event.clear()
+
+
+class Transactions:
+    def __init__(self, database: Database, dispatcher: Dispatcher, clock: Callable[[], float]) -> None:
+        self.database = database
+        self.clock = clock
+        self.read = database.read
+        self._dispatcher = dispatcher
+        self._watches: dict[str, set[Watch]] = {}
+
+    async def write(self, work: Callable[[Transaction], T]) -> T:
+        # A caller that is cancelled must not take the news of its commit with it.
+        return await asyncio.shield(self._write(work))
+
+    async def _write(self, work: Callable[[Transaction], T]) -> T:
+        def run(connection: Connection) -> tuple[T, Transaction]:
+            transaction = Transaction(connection, self.database, self.clock())
+            return work(transaction), transaction
+
+        result, transaction = await self.database.write(run)
+        for job, at in transaction.due.items():
+            self._dispatcher.schedule(job, at)
+        for workflow in transaction.changed:
+            for watch in self._watches.get(workflow, ()):
+                watch.event.set()
+        return result
+
+    @contextmanager
+    def watch(self, workflow: str) -> Iterator[Watch]:
+        watch = Watch()
+        watches = self._watches.setdefault(workflow, set())
+        watches.add(watch)
+        try:
+            yield watch
+        finally:
+            watches.remove(watch)
+            if not watches:
+                del self._watches[workflow]
