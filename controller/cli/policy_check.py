@@ -1,0 +1,86 @@
+"""`mergewright policy check`: reads the checkout, so that a file can be tried before it is committed."""
+
+import textwrap
+from pathlib import Path
+
+from controller.cli.exits import Exit, Usage
+from controller.settings import find_settings, load_settings
+from policy.config import POLICY_FILE, Policy
+from policy.gates.proof import proof_command
+from policy.policy_file import FILES_TO_READ, effective_policy, notes_on
+from policy.text.characters import printable
+
+MOST_BYTES = 2 << 20
+
+
+async def check(repo: Path, config: Path | None) -> Exit:
+    operator = load_settings(find_settings(config)).policy
+    folder, policy_file = (repo.parent, repo) if repo.is_file() else (repo, repo / POLICY_FILE)
+    paths = {**{name: folder / name for name in FILES_TO_READ}, POLICY_FILE: policy_file}
+    try:
+        top_level = [path.name for path in folder.iterdir()]
+        files = {name: _head_of(path) for name, path in paths.items() if path.is_file()}
+    except OSError as error:
+        raise Usage(
+            f"Cannot read {error.filename}: {error.strerror}. Name a checkout or a policy file."
+        ) from None
+    policy = effective_policy(operator, files, top_level)
+    print(
+        f"{POLICY_FILE} is valid."
+        if POLICY_FILE in files
+        else f"There is no {POLICY_FILE}, so the defaults hold."
+    )
+    for note in notes_on(operator, files):
+        print(f"Note: {printable(note)}")
+    print()
+    for name, text in _in_force(policy):
+        print(
+            textwrap.fill(
+                f"{name:<16} {printable(text)}", 110, subsequent_indent=" " * 17, break_on_hyphens=False
+            )
+        )
+    return Exit.COMPLETED
+
+
+def _head_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MOST_BYTES)
+
+
+def _in_force(policy: Policy) -> list[tuple[str, str]]:
+    def inferred(key: str) -> str:
+        return " (inferred)" if key in policy.inferred else ""
+
+    proof = proof_command(policy)
+    size = f"{policy.max_changed_files} files, {policy.max_file_bytes:,} bytes each, {policy.max_total_bytes:,} in all"
+    commands = [
+        (
+            each.name,
+            each.run
+            + inferred("commands")
+            + ("" if each.paths == ("**",) else f" (for {', '.join(each.paths)})"),
+        )
+        for each in policy.commands
+    ]
+    return [
+        ("mode", policy.mode.value),
+        ("budget", f"${policy.budget_usd:,.2f} for one workflow"),
+        ("setup", policy.setup + inferred("setup") if policy.setup else "none"),
+        *[("service", f"{service.name}: {service.run}") for service in policy.services],
+        ("non-empty", "something must change"),
+        ("forbidden-paths", ", ".join(policy.forbidden_paths)),
+        ("size", f"at most {size}"),
+        ("escape", "no link out of the tree, nested repository or moved submodule"),
+        ("secrets", "no key or token in added content"),
+        ("approval", ", ".join(policy.approval_paths)),
+        ("test-integrity", ", ".join(policy.test_paths)),
+        *(commands or [("commands", "none, so only CI can test a change")]),
+        (
+            "proof",
+            f"a fix needs a test that {proof.name} fails on the base"
+            if proof
+            else "a fix needs a person's approval",
+        ),
+        ("review", f"no blocker or unmet criterion, in at most {policy.review_rounds} rounds"),
+        ("ci", "green for exactly the pushed commit"),
+    ]

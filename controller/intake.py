@@ -1,0 +1,139 @@
+"""The deliveries that no workflow can handle by waking: labels, button clicks and commands with no workflow."""
+
+from dataclasses import replace
+
+import structlog
+
+from adapters.forges.protocol import ForgeError, ForgeHiccup, Tracker
+from controller import starting
+from controller.messages import forge as messages
+from controller.phases.showing import post_once
+from controller.service import Service
+from controller.trust import trusted_among
+from policy import admission, controls
+from policy.controls import BadArgument, Control, Refused
+from policy.forge import READY_LABEL, Conversation, Issue, Labelling, Person
+from policy.routing import place_of
+from policy.setbacks import back_off
+from policy.text.commands import parse_commands
+from policy.work_item import WorkItem
+from policy.workflow import known
+
+log = structlog.get_logger()
+
+MOST_TRIES = 300
+"""About a day of them: an accepted label outlasts a long outage of the forge."""
+
+
+class NotYet(Exception):
+    pass
+
+
+async def handle_delivery(service: Service, id: str) -> None:
+    inbox = service.store.inbox
+    pending = await inbox.pending(id)
+    if pending is None:
+        return
+    wait = None
+    try:
+        await Intake(service, pending.item).handle()
+    except NotYet:
+        wait = back_off(pending.tries)
+    except ForgeHiccup as hiccup:
+        log.warning("delivery will be tried again", error=str(hiccup))
+        wait = max(hiccup.retry_after or 0, back_off(pending.tries))
+    except ForgeError as error:
+        log.warning("delivery dropped", error=str(error))
+    gives_up = wait is None or pending.tries >= MOST_TRIES
+    await inbox.handled(id, again_at=None if gives_up else service.clock() + known(wait))
+
+
+class Intake:
+    def __init__(self, service: Service, item: WorkItem) -> None:
+        self._service = service
+        self._item = item
+        self._tracker: Tracker = service.forge(item.forge).tracker(item.repository)
+        self._settings = service.settings.forges[item.forge]
+
+    async def handle(self) -> None:
+        if self._item.button:
+            await self._press(self._item.button)
+        elif self._item.may_start:
+            await self._admit(known(self._item.issue))
+        else:
+            await self._answer_stray_command()
+
+    async def _is_trusted(self, person: Person | None) -> bool:
+        return person is not None and bool(await trusted_among([person], self._tracker, self._settings))
+
+    async def _admit(self, number: int) -> None:
+        item, inbox = self._item, self._service.store.inbox
+        issue = await self._tracker.issue(number)
+        if not admission.is_ready(issue):
+            return
+        labelling = await self._tracker.last_labelling(Conversation("issue", number), READY_LABEL)
+        if labelling is None:
+            # The issue's history can lag behind its labels.
+            raise NotYet
+        place = place_of(item.forge, item.repository)
+        key = f"{place} {number} {labelling.id}"
+        if await inbox.is_labelling_used(key):
+            return
+        live = await inbox.live_on(place, number)
+        if live and not live.is_at_rest:
+            # It may be about to stop for the label's removal, and this labelling would then start the next.
+            raise NotYet
+        if not live and await self._is_trusted(labelling.actor):
+            await self._start(issue, labelling, key)
+        await inbox.use_labelling(key)
+
+    async def _start(self, issue: Issue, labelling: Labelling, key: str) -> None:
+        item = self._item
+        request = starting.Request(forge=item.forge, repository=item.repository, actor=labelling.actor.login)
+        try:
+            if not self._settings.allows(item.repository):
+                raise BadArgument(
+                    f"This repository is not among the `repositories` of [forges.{item.forge}]."
+                )
+            workflow = await starting.from_issue(
+                self._service, request, issue, at=labelling.at, seen_revision=item.text_revision
+            )
+        except BadArgument as refusal:
+            text = messages.refusal(str(refusal))
+            await post_once(
+                self._tracker, Conversation("issue", issue.number), f"refusal:{labelling.id}", text
+            )
+            return
+        workflow = replace(workflow, definition=replace(workflow.definition, by_label=True))
+        try:
+            await self._service.store.workflows.create([workflow], labelling=key)
+        except Refused:
+            raise NotYet from None
+
+    async def _press(self, button: str) -> None:
+        id, actor = await self._service.store.inbox.addressee(self._item), self._item.actor
+        if id is None or button not in messages.BUTTONS or not await self._is_trusted(actor):
+            return
+        control = Control(button, known(actor).login)
+        try:
+            await self._service.store.workflows.change(id, lambda workflow: controls.apply(workflow, control))
+        except Refused as refusal:
+            log.info("button refused", button=button, why=str(refusal))
+
+    async def _answer_stray_command(self) -> None:
+        item = self._item
+        number = item.pull or item.issue
+        if not (number and self._settings.allows(item.repository) and await self._is_trusted(item.actor)):
+            return
+        conversation = Conversation("pull" if item.pull else "issue", number)
+        if not item.pull and await self._is_being_admitted(number):
+            return
+        comments = await self._tracker.comments(conversation)
+        theirs = [each for each in comments if each.author.login == known(item.actor).login]
+        if theirs and parse_commands(theirs[-1].body) and not await self._service.store.inbox.addressee(item):
+            await post_once(
+                self._tracker, conversation, f"reply:{theirs[-1].id}", messages.no_workflow(conversation)
+            )
+
+    async def _is_being_admitted(self, number: int) -> bool:
+        return admission.is_ready(await self._tracker.issue(number))

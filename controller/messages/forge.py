@@ -1,0 +1,180 @@
+"""What Mergewright says on the forge. Any value that a template prints is made inert unless a filter has done so."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from controller.case import Case
+from controller.messages.words import advice
+from policy import development, merging, planning
+from policy.config import Mode
+from policy.controls import AWAITS_APPROVAL
+from policy.forge import Annotation, Button, CheckReport, Conversation
+from policy.gates.commands import is_tested
+from policy.holds import Reason
+from policy.publishing import CheckStanding
+from policy.status import status_of
+from policy.text import outbound
+from policy.text.inbound import visible_text
+from policy.workflow import known
+
+MARKER_ROOM = 200
+MOST_DIFF = 30_000
+MOST_ANNOTATIONS = 50
+PULL_TEMPLATES = (
+    *(
+        f"{folder}{name}.md"
+        for folder in (".github/", ".gitea/", "", "docs/")
+        for name in ("pull_request_template", "PULL_REQUEST_TEMPLATE")
+    ),
+    *(f".gitlab/merge_request_templates/{name}.md" for name in ("Default", "default")),
+)
+BUTTONS = {
+    button.command: button
+    for button in (
+        Button(command="pause", label="Pause", description="Freeze the work until it is resumed"),
+        Button(command="resume", label="Resume", description="Carry on after a pause"),
+        Button(command="retry", label="Retry", description="Try again with fresh allowances"),
+        Button(command="merge", label="Merge", description="Merge within the repository's rules"),
+        Button(command="stop", label="Stop", description="End the work, and keep the branch"),
+    )
+}
+BUTTONS_FOR = {
+    "pending": ("pause", "resume", "stop"),
+    "failed": ("retry", "stop"),
+    "passed": ("merge", "stop"),
+}
+
+
+class Markdown(str):
+    """Safe to print as it is."""
+
+
+def _safe(make: Callable[..., str]) -> Callable[..., Markdown]:
+    return lambda *arguments: Markdown(make(*arguments))
+
+
+def _printed(value: object) -> object:
+    return value if isinstance(value, Markdown | int) else outbound.inline(str(value))
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("controller.messages"),
+        undefined=StrictUndefined,
+        finalize=_printed,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "ours": Markdown,
+        "inline": _safe(outbound.inline),
+        "prose": _safe(lambda text, limit=4000: outbound.fit(outbound.inert(text), limit)),
+        "code": _safe(outbound.code),
+        "fenced": _safe(outbound.fenced),
+        "sha": _safe(lambda sha: outbound.code(sha[:7])),
+        "plural": _safe(lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}"),
+    }
+    environment.globals |= {"Reason": Reason, "development": development, "planning": planning}
+    return environment
+
+
+def _text(name: str, **values: Any) -> str:
+    return _templates().get_template(f"{name}.md.j2").render(values).strip()
+
+
+async def render(case: Case, name: str, **more: object) -> str:
+    service, workflow = case.service, case.workflow
+    forge, pull = service.forge(case.definition.forge), workflow.delivery.pull
+    gates, ci = development.gates_of(workflow), merging.ci_verdict(workflow, case.now)
+    text = _text(
+        name,
+        workflow=workflow,
+        definition=case.definition,
+        hold=workflow.hold,
+        plan=workflow.planning.plan,
+        revision=workflow.revision,
+        status=status_of(workflow).value,
+        advice=advice(workflow, in_comments=True),
+        gates=gates,
+        is_tested=is_tested(gates),
+        ci=ci,
+        pull=Markdown(forge.pull_reference(pull.number)) if pull else None,
+        usage=await service.store.ledger.total(workflow.id),
+        timeline=timeline_url(case),
+        **more,
+    )
+    return outbound.fit(service.redact(text), forge.max_body - MARKER_ROOM)
+
+
+def timeline_url(case: Case) -> str | None:
+    public_url = case.service.settings.server.public_url
+    return f"{public_url}/workflows/{case.workflow.id}" if public_url else None
+
+
+async def notice(case: Case) -> str:
+    diff, is_whole = "", True
+    if case.workflow.reason in (*AWAITS_APPROVAL, Reason.PATCH_READY, Reason.PUSH_REFUSED):
+        await case.have_objects()
+        footing = known(case.workflow.revision).footing
+        patch = await case.mirror.patch(
+            footing.merge_base, footing.tree, development.paths_in_question(case.workflow)
+        )
+        diff = case.service.redact(patch.decode(errors="replace"))
+        diff, is_whole = outbound.clip(diff, MOST_DIFF), len(diff) <= MOST_DIFF
+    return await render(case, "notice", diff=diff, is_whole_diff=is_whole)
+
+
+async def pull_body(case: Case) -> str:
+    await case.have_objects()
+    found = await case.mirror.read(known(case.workflow.base).commit, PULL_TEMPLATES)
+    template = next((found[path] for path in PULL_TEMPLATES if path in found), b"")
+    return await render(case, "pull", template=visible_text(template.decode("utf-8-sig", errors="replace")))
+
+
+async def check_report(case: Case, standing: CheckStanding) -> CheckReport:
+    workflow = case.workflow
+    if workflow.ended or not workflow.is_published:
+        return CheckReport(
+            state=standing, title="The workflow has ended", summary="Its status comment says why."
+        )
+    verdict = known(merging.ci_verdict(workflow, case.now))
+    titles = {
+        "pending": "Gates passed; waiting for CI",
+        "passed": "Gates and CI passed",
+        "not_run": "Gates passed; CI has not run",
+    }
+    annotations = [
+        Annotation(
+            path=finding.path,
+            line=max(finding.line or 1, 1),
+            level="warning" if finding.severity == "blocker" else "notice",
+            message=outbound.clip(f"{gate.name}: {finding.message}", 2000),
+        )
+        for gate in development.gates_of(workflow)
+        for finding in gate.findings
+        if finding.path
+    ]
+    cannot_merge = workflow.mode is Mode.MERGE or workflow.definition.from_stranger
+    return CheckReport(
+        state=standing,
+        title=titles.get(verdict.state, "Gates passed; CI is not green"),
+        summary=await render(case, "report", with_ci=True),
+        url=timeline_url(case),
+        annotations=tuple(annotations[:MOST_ANNOTATIONS]),
+        buttons=tuple(
+            BUTTONS[name] for name in BUTTONS_FOR[standing] if not (name == "merge" and cannot_merge)
+        ),
+    )
+
+
+def refusal(why: str) -> str:
+    return _text("refusal", why=why)
+
+
+def no_workflow(conversation: Conversation) -> str:
+    return _text("no_workflow", conversation=conversation)

@@ -1,0 +1,282 @@
+"""For each hold: what happened, and the one sentence that tells a person what to do."""
+
+from dataclasses import dataclass
+
+from policy.holds import Reason
+from policy.revision import Cause
+from policy.steps import Step
+from policy.workflow import Workflow, known
+
+R = Reason
+WAIT = "Nothing to do; it carries on by itself."
+FIX_OR_RETRY = "Push a fix to the branch, give a hint with {feedback}, or use {retry} for a fresh allowance."
+RESTART = "To start again, remove the `ai-ready` label and add it again."
+ACCEPTANCE = (
+    "Ask for a follow-up with {feedback}, undo the merge with {revert}, or accept it with {override}."
+)
+
+WORDS: dict[Reason, tuple[str, str]] = {
+    R.QUEUED: ("waiting for a free slot", WAIT),
+    R.MERGE_TURN: ("waiting for its turn to merge", WAIT),
+    R.BLOCKED_BY_ISSUE: ("waiting for the issues that block this one", "It starts once they are closed."),
+    R.CI_RUNNING: ("waiting for CI", WAIT),
+    R.BASE_RED: (
+        "the same checks fail on the base branch",
+        "It carries on once the base is green; to have this change repaired anyway, use {resume}.",
+    ),
+    R.MERGE_PENDING: ("waiting for the forge to allow the merge", "It keeps trying; {stop} ends that."),
+    R.IN_MERGE_QUEUE: (
+        "in the merge queue",
+        "It carries on when the queue merges or ejects the pull request.",
+    ),
+    R.MODEL_BUSY: ("the model is busy", WAIT),
+    R.LOGS_PENDING: ("waiting for the CI logs", WAIT),
+    R.QUESTIONS: (
+        "the plan has open questions",
+        "Answer with {feedback}, or use {start} to go on with the plan as it is.",
+    ),
+    R.PLAN_APPROVAL: ("the plan needs approval", "Use {start} to go on, or {feedback} to change the plan."),
+    R.APPROVAL: (
+        "this revision needs approval",
+        "Read the diff, then use {approve}, or ask for a change with {feedback}.",
+    ),
+    R.REVIEW_UNRESOLVED: (
+        "the review's objections still stand",
+        "Overrule them with {approve}, settle the matter with {feedback}, or use {retry} for more rounds.",
+    ),
+    R.PUSHED_CHANGE_FAILS: (
+        "the commits that were pushed to the branch do not pass the gates",
+        "Push a fix, merge it yourself, or use {resume} to have the agent repair it.",
+    ),
+    R.IN_REVIEW: (
+        "the pull request is ready for your review",
+        "Merge it or use {merge}; review comments and {feedback} lead to a new revision.",
+    ),
+    R.CHECKS_MISSING: (
+        "some checks never started",
+        "Start them (CI that skips drafts needs the pull request marked ready), or use {resume} to go on without "
+        "those that are not required.",
+    ),
+    R.CHECKS_STUCK: (
+        "some checks have not finished in time",
+        "Run them again; it carries on when they report.",
+    ),
+    R.CHECKS_NEED_ACTION: (
+        "some checks wait for a person",
+        "Approve or start them; it carries on when they report.",
+    ),
+    R.CHECKS_CANCELLED: ("some checks were cancelled", "Run them again, or use {retry}."),
+    R.CHECKS_WITHOUT_LOGS: (
+        "a check failed that has no log to repair from",
+        "See to the check itself, or say what to change with {feedback}.",
+    ),
+    R.LOGS_UNREADABLE: (
+        "the CI logs cannot be read",
+        "Give Mergewright permission to read them and use {retry}, or paste the failure with {feedback}.",
+    ),
+    R.RUNNER_FAILURE: (
+        "CI's runner keeps failing",
+        "The change is not at fault; mend the runner, then use {retry}.",
+    ),
+    R.SAME_FAILURE: ("the repair did not change the CI failure", FIX_OR_RETRY),
+    R.CI_NO_CHANGE: ("the agent found nothing to change for the CI failure", FIX_OR_RETRY),
+    R.CI_REPAIRS_SPENT: ("CI still fails after every allowed repair", FIX_OR_RETRY),
+    R.TOO_MANY_SYNCS: (
+        "the base keeps moving",
+        "Merge the pull request yourself, or use {retry} at a quieter time.",
+    ),
+    R.TOO_MANY_EJECTIONS: (
+        "the merge queue keeps ejecting the pull request",
+        "Look at the queue, then use {retry}.",
+    ),
+    R.UNVERIFIED: ("neither a command nor CI has tested this change", "Check it yourself, then use {merge}."),
+    R.REVIEW_REQUIRED: (
+        "the merge needs a review",
+        "Have someone other than the person who started this approve the pull request; it then merges by itself.",
+    ),
+    R.CHANGES_REQUESTED: (
+        "a reviewer has requested changes",
+        "It merges once they approve or their review is dismissed; {feedback} leads to a new revision.",
+    ),
+    R.MERGE_BLOCKED: (
+        "a rule of the repository blocks the merge",
+        "Satisfy the rule; it then merges by itself.",
+    ),
+    R.ACCEPTANCE_REJECTED: ("the merged change does not resolve the issue", ACCEPTANCE),
+    R.ACCEPTANCE_INDETERMINATE: ("the merged change could not be verified", ACCEPTANCE),
+    R.CONFIRM_TEXT: (
+        "the issue's text needs confirming",
+        "If the quoted text is what you want done, use {start}.",
+    ),
+    R.BAD_POLICY: (
+        "the repository's policy file is not valid",
+        "Mend it on the base branch, then use {resume}.",
+    ),
+    R.BAD_BRANCH: (
+        "the branch cannot be used",
+        "Create or delete it and use {resume}, or use {stop} and name another.",
+    ),
+    R.BROKEN_ENVIRONMENT: (
+        "the repository's commands cannot run",
+        "Mend `setup`, `commands` or `services` in `.mergewright.toml`, or have the operator install what is missing, "
+        "then use {resume}.",
+    ),
+    R.BLOCKED_HOST: (
+        "the sandbox refused a host that the build needs",
+        "Have the operator add it to `egress` under `[policy]` in `mergewright.toml`, then use {resume}.",
+    ),
+    R.RESOURCE_LIMIT: (
+        "the work ran into a limit of the sandbox",
+        "Have the operator raise that setting, then use {resume}.",
+    ),
+    R.AGENT_UNAVAILABLE: (
+        "the agent cannot be started",
+        "Have the operator mend it under `[agents]`, then use {resume}.",
+    ),
+    R.MODEL_UNAVAILABLE: (
+        "the model has been unavailable for too long",
+        "Use {resume} once the provider is back.",
+    ),
+    R.MODEL_QUOTA: ("the model provider's quota or credit is used up", "Top it up, then use {resume}."),
+    R.MODEL_KEY: (
+        "the model provider refused the key",
+        "Have the operator mend the agent's `api_key`, then use {resume}.",
+    ),
+    R.MODEL_REJECTED: (
+        "the model provider refused the request",
+        "Have the operator check the agent's `model` and `base_url`, then use {resume}.",
+    ),
+    R.WORKFLOW_BUDGET: ("this workflow's budget is spent", "Raise it with {budget}, or use {stop}."),
+    R.DAILY_BUDGET: (
+        "a daily budget has no room",
+        "It carries on by itself when there is room, after midnight UTC at the latest.",
+    ),
+    R.PLANNING_TIMEOUT: ("planning ran out of time", "Use {resume} to give it ten more minutes."),
+    R.ROUND_CANCELLED: (
+        "the round was cancelled",
+        "Say what to do instead with {feedback}, or use {resume}.",
+    ),
+    R.FORCE_PUSHED: (
+        "someone rewrote the branch",
+        "Use {resume} to carry on from the branch as it is now, which drops any unpushed work, or use {stop}.",
+    ),
+    R.PUSH_REFUSED: (
+        "the forge refused the push",
+        "Grant the permission or relax the rule that it names and use {resume}; the patch is kept.",
+    ),
+    R.COMMIT_RULES: (
+        "no commit message fits the repository's rules",
+        "Relax the rule and use {resume}, or set `commit_title` in `.mergewright.toml` and start again.",
+    ),
+    R.CHECKOUT_NOT_CLEAN: (
+        "the base branch's checkout is not clean",
+        "Commit or stash your changes and use {resume}, or run the command above yourself.",
+    ),
+    R.REVERT_CONFLICTS: ("the revert conflicts with later commits", "Revert it by hand, then use {done}."),
+    R.PLANNED: ("the plan is ready", "Use {start} to have it carried out, or {feedback} to change it."),
+    R.PATCH_READY: (
+        "the patch is ready, and nothing was pushed",
+        "Get it with {diff}, or use {start} to have it pushed.",
+    ),
+    R.BRANCH_READY: ("the change is on its branch", "Review and merge the branch, or use {merge}."),
+    R.MERGED: ("the change is merged", "Nothing more to do."),
+    R.CONFIRMED: ("the change is merged and verified", "Nothing more to do."),
+    R.OVERRIDDEN: ("the merged change was accepted by override", "Nothing more to do."),
+    R.DONE: ("marked as done", "Nothing more to do."),
+    R.GATES_FAILED: (
+        "the change does not pass its gates, and was not pushed",
+        "Give a hint with {feedback}, or use {retry} for a fresh allowance of repairs.",
+    ),
+    R.AGENT_FAILED: ("the agent did not deliver", "Use {retry} to try the same step again."),
+    R.MERGE_FAILED: ("the forge refused the merge", "Mend the cause and use {retry}, or merge it yourself."),
+    R.FORGE_ERROR: ("the forge or git would not do what was asked", "Mend the cause, then use {retry}."),
+    R.ISOLATION: (
+        "the sandbox is not available",
+        "Have the operator run `mergewright doctor`, then use {retry}.",
+    ),
+    R.INTERNAL_ERROR: (
+        "Mergewright ran into a fault of its own",
+        "Have the operator read the log, then use {retry}.",
+    ),
+    R.STOPPED: ("stopped on request", RESTART),
+    R.LABEL_REMOVED: ("the `ai-ready` label was removed", "To start again, add it again."),
+    R.ISSUE_CLOSED: ("the issue was closed", "To start again, reopen it and set the `ai-ready` label anew."),
+    R.PULL_CLOSED: ("the pull request was closed", RESTART),
+    R.STRANGER_REFUSED: (
+        "this repository takes no issues from people without write permission",
+        "Open an issue of your own for the work, and label that one.",
+    ),
+    R.OUT_OF_TIME: ("it reached the limit of active time", "Split the work into smaller issues."),
+    R.REVERTED: ("a revert is ready", "Merge the revert to take the change back; the issue stays open."),
+}
+PAUSED = ("paused on request", "Use {resume} to go on, or {stop}.")
+WITHOUT_LABEL = "To go on, start a new workflow."
+
+ARGUMENTS = {"override": " <reason>", "budget": " <usd>", "feedback": " <text>"}
+NAMES = (
+    "start",
+    "resume",
+    "stop",
+    "retry",
+    "approve",
+    "merge",
+    "done",
+    "override",
+    "revert",
+    "budget",
+    "feedback",
+)
+
+TASK_TITLES = {
+    Step.TRY_BASE: "Try the base",
+    Step.PLAN: "Plan",
+    Step.REVIEW_PLAN: "Review the plan",
+    Step.RUN_GATES: "Run the gates",
+    Step.TEST: "Test",
+    Step.REVIEW: "Review",
+    Step.ACCEPT: "Verify acceptance",
+}
+WRITE_TITLES = {
+    Cause.IMPLEMENTATION: "Implement",
+    Cause.GATES: "Repair",
+    Cause.REVIEW: "Address the review",
+    Cause.FEEDBACK: "Address feedback",
+    Cause.CI: "Repair CI",
+    Cause.CONFLICT: "Resolve conflicts",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """Markdown, all of it our own words."""
+
+    what: str
+    next: str
+
+
+def advice(workflow: Workflow, *, in_comments: bool) -> Advice | None:
+    """Names controls as `/ai` commands, or as the command line has them."""
+    if workflow.paused_by and not workflow.ended:
+        what, sentence = PAUSED
+    elif workflow.reason:
+        what, sentence = WORDS[workflow.reason]
+    else:
+        return None
+    if sentence == RESTART and not workflow.definition.by_label:
+        sentence = WITHOUT_LABEL
+    if workflow.reason is R.IN_REVIEW and workflow.definition.from_stranger:
+        sentence = sentence.replace(" or use {merge}", " yourself")
+    commands = {name: _command(workflow.id, name, in_comments) for name in NAMES}
+    return Advice(what, sentence.format(diff=_command(workflow.id, "diff", False), **commands))
+
+
+def _command(id: str, name: str, in_comments: bool) -> str:
+    argument = ARGUMENTS.get(name, "")
+    if in_comments:
+        return f"`/ai{'' if name == 'feedback' else f' {name}'}{argument}`"
+    return f"`mergewright workflows {name} {id}{argument}`"
+
+
+def task_title(workflow: Workflow) -> str:
+    step = known(workflow.task).step
+    return WRITE_TITLES[known(workflow.order).cause] if step is Step.WRITE else TASK_TITLES[step]

@@ -1,0 +1,97 @@
+"""Judges the merged commit against the frozen criteria, then closes the issue or takes the change back."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from adapters.forges.protocol import NotFound
+from adapters.git.errors import LeaseBroken
+from controller.case import Case
+from controller.desk import Desk, Done
+from controller.messages import forge as messages
+from controller.phases.development import judge
+from controller.phases.gates import as_json, baseline_at, judge_commands, run_commands
+from controller.phases.publishing import against_commit_rules, make_commit, signer
+from policy import acceptance, commits
+from policy.holds import Hold, Reason
+from policy.workflow import Workflow, known
+from state.timeline import Ending
+from state.workflows import Change
+
+
+async def accept(desk: Desk) -> Done:
+    workflow, merged = desk.workflow, known(desk.workflow.delivery.merged)
+    await desk.fetch_commit(merged)
+    before = await _before_the_merge(desk, merged)
+    runs = await run_commands(desk, merged, None)
+    is_green = all(run.passed for run in runs)
+    gates = judge_commands(runs, known(workflow.baseline) if is_green else await baseline_at(desk, before))
+    judgement, ending, cited = None, Ending(), {}
+    if all(gate.passed for gate in gates):
+        workspace = await desk.clean_checkout("scratch", merged)
+        judgement, ending = await judge(desk, workspace, "accept", workflow.criteria, before, merged)
+        cited = await desk.mirror.read(
+            merged, [acceptance.cited_path(each) for each in judgement.criteria if each.path]
+        )
+    lines_in = {path: len(content.splitlines()) for path, content in cited.items()}
+
+    def change(now: Workflow) -> Workflow:
+        return acceptance.with_verdict(now, gates, judgement, lines_in)
+
+    verdict = change(workflow).acceptance.verdict
+    return Done(
+        change,
+        Ending(content={**ending.content, "gates": [as_json(gate) for gate in gates], "verdict": verdict}),
+    )
+
+
+async def _before_the_merge(case: Case, merged: str) -> str:
+    """The base as it was. A squash or a merge adds one commit to it; a rebase or a fast-forward may add several."""
+    mirror, workflow = case.mirror, case.workflow
+    parents = await mirror.parents(merged)
+    revision = workflow.revision
+    if len(parents) > 1 or revision is None:
+        return parents[0]
+    commit = merged
+    for _ in range(workflow.revisions_made + 1):
+        if commit == revision.footing.merge_base or not (earlier := await mirror.parents(commit)):
+            break
+        commit = earlier[0]
+        if await mirror.patch_id(commit, merged) == revision.scope.patch_id:
+            return commit
+    return revision.footing.merge_base if case.definition.is_local else parents[0]
+
+
+async def close_issue(case: Case) -> Change:
+    number = known(case.definition.issue)
+    with suppress(NotFound):
+        if (await case.tracker.issue(number)).open:
+            await case.tracker.close_issue(number)
+    return lambda workflow: replace(workflow, acceptance=replace(workflow.acceptance, issue_closed=True))
+
+
+async def revert(case: Case) -> Change:
+    """A person merges it: nothing has tested the base without the change."""
+    workflow, merged = case.workflow, known(case.workflow.delivery.merged)
+    branch, base_head = f"{case.definition.branch}-revert-{merged[:7]}", await case.fetch_base()
+    title = f"Revert {known(workflow.planning.plan).title}"
+    message = commits.message(workflow, title, f"This reverts commit {merged}.", await signer(case))
+    if message is None:
+        return against_commit_rules(case)
+    if await case.fetch(branch) is None:
+        await case.have_objects()
+        undone = await case.mirror.revert(await _before_the_merge(case, merged), merged, base_head)
+        if undone.conflicts:
+            return lambda now: now.held(Hold(Reason.REVERT_CONFLICTS, ", ".join(undone.conflicts)))
+        commit = await make_commit(case, undone.tree, (base_head,), message)
+        with suppress(LeaseBroken):
+            await case.at_remote(lambda remote: case.mirror.push(remote, commit, branch, expected=None))
+    if case.definition.is_local:
+        return lambda now: now.held(Hold(Reason.REVERTED, branch))
+    pull = await case.host.find_pull(branch) or await case.host.open_pull(
+        branch=branch,
+        base=known(workflow.base).branch,
+        title=message.partition("\n")[0],
+        body=await messages.render(case, "revert"),
+        draft=False,
+    )
+    return lambda now: now.held(Hold(Reason.REVERTED, pull.url))

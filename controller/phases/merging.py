@@ -1,0 +1,85 @@
+"""Syncs with the base, and merges the verified commit."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from adapters.forges.local import LocalHost
+from adapters.git.errors import LeaseBroken, PushRefused
+from controller.case import Case
+from controller.phases.publishing import after_joining, against_commit_rules, signer
+from policy import commits, merging, publishing
+from policy.holds import Hold, Reason
+from policy.revision import Cause, Footing
+from policy.work_item import Topic
+from policy.workflow import Note, Workflow, known
+from state.workflows import Change, in_turn
+
+
+async def sync(case: Case) -> Change:
+    """A merge, never a rebase: nothing that is pushed gets rewritten."""
+    commit, base = known(case.workflow.delivery.pushed), known(case.workflow.seen.base).commit
+    await case.have_objects(base)
+    merge = await case.mirror.merge(commit, base)
+    footing = Footing(tree=merge.tree, parents=(commit, base), merge_base=base)
+    note = Note(kind="sync", title=f"Merged {known(case.workflow.base).branch} into the branch", commit=base)
+
+    def counted(workflow: Workflow) -> Workflow:
+        return replace(workflow, tries=replace(workflow.tries, syncs=workflow.tries.syncs + 1)).noting(note)
+
+    return in_turn(counted, await after_joining(case, Cause.SYNC, footing, merge.conflicts))
+
+
+async def mark_ready(case: Case) -> Change:
+    if (await case.host.pull(case.pull_number)).draft:
+        await case.host.mark_ready(case.pull_number)
+    now = case.now
+    return lambda workflow: merging.after_marking_ready(workflow, now)
+
+
+async def merge(case: Case) -> Change:
+    workflow = case.workflow
+    method, message = merging.merge_method(workflow), commits.change_message(workflow, await signer(case))
+    if message is None:
+        return against_commit_rules(case)
+    if method is None:
+        return lambda now: now.held(
+            Hold(Reason.MERGE_FAILED, "The repository and its rules allow no merge method.")
+        )
+    title, _, body = message.partition("\n")
+    # Someone may push after our last look. With the SHA pinned, the forge refuses what nobody checked.
+    answer = await case.host.merge(
+        case.pull_number,
+        head=known(known(workflow.revision).commit),
+        method=method,
+        title=title,
+        message=body.strip(),
+        queue=known(workflow.seen.rules).merge_queue,
+    )
+    return lambda now: merging.after_merge_request(now, answer)
+
+
+async def read_queue(case: Case) -> Change:
+    """Out of the queue means merged or ejected, and the last look may have fallen between the two."""
+    pull = await case.host.pull(case.pull_number)
+    if pull.queued or pull.state != "open":
+        return lambda workflow: publishing.with_pull(workflow, pull)
+    checks = tuple(await case.host.queue_checks(case.pull_number))
+    return lambda workflow: merging.after_ejection(workflow, checks)
+
+
+async def fast_forward(case: Case) -> Change:
+    base, commit = known(case.workflow.base).branch, known(case.workflow.delivery.pushed)
+    if await LocalHost(case.definition.repository).fast_forward(base, commit):
+        return lambda workflow: publishing.with_merge(workflow, commit)
+    if await case.fetch_base() != known(case.workflow.seen.base).commit:
+        return lambda workflow: workflow.doubting(Topic.BASE)
+    hold = Hold(Reason.CHECKOUT_NOT_CLEAN, evidence=f"git merge --ff-only {case.definition.branch}")
+    return lambda workflow: workflow.held(hold)
+
+
+async def delete_branch(case: Case) -> Change:
+    branch, pushed = case.definition.branch, known(case.workflow.delivery.pushed)
+    # A branch that has moved, or that a rule protects, stays.
+    with suppress(LeaseBroken, PushRefused):
+        await case.at_remote(lambda remote: case.mirror.delete_branch(remote, branch, expected=pushed))
+    return lambda workflow: replace(workflow, delivery=replace(workflow.delivery, branch_tidied=True))

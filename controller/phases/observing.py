@@ -1,0 +1,98 @@
+"""Reads the forge. What follows from it is for `policy.hearing` and the other decisions to say."""
+
+from dataclasses import replace
+
+from adapters.forges.protocol import NotFound
+from controller.case import Case
+from policy import hearing, publishing
+from policy.admission import editors_since
+from policy.forge import APPROVED_LABEL, Conversation, Issue
+from policy.showing import awaits_approval
+from policy.work_item import Topic, text_revision
+from policy.workflow import BaseHead, Workflow, known
+from state.workflows import Change, in_turn, unchanged
+
+
+async def read_issue(case: Case) -> Change:
+    number = known(case.definition.issue)
+    try:
+        issue = await case.tracker.issue(number)
+    except NotFound:
+        return _read(Topic.ISSUE, lambda workflow: hearing.with_issue(workflow, None))
+    blockers = () if case.workflow.base else await case.tracker.open_blockers(number)
+    return _read(
+        Topic.ISSUE,
+        lambda workflow: hearing.with_issue(workflow, issue, blockers),
+        await _edit(case, issue),
+        await _approval_label(case, Conversation("issue", number), issue.labels),
+    )
+
+
+async def _edit(case: Case, issue: Issue) -> Change:
+    if text_revision(issue.title, issue.body) == case.workflow.seen.text_revision:
+        return unchanged
+    editors = editors_since(await case.tracker.edits(issue.number) or (), case.workflow.created_at)
+    trusted = await case.trusted_among(editors) == editors
+    return lambda workflow: hearing.with_edit(workflow, issue, editors, trusted)
+
+
+async def _approval_label(case: Case, conversation: Conversation, labels: frozenset[str]) -> Change:
+    if APPROVED_LABEL not in labels or not awaits_approval(case.workflow):
+        return unchanged
+    labelling = await case.tracker.last_labelling(conversation, APPROVED_LABEL)
+    if labelling is None or not await case.trusted_among([labelling.actor]):
+        return unchanged
+    return lambda workflow: hearing.with_approval_label(workflow, labelling)
+
+
+async def read_comments(case: Case) -> Change:
+    return _read(Topic.COMMENTS, *[await _comments(case, each) for each in case.workflow.conversations])
+
+
+async def _comments(case: Case, conversation: Conversation) -> Change:
+    try:
+        comments = hearing.unread(case.workflow, conversation, await case.tracker.comments(conversation))
+    except NotFound:
+        return unchanged
+    speakers = [comment.author for comment in comments if hearing.commands_in(case.workflow, comment)]
+    trusted = await case.trusted_among(speakers)
+    return lambda workflow: hearing.with_comments(workflow, conversation, comments, trusted)
+
+
+async def read_pull(case: Case) -> Change:
+    pull = await case.host.pull(case.pull_number)
+    approval = await _approval_label(case, Conversation("pull", pull.number), pull.labels)
+    return _read(Topic.PULL, lambda workflow: publishing.with_pull(workflow, pull), approval)
+
+
+async def read_reviews(case: Case) -> Change:
+    reviews = await case.host.reviews(case.pull_number)
+    threads = await case.host.review_threads(case.pull_number)
+    commenters = [comment.author for thread in threads if not thread.resolved for comment in thread.comments]
+    trusted = await case.trusted_among([*(review.author for review in reviews), *commenters])
+    return _read(Topic.REVIEWS, lambda workflow: hearing.with_reviews(workflow, reviews, threads, trusted))
+
+
+async def read_rules(case: Case) -> Change:
+    rules = await case.origin.rules(known(case.workflow.base).branch)
+    return _read(Topic.RULES, lambda workflow: replace(workflow, seen=replace(workflow.seen, rules=rules)))
+
+
+async def read_base(case: Case) -> Change:
+    """Git is asked, not the forge, whose word on conflicts comes late and can be out of date."""
+    revision = known(case.workflow.revision)
+    head, commit = await case.fetch_base(), known(revision.commit)
+    behind = False
+    if head != revision.footing.merge_base:
+        await case.have_objects()
+        behind = not await case.mirror.is_ancestor(head, commit)
+    conflicts = behind and bool((await case.mirror.merge(commit, head)).conflicts)
+    base = BaseHead(commit=head, behind=behind, conflicts=conflicts)
+    return _read(Topic.BASE, lambda workflow: replace(workflow, seen=replace(workflow.seen, base=base)))
+
+
+def _read(topic: Topic, *changes: Change) -> Change:
+    def mark(workflow: Workflow) -> Workflow:
+        return workflow.having_read(topic)
+
+    return in_turn(mark, *changes)

@@ -1,0 +1,93 @@
+"""Takes the base, and tries the repository's own commands on it before any model is paid."""
+
+from dataclasses import replace
+
+from adapters.git.mirror import Mirror
+from controller.case import Case
+from controller.desk import Desk, Done
+from controller.faults import halt
+from policy import planning
+from policy.ci import WORKFLOW_FOLDERS, ci_defined_by
+from policy.config import Policy
+from policy.definition import Base, Definition
+from policy.gates.commands import environment_fault
+from policy.holds import Hold, Reason
+from policy.policy_file import FILES_TO_READ, effective_policy
+from policy.toml_file import BadConfig
+from policy.workflow import Workflow, known
+from state.timeline import Ending
+from state.workflows import Change
+
+
+async def take_base(case: Case) -> Change:
+    definition, mirror = case.definition, case.mirror
+    repository = await case.origin.describe()
+    head = await case.fetch_base(repository.default_branch)
+    existing = await case.fetch(definition.branch)
+    if complaint := _wrong_with_branch(definition, repository.default_branch, existing):
+        return lambda workflow: workflow.held(Hold(Reason.BAD_BRANCH, complaint))
+    commit = definition.locked_base or head
+    await case.fetch_commit(commit)
+    top_level = await mirror.top_level(commit)
+    try:
+        policy = effective_policy(
+            case.service.settings.policy, await mirror.read(commit, FILES_TO_READ), top_level
+        )
+    except BadConfig as error:
+        hold = Hold(Reason.BAD_POLICY, str(error))
+        return lambda workflow: workflow.held(hold)
+    defines_ci = ci_defined_by(top_level, await _workflow_files(mirror, commit, top_level))
+    base = Base(repository=repository, commit=commit, policy=policy, defines_ci=defines_ci)
+    start = await case.footing_at(existing or commit, head)
+    case.service.disk.of(case.workflow.id).objects |= {commit, start.tree, start.merge_base, *start.parents}
+    return lambda workflow: planning.with_base(workflow, base, start, existing)
+
+
+def _wrong_with_branch(definition: Definition, base: str, existing: str | None) -> str | None:
+    if definition.branch == base:
+        return f"{base} is the base branch, and work is never pushed straight to it."
+    if definition.strategy == "current" and existing is None:
+        return f"There is no branch {definition.branch} to continue on."
+    if definition.strategy == "new-branch" and existing:
+        return f"The branch {definition.branch} exists already."
+    return None
+
+
+async def _workflow_files(mirror: Mirror, commit: str, top_level: list[str]) -> list[bytes]:
+    folders = [folder for folder in WORKFLOW_FOLDERS if folder.partition("/")[0] in top_level]
+    return (
+        list((await mirror.read(commit, await mirror.files_in(commit, folders))).values()) if folders else []
+    )
+
+
+async def try_base(desk: Desk) -> Done:
+    commit, policy = known(desk.workflow.base).commit, desk.workflow.policy
+    workspace = await desk.set_up_base("base", commit, fills_cache=True)
+    baseline = await desk.baseline_on(workspace, commit)
+    for run in baseline.runs:
+        if fault := environment_fault(run):
+            raise halt(Hold(Reason.BROKEN_ENVIRONMENT, fault, run.output))
+    hosts = tuple(sorted(desk.setup_hosts))
+    ending = Ending(content={"text": _summary(policy, {run.name: run.passed for run in baseline.runs})})
+    return Done(lambda workflow: replace(workflow, baseline=baseline, setup_hosts=hosts), ending)
+
+
+def _summary(policy: Policy, passes: dict[str, bool]) -> str:
+    lines = ["setup passes on the base."] if policy.setup else []
+    lines += [
+        f"{name} {'passes' if passed else 'already fails'} on the base." for name, passed in passes.items()
+    ]
+    return "\n".join(lines) or "The repository has no command to run."
+
+
+async def clean_up(case: Case) -> Change:
+    """Unpushed work and transcripts are in the store, so a retry loses nothing by this."""
+    service, id = case.service, case.workflow.id
+    async with service.disk.of(id).in_use:
+        await service.workspaces.remove(id)
+        service.disk.forget(id)
+
+    def cleaned(workflow: Workflow) -> Workflow:
+        return replace(workflow, has_workspace=False)
+
+    return cleaned

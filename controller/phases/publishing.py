@@ -1,0 +1,146 @@
+"""Commit, push and pull request. Each looks first, and none overwrites what a person did."""
+
+from dataclasses import replace
+
+from adapters.forges.protocol import ForgeError
+from adapters.git.errors import LeaseBroken, PushRefused
+from adapters.git.remote import Identity
+from controller import faults
+from controller.case import Case
+from controller.messages import forge as messages
+from policy import commits, development, publishing
+from policy.config import Mode
+from policy.forge import Conversation
+from policy.holds import Hold, Reason
+from policy.revision import Cause, Footing, Revision
+from policy.workflow import Note, Workflow, known
+from state.workflows import Change, in_turn, unchanged
+
+SCRATCH_AUTHOR = Identity("Mergewright", "mergewright@localhost")
+
+
+async def commit(case: Case) -> Change:
+    """It is stored before it is pushed, so that a worker that takes over pushes the very same one."""
+    await case.have_objects()
+    footing, pushed = known(case.workflow.revision).footing, case.workflow.delivery.pushed
+    if footing.parents == (pushed,) and footing.tree == await case.mirror.tree_of(known(pushed)):
+        return lambda workflow: publishing.with_commit(workflow, known(pushed))
+    message = commits.revision_message(case.workflow, await signer(case))
+    if message is None:
+        return against_commit_rules(case)
+    made = await make_commit(case, footing.tree, footing.parents, message)
+    await case.keep(made, footing.parents)
+    return lambda workflow: publishing.with_commit(workflow, made)
+
+
+async def signer(case: Case) -> str:
+    identity = await case.origin.identity()
+    return f"{identity.name} <{identity.email}>"
+
+
+def against_commit_rules(case: Case) -> Change:
+    hold = Hold(Reason.COMMIT_RULES, "; ".join(known(case.workflow.seen.rules).commit_patterns))
+    return lambda workflow: workflow.held(hold)
+
+
+async def make_commit(case: Case, tree: str, parents: tuple[str, ...], message: str) -> str:
+    if not known(case.workflow.seen.rules).signed_commits:
+        return await case.mirror.commit(tree, parents, message, await case.origin.identity(), case.now)
+    signed = await case.host.sign(await case.mirror.unsigned(tree, parents, message))
+    await case.fetch_commit(signed)
+    if (await case.mirror.tree_of(signed), await case.mirror.parents(signed)) != (tree, parents):
+        raise ForgeError(
+            "The commit that the forge signed is not the one that was tested, so it was not pushed."
+        )
+    return signed
+
+
+async def push(case: Case) -> Change:
+    await case.have_objects()
+    made, expected = known(known(case.workflow.revision).commit), case.workflow.delivery.pushed
+    if expected and not await case.mirror.is_ancestor(expected, made):
+        raise LookupError("the commit to push does not hold what is on the branch")
+    try:
+        await case.at_remote(
+            lambda remote: case.mirror.push(remote, made, case.definition.branch, expected=expected)
+        )
+    except LeaseBroken:
+        return publishing.lease_broken
+    except PushRefused as error:
+        hold = Hold(Reason.PUSH_REFUSED, evidence=faults.describe(case.service, error))
+        return lambda workflow: workflow.held(hold)
+    now = case.now
+    return lambda workflow: publishing.after_push(workflow, made, now)
+
+
+async def adopt(case: Case) -> Change:
+    """The branch may not be where we left it."""
+    await case.have_objects()
+    revision, delivery, now = case.workflow.revision, case.workflow.delivery, case.now
+    head = await case.fetch(case.definition.branch)
+    if head is None:
+        return lambda workflow: publishing.branch_rewritten(workflow, is_gone=True)
+    if head == delivery.pushed:
+        return lambda workflow: publishing.with_head(workflow, head, now)
+    if revision and revision.commit == head:
+        return lambda workflow: publishing.after_push(workflow, head, now)
+    is_rewritten = delivery.pushed is not None and not await case.mirror.is_ancestor(delivery.pushed, head)
+    if is_rewritten and not delivery.accepts_force_push:
+        return lambda workflow: publishing.branch_rewritten(workflow, is_gone=False)
+    base_head = await case.fetch_base()
+    theirs = await case.footing_at(head, base_head)
+    revised = await _revised_by(case, revision, theirs, base_head, is_rewritten) if revision else unchanged
+    return in_turn(lambda workflow: publishing.with_pushed_commits(workflow, theirs, now), revised)
+
+
+async def _revised_by(
+    case: Case, revision: Revision, theirs: Footing, base_head: str, is_rewritten: bool
+) -> Change:
+    head, mirror = theirs.parents[0], case.mirror
+    if is_rewritten or (revision.commit and await mirror.is_ancestor(revision.commit, head)):
+        scope = await case.scope_of(theirs)
+        return lambda workflow: development.with_revision(workflow, Cause.PERSON, theirs, scope, commit=head)
+    ours = await mirror.commit(revision.tree, revision.footing.parents, "Unpushed work", SCRATCH_AUTHOR, 0)
+    merge = await mirror.merge(ours, head)
+    parents = (head, *[each for each in revision.footing.parents if not await mirror.is_ancestor(each, head)])
+    joined = await case.footing_at(
+        await mirror.commit(merge.tree, parents, "Joined", SCRATCH_AUTHOR, 0), base_head
+    )
+    return await after_joining(case, revision.cause, replace(joined, parents=parents), merge.conflicts)
+
+
+async def after_joining(case: Case, cause: Cause, footing: Footing, conflicts: tuple[str, ...]) -> Change:
+    await case.keep(footing.tree, footing.parents)
+    scope = await case.scope_of(footing)
+    return lambda workflow: publishing.after_joining(workflow, cause, footing, scope, conflicts)
+
+
+async def open_pull(case: Case) -> Change:
+    workflow, branch = case.workflow, case.definition.branch
+    if found := await case.host.find_pull(branch):
+        comments = await case.tracker.comments(Conversation("pull", found.number))
+        return lambda now: publishing.with_found_pull(now, found, comments)
+    message = commits.change_message(workflow, await signer(case))
+    if message is None:
+        return against_commit_rules(case)
+    body = await messages.pull_body(case)
+    base, draft = known(workflow.base).branch, workflow.mode is not Mode.MERGE
+    pull = await case.host.open_pull(
+        branch=branch, base=base, title=message.partition("\n")[0], body=body, draft=draft
+    )
+    note = Note(kind="report", title="Opened the pull request", text=body, commit=workflow.delivery.pushed)
+    return in_turn(lambda now: publishing.with_pull(now, pull).noting(note), _reported(case))
+
+
+async def update_pull(case: Case) -> Change:
+    body = await messages.pull_body(case)
+    await case.host.edit_pull(case.pull_number, body=body)
+    note = Note(kind="report", title="Updated the report", text=body, commit=case.workflow.delivery.pushed)
+    return in_turn(lambda workflow: workflow.noting(note), _reported(case))
+
+
+def _reported(case: Case) -> Change:
+    def change(workflow: Workflow) -> Workflow:
+        return replace(workflow, shown=replace(workflow.shown, report_of=case.workflow.delivery.pushed))
+
+    return change

@@ -1,0 +1,131 @@
+"""Comments, labels and our check. A comment is found by marker and author before one is posted."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from adapters.forges.protocol import Forbidden, NotFound, Tracker
+from controller.case import Case
+from controller.messages import forge as messages
+from policy import merging, showing
+from policy.forge import APPROVED_LABEL, Comment, Conversation
+from policy.status import STATE_LABELS, state_label
+from policy.workflow import Notice, Workflow, known
+from state.workflows import Change
+
+
+def marked(text: str, name: str) -> str:
+    return f"{text}\n\n<!-- mergewright:{name} -->"
+
+
+def own_comment(comments: Sequence[Comment], name: str) -> Comment | None:
+    marker = marked("", name).strip()
+    return next(
+        (each for each in comments if each.author.is_us and each.body.rstrip().endswith(marker)), None
+    )
+
+
+async def post_once(tracker: Tracker, conversation: Conversation, name: str, text: str) -> Comment:
+    posted = own_comment(await tracker.comments(conversation), name)
+    return posted or await tracker.add_comment(conversation, marked(text, name))
+
+
+async def show_status(case: Case) -> Change:
+    workflow, tracker = case.workflow, case.tracker
+    conversation, name = workflow.conversations[0], f"{workflow.id}:status"
+    text = await messages.render(case, "status")
+    comment = workflow.shown.status_comment
+    if comment is not None:
+        try:
+            await tracker.edit_comment(conversation, comment, marked(text, name))
+        except NotFound:
+            comment = None
+    if comment is None:
+        posted = await post_once(tracker, conversation, name, text)
+        comment = posted.id
+        if posted.body.strip() != marked(text, name).strip():
+            await tracker.edit_comment(conversation, comment, marked(text, name))
+    key, at = showing.status_key(workflow), case.now
+    return lambda now: replace(
+        now, shown=replace(now.shown, status_comment=comment, status_key=key, status_at=at)
+    )
+
+
+async def show_notice(case: Case) -> Change:
+    workflow = case.workflow
+    conversation, key = workflow.conversations[0], known(showing.notice_key(workflow))
+    comment = await post_once(case.tracker, conversation, f"{workflow.id}:{key}", await messages.notice(case))
+    notice = Notice(key=key, conversation=conversation, comment=comment.id, at=comment.at)
+    return lambda now: replace(now, shown=replace(now.shown, notice=notice))
+
+
+async def show_label(case: Case) -> Change:
+    conversation, label = case.workflow.conversations[0], state_label(case.workflow)
+    labels = await _labels_on(case, conversation)
+    if label and label not in labels:
+        await case.tracker.add_label(conversation, label)
+    for other in sorted(labels.intersection(STATE_LABELS) - {label}):
+        await case.tracker.remove_label(conversation, other)
+    return lambda workflow: replace(workflow, shown=replace(workflow.shown, label=label))
+
+
+async def _labels_on(case: Case, conversation: Conversation) -> frozenset[str]:
+    if conversation.kind == "issue":
+        return (await case.tracker.issue(conversation.number)).labels
+    return (await case.host.pull(conversation.number)).labels
+
+
+async def remove_approval(case: Case) -> Change:
+    for conversation in case.workflow.conversations:
+        await case.tracker.remove_label(conversation, APPROVED_LABEL)
+
+    def change(workflow: Workflow) -> Workflow:
+        pull = workflow.delivery.pull
+        return replace(
+            workflow,
+            seen=replace(workflow.seen, labels=workflow.seen.labels - {APPROVED_LABEL}),
+            delivery=replace(
+                workflow.delivery, pull=pull and replace(pull, labels=pull.labels - {APPROVED_LABEL})
+            ),
+        )
+
+    return change
+
+
+async def show_check(case: Case) -> Change:
+    workflow = case.workflow
+    commit = known(workflow.shown.check)[0] if workflow.ended else known(workflow.delivery.pushed)
+    standing = merging.check_standing(workflow, case.now)
+    await case.host.show_check(commit, await messages.check_report(case, standing))
+    return lambda now: replace(now, shown=replace(now.shown, check=(commit, standing)))
+
+
+async def answer(case: Case) -> Change:
+    workflow, number = case.workflow, case.pull_number
+    threads = {thread.id: thread for thread in await case.host.review_threads(number)}
+    name = f"{workflow.id}:answer:{workflow.feedback_served}"
+    for reply in workflow.answers:
+        text = await messages.render(case, "answer", reply=reply)
+        if not reply.thread:
+            await post_once(case.tracker, workflow.conversations[0], name, text)
+        elif thread := threads.get(reply.thread):
+            if not own_comment(thread.comments, name):
+                await case.host.reply(number, thread, marked(text, name))
+            # Whoever has written there since may not be satisfied.
+            if (
+                workflow.answered_with_change
+                and not thread.resolved
+                and showing.was_heard_out(workflow, thread)
+            ):
+                with suppress(Forbidden):
+                    await case.host.resolve(number, thread)
+    return lambda now: replace(
+        now, answers=tuple(each for each in now.answers if each not in workflow.answers)
+    )
+
+
+async def reply(case: Case) -> Change:
+    owed = case.workflow.owed[0]
+    text = await messages.render(case, "reply", owed=owed)
+    await post_once(case.tracker, owed.conversation, f"reply:{owed.comment}:{owed.about}", text)
+    return lambda workflow: replace(workflow, owed=tuple(each for each in workflow.owed if each != owed))

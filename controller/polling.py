@@ -1,0 +1,56 @@
+"""Asks each repository for the events that no webhook brought."""
+
+from collections.abc import Sequence
+
+import structlog
+
+from adapters.forges.protocol import ForgeError, ForgeHiccup, Watched
+from controller.service import Service
+from policy.holds import Reason
+from policy.routing import place_of
+from policy.work_item import WorkItem
+from state.polls import DuePoll
+
+log = structlog.get_logger()
+
+LISTING_SECONDS = 900
+CI_IS_SETTLED = (Reason.IN_REVIEW, Reason.MERGE_TURN, Reason.REVIEW_REQUIRED, Reason.CHANGES_REQUESTED)
+WATCHES_BASE = (Reason.BASE_RED, Reason.CI_RUNNING)
+
+
+async def poll(service: Service, place: str) -> None:
+    name, _, repository = place.partition(":")
+    if name not in service.forges:
+        await service.store.polls.forget(place)
+        return
+    due = await service.store.polls.due(place)
+    if due is None:
+        return
+    wait = service.settings.forges[name].poll_seconds if repository else LISTING_SECONDS
+    items: Sequence[WorkItem] = ()
+    cursor = due.cursor
+    try:
+        if repository:
+            items, cursor = await service.forge(name).tracker(repository).poll(due.cursor, _watched(due))
+        else:
+            await _list_repositories(service, name)
+    except (ForgeHiccup, ForgeError) as error:
+        log.warning("poll failed", error=str(error))
+        asked = error.retry_after if isinstance(error, ForgeHiccup) else None
+        wait = max(service.settings.forges[name].poll_seconds, asked or 0)
+    await service.store.polls.done(place, items, cursor, service.clock() + wait)
+
+
+async def _list_repositories(service: Service, name: str) -> None:
+    allowed = filter(service.settings.forges[name].allows, await service.forge(name).repositories())
+    await service.store.polls.keep_only(name, {place_of(name, repository) for repository in allowed})
+
+
+def _watched(due: DuePoll) -> Watched:
+    open_pulls = [each for each in due.live if each.pull]
+    commits = {each.head for each in open_pulls if each.head and each.reason not in CI_IS_SETTLED}
+    return Watched(
+        commits_awaiting_ci=frozenset(commits | {each.red_base for each in open_pulls if each.red_base}),
+        pulls=frozenset(each.pull for each in open_pulls),
+        base_branches=frozenset(each.base_branch for each in open_pulls if each.reason in WATCHES_BASE),
+    )

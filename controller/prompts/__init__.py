@@ -1,0 +1,60 @@
+"""What agents are told. Every prompt stands alone, so that a line can lose its transcript at any time."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from controller.desk import Desk
+from policy.development import gates_of
+from policy.planning import kind_of, plan_objections
+from policy.text.characters import printable
+from policy.text.outbound import clip, fenced
+from policy.workflow import Workflow, known
+
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+RUNTIME_FILES = (".python-version", ".nvmrc", ".node-version", ".tool-versions", "rust-toolchain.toml")
+DIFF_FILE = "change.diff"
+MOST_INSTRUCTIONS = 40_000
+MOST_DIFF = 60_000
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__name__),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {"data": fenced, "one_line": lambda text: " ".join(str(text).split())}
+    environment.globals |= {"kind_of": kind_of, "gates_of": gates_of, "plan_objections": plan_objections}
+    environment.globals |= {"DIFF_FILE": DIFF_FILE, "MOST_DIFF": MOST_DIFF}
+    return environment
+
+
+def render(name: str, workflow: Workflow, **more: object) -> str:
+    values = {"workflow": workflow, "definition": workflow.definition, "plan": workflow.planning.plan}
+    return _templates().get_template(f"{name}.md.j2").render(values, policy=workflow.policy, **more).strip()
+
+
+def again(prompt: str | None, complaint: str) -> str:
+    return _templates().get_template("again.md.j2").render(prompt=prompt, complaint=complaint).strip()
+
+
+async def instructions(desk: Desk) -> str:
+    """Read from the base commit, so that no agent can write the next one's orders."""
+    found = await desk.mirror.read(known(desk.workflow.base).commit, [*INSTRUCTION_FILES, *RUNTIME_FILES])
+    texts = {
+        name: printable(content.decode("utf-8-sig", errors="replace")).strip()
+        for name, content in found.items()
+    }
+    # One is often a link to the other.
+    guides = {texts[name]: name for name in reversed(INSTRUCTION_FILES) if texts.get(name)}
+    return render(
+        "instructions",
+        desk.workflow,
+        line=desk.line,
+        guides={name: clip(text, MOST_INSTRUCTIONS) for text, name in guides.items()},
+        runtime={name: clip(texts[name], 500) for name in RUNTIME_FILES if texts.get(name)},
+    )

@@ -1,0 +1,76 @@
+"""Observe, decide, act, record: one workflow, until it has to wait."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+import structlog
+
+from controller import faults
+from controller.case import Case
+from controller.phases import acceptance, ci, merging, observing, preparation, publishing, showing
+from controller.service import Service
+from policy.steps import Step
+from policy.workflow import Workflow
+from state.workflows import Change
+
+log = structlog.get_logger()
+
+EFFECTS: dict[Step, Callable[[Case], Awaitable[Change]]] = {
+    Step.READ_ISSUE: observing.read_issue,
+    Step.READ_COMMENTS: observing.read_comments,
+    Step.READ_PULL: observing.read_pull,
+    Step.READ_REVIEWS: observing.read_reviews,
+    Step.READ_RULES: observing.read_rules,
+    Step.READ_BASE: observing.read_base,
+    Step.TAKE_BASE: preparation.take_base,
+    Step.COMMIT: publishing.commit,
+    Step.PUSH: publishing.push,
+    Step.ADOPT: publishing.adopt,
+    Step.OPEN_PULL: publishing.open_pull,
+    Step.UPDATE_PULL: publishing.update_pull,
+    Step.READ_CI: ci.read_ci,
+    Step.RERUN: ci.rerun,
+    Step.READ_LOGS: ci.read_logs,
+    Step.SYNC: merging.sync,
+    Step.MARK_READY: merging.mark_ready,
+    Step.MERGE: merging.merge,
+    Step.READ_QUEUE: merging.read_queue,
+    Step.FAST_FORWARD: merging.fast_forward,
+    Step.DELETE_BRANCH: merging.delete_branch,
+    Step.CLOSE_ISSUE: acceptance.close_issue,
+    Step.REVERT: acceptance.revert,
+    Step.CLEAN_UP: preparation.clean_up,
+    Step.SHOW_STATUS: showing.show_status,
+    Step.SHOW_NOTICE: showing.show_notice,
+    Step.SHOW_LABEL: showing.show_label,
+    Step.SHOW_CHECK: showing.show_check,
+    Step.REMOVE_APPROVAL: showing.remove_approval,
+    Step.ANSWER: showing.answer,
+    Step.REPLY: showing.reply,
+}
+"""Each is safe to repeat: a worker can die between the effect and its record."""
+
+
+async def reconcile(service: Service, id: str) -> None:
+    claim = await service.store.workflows.claim(id)
+    while step := claim.workflow.step:
+        change = await _perform(step, Case(service, claim.workflow))
+        claim = await service.store.workflows.record(claim, change)
+
+
+async def _perform(step: Step, case: Case) -> Change:
+    log.debug("step", step=step.value)
+    try:
+        change = await EFFECTS[step](case)
+    except faults.NOT_RECORDABLE:
+        raise
+    except Exception as error:
+        with structlog.contextvars.bound_contextvars(step=step.value):
+            return faults.change_after(case.service, error)
+
+    def went_well(workflow: Workflow) -> Workflow:
+        # Reads that work between the tries of a write that never does must not renew its allowance.
+        is_through = workflow.hiccup_step is step
+        return change(replace(workflow, hiccups=0, hiccup_step=None) if is_through else workflow)
+
+    return went_well

@@ -1,0 +1,235 @@
+"""`mergewright.toml`, with the environment laid over it."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.request import getproxies_environment
+
+from platformdirs import user_config_path, user_state_path
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from adapters.agents.settings import AgentSettings, detect_agent
+from adapters.forges.settings import ForgeSettings
+from policy.config import Policy, Section
+from policy.definition import LOCAL, AgentChoice
+from policy.results import Line
+from policy.toml_file import BadConfig, explain, parse_toml
+from sandbox.network import Network
+
+FILE_NAME = "mergewright.toml"
+DEFAULT_AGENT = "default"
+Count = Annotated[int, Field(gt=0)]
+Quantity = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _in_url(name: str) -> str:
+    if name == LOCAL or not name.replace("-", "").replace("_", "").isalnum() or not name.isascii():
+        raise ValueError(f"name a forge with letters, digits, - and _, and not {LOCAL!r}")
+    return name
+
+
+class Server(Section):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8080, ge=0, le=65535, description="The port to listen on.")
+    public_url: str | None = Field(None, description="Where people and forges reach the server.")
+    admin_token: SecretStr | None = Field(None, description="Default: generated, and kept in `data_dir`.")
+    drain_seconds: float = Field(30, ge=0, description="How long a shutdown waits for running work.")
+
+    @field_validator("public_url")
+    @classmethod
+    def _is_a_web_address(cls, url: str | None) -> str | None:
+        if url is not None and not url.strip().startswith(("http://", "https://")):
+            raise ValueError("must be an address such as https://mergewright.example.com")
+        return url and url.strip().rstrip("/")
+
+
+class Lines(Section):
+    main: str = Field(DEFAULT_AGENT, description="The agent that plans, implements and repairs.")
+    review: str = Field(DEFAULT_AGENT, description="The agent that reviews plans and code.")
+    test: str = Field(DEFAULT_AGENT, description="The agent that tries a change out.")
+    verification: str = Field(DEFAULT_AGENT, description="The agent that judges the merged code.")
+
+
+class Isolation(Section):
+    user: str | None = Field(
+        None, description="An account reached through sudo, in place of a subordinate uid."
+    )
+    tools: tuple[Path, ...] = Field(
+        (), description="Read-only folders for every sandbox, beside those on PATH."
+    )
+    memory_mb: Count = Field(4096, description="Memory for one task.")
+    processes: Count = Field(512, description="Processes and threads for one task.")
+    cpus: Quantity = Field(2, description="Processors for one task.")
+    seconds: Quantity = Field(3600, description="Time for one agent call or setup, without pauses.")
+
+
+class Scheduler(Section):
+    workflows: Count = Field(10, description="Workflows that advance at once.")
+    per_user: Count = Field(5, description="Of those, for one person.")
+    per_repository: Count = Field(10, description="Of those, in one repository.")
+    open_per_user: Count = Field(50, description="Open workflows beyond which the API refuses a person more.")
+
+
+class UserDay(Section):
+    usd: Quantity = Field(50, description="US dollars.")
+    tokens: Count = Field(250_000_000, description="Model tokens.")
+    requests: Count = Field(10_000, description="Model requests.")
+
+
+class InstallationDay(Section):
+    usd: Quantity = Field(200, description="US dollars.")
+    tokens: Count = Field(1_000_000_000, description="Model tokens.")
+    requests: Count = Field(40_000, description="Model requests.")
+
+
+class Budgets(Section):
+    user_day: UserDay = UserDay()
+    installation_day: InstallationDay = InstallationDay()
+
+
+class Outbound(Section):
+    proxy: SecretStr | None = Field(None, description="Default: HTTPS_PROXY.")
+    no_proxy: str | None = Field(None, description="Hosts reached directly. Default: NO_PROXY.")
+    ca_bundle: Path | None = Field(None, description="Certificates to trust. Default: SSL_CERT_FILE.")
+
+    def resolved(self) -> Network:
+        usual, certificates = getproxies_environment(), os.environ.get("SSL_CERT_FILE")
+        return Network(
+            proxy=self.proxy.get_secret_value() if self.proxy else usual.get("https"),
+            no_proxy=usual.get("no", "") if self.no_proxy is None else self.no_proxy,
+            ca_bundle=self.ca_bundle or (Path(certificates) if certificates else None),
+        )
+
+
+class Storage(Section):
+    disk_gb: Quantity = Field(20, description="Beyond this, idle workspaces, caches and mirrors are removed.")
+    transcript_days: Quantity = Field(30, description="How long transcripts outlive their workflow's end.")
+    delivery_days: Quantity = Field(7, description="How long a webhook delivery is remembered.")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="MERGEWRIGHT_",
+        env_nested_delimiter="__",
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    data_dir: Path = Field(
+        default_factory=lambda: user_state_path("mergewright"),
+        description="Default: the user's state folder.",
+    )
+    database_url: SecretStr | None = Field(
+        None, description="A PostgreSQL URL. Default: SQLite in `data_dir`."
+    )
+    local_repositories: tuple[Path, ...] = Field((), description="Local repositories that the API may use.")
+    server: Server = Server()
+    forges: dict[Annotated[str, AfterValidator(_in_url)], ForgeSettings] = {}
+    agents: dict[str, AgentSettings] = {}
+    lines: Lines = Lines()
+    policy: Policy = Policy()
+    sandbox: Isolation = Isolation()
+    scheduler: Scheduler = Scheduler()
+    budgets: Budgets = Budgets()
+    network: Outbound = Outbound()
+    storage: Storage = Storage()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _lines_name_agents(self) -> Self:
+        for line, name in self.lines:
+            if name not in self.agents and (self.agents or name != DEFAULT_AGENT):
+                raise ValueError(
+                    f"lines.{line} uses the agent {name!r}: add [agents.{name}], or name another"
+                )
+        return self
+
+    def choices(self, agent: str | None = None, model: str | None = None) -> dict[Line, AgentChoice]:
+        """A request's own choice is for the main line; the others keep their independence."""
+        lines = self.lines
+        names: dict[Line, str] = {
+            "review": lines.review,
+            "test": lines.test,
+            "verification": lines.verification,
+        }
+        choices = {line: AgentChoice(name, self._model_of(name)) for line, name in names.items()}
+        main = agent or lines.main
+        return {"main": AgentChoice(main, model or self._model_of(main)), **choices}
+
+    def _model_of(self, agent: str) -> str | None:
+        return self.agents[agent].model if agent in self.agents else None
+
+    def secrets(self) -> list[str]:
+        held = [
+            self.server.admin_token,
+            self.database_url,
+            *(agent.api_key for agent in self.agents.values()),
+        ]
+        return [secret.get_secret_value() for secret in held if secret]
+
+
+def find_settings(given: Path | None) -> Path | None:
+    if given:
+        return given.expanduser().absolute()
+    usual = (Path.cwd() / FILE_NAME, user_config_path("mergewright") / FILE_NAME)
+    return next((path for path in usual if path.exists()), None)
+
+
+def load_settings(path: Path | None) -> Settings:
+    """Raises BadConfig. Paths in the file are relative to its folder."""
+    source = str(path) if path else "The environment"
+    try:
+        values = parse_toml(path.read_bytes(), source) if path else {}
+        # BaseSettings would take these for options of its own.
+        if odd := next((key for key in values if key.startswith("_") or key == "self"), None):
+            raise BadConfig(f"{source}: {odd} is not a setting; remove it.")
+        settings = Settings(**values)
+    except OSError as error:
+        raise BadConfig(
+            f"{source}: {error.strerror}. Give --config a settings file, or run `mergewright init`."
+        ) from None
+    except ValidationError as error:
+        raise explain(error, Settings, source) from None
+    except SettingsError as error:
+        raise BadConfig(f"A MERGEWRIGHT_ variable cannot be read: {error}. Write lists as JSON.") from None
+    return _completed(settings, path.parent if path else Path.cwd())
+
+
+def _completed(settings: Settings, folder: Path) -> Settings:
+    def anchored(value: Any) -> Any:
+        match value:
+            case Path():
+                return folder / value.expanduser()
+            case tuple():
+                return tuple(map(anchored, value))
+            case dict():
+                return {key: anchored(each) for key, each in value.items()}
+            case Settings() | Isolation() | Outbound() | ForgeSettings():
+                return value.model_copy(update={key: anchored(each) for key, each in value})
+        return value
+
+    detected = None if settings.agents else detect_agent(os.environ)
+    completed: Settings = anchored(settings)
+    return completed.model_copy(update={"agents": {DEFAULT_AGENT: detected}}) if detected else completed

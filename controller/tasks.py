@@ -1,0 +1,83 @@
+"""Runs a workflow's recorded task, and obeys pause and stop while it runs."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from controller import faults
+from controller.desk import Desk, Done
+from controller.faults import Setback
+from controller.messages.words import task_title
+from controller.phases import acceptance, development, gates, planning, preparation
+from controller.service import Service
+from policy import setbacks
+from policy.steps import Step
+from policy.workflow import Workflow, known
+from state.errors import DatabaseUnavailable, Fenced
+from state.timeline import Ending
+
+WORK: dict[Step, Callable[[Desk], Awaitable[Done]]] = {
+    Step.TRY_BASE: preparation.try_base,
+    Step.PLAN: planning.plan,
+    Step.REVIEW_PLAN: planning.review_plan,
+    Step.WRITE: development.write,
+    Step.RUN_GATES: gates.run_gates,
+    Step.TEST: development.test,
+    Step.REVIEW: development.review,
+    Step.ACCEPT: acceptance.accept,
+}
+
+
+async def run_task(service: Service, id: str) -> None:
+    claim = await service.store.workflows.claim_task(id, task_title)
+    if claim is None:
+        return
+    async with service.disk.of(id).in_use:
+        desk = Desk(service, claim)
+        began = desk.brake.clock()
+        work, obeying = asyncio.create_task(_work(desk)), asyncio.create_task(_obey(desk))
+        try:
+            await asyncio.wait((work, obeying), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            obeying.cancel()
+            await asyncio.wait((work, obeying))
+            await desk.flush_activity()
+    if work.cancelled():
+        raise Fenced
+    done, seconds = work.result(), desk.brake.clock() - began
+
+    def change(workflow: Workflow) -> Workflow:
+        return done.change(setbacks.after_task(workflow, seconds))
+
+    await service.store.workflows.finish_task(claim, change, done.ending)
+
+
+async def _work(desk: Desk) -> Done:
+    try:
+        await desk.have_objects()
+        done = await WORK[known(desk.workflow.task).step](desk)
+    except faults.NOT_RECORDABLE:
+        raise
+    except Setback as setback:
+        return Done(setback.change, Ending(error=faults.describe(desk.service, setback)))
+    except Exception as error:
+        change, ending = (
+            faults.change_after(desk.service, error),
+            Ending(error=faults.describe(desk.service, error)),
+        )
+        return Done(lambda workflow: change(setbacks.not_its_fault(workflow, None)), ending)
+    return Done(lambda workflow: setbacks.after_success(done.change(workflow)), done.ending)
+
+
+async def _obey(desk: Desk) -> None:
+    """Returns when the task is no longer wanted from this worker."""
+    store = desk.service.store
+    with store.watch(desk.workflow.id) as watch:
+        while True:
+            with suppress(DatabaseUnavailable):
+                is_paused = await store.workflows.task_standing(desk.claim)
+                if is_paused is None:
+                    return
+                desk.brake.hold() if is_paused else desk.brake.release()
+            await watch.next_change()

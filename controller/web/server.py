@@ -1,0 +1,51 @@
+"""Listens for HTTP inside a running event loop."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+
+from controller.service import Service
+from controller.web.app import build_app
+from policy.toml_file import BadConfig
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The command decides what a signal means: running work is drained too."""
+        yield
+
+
+@asynccontextmanager
+async def listening(service: Service) -> AsyncIterator[str]:
+    """Yields the address. Connections wait in the socket's queue until the server takes them."""
+    host, port = service.settings.server.host, service.settings.server.port
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise BadConfig(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Change server.host or server.port."
+        ) from None
+    config = uvicorn.Config(
+        build_app(service),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=2,
+    )
+    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield address
+    finally:
+        server.should_exit = True
+        await serving
