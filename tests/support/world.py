@@ -1,0 +1,227 @@
+"""The whole controller beside a forge, for stories. Each verb delivers its webhooks and runs until all is at rest."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from sqlalchemy import select
+
+from controller import reloading
+from controller.service import open_service
+from controller.settings import Settings
+from controller.web.server import listening
+from controller.worker import working
+from demo import project
+from policy.forge import Conversation
+from policy.holds import Reason
+from policy.status import status_of
+from state.jobs import due_jobs
+from state.tables import workflows
+from tests.support import fake_github
+from tests.support.puppet import puppet
+from tests.support.sandboxes import SUDO_USER, let_through
+from tests.support.site import MAINTAINER, US
+
+FORGE = "forge"
+SHORT_WAIT = 10
+"""Settling skips over timers that are due within this many seconds."""
+FAILURE_LOG = """\
+##[group]Run sh ci.sh
+##[endgroup]
+CHANGELOG.md:1: error: add a line
+##[error]Process completed with exit code 1.
+"""
+
+
+class Clock:
+    """Real time, plus the time that a story has skipped."""
+
+    def __init__(self):
+        self.skipped = 0.0
+
+    def __call__(self):
+        return time.time() + self.skipped
+
+
+def merged_into(base, more):
+    both = {
+        key: merged_into(base[key], value) for key, value in more.items() if isinstance(base.get(key), dict)
+    }
+    return {**base, **more, **both}
+
+
+class World:
+    def __init__(self, folder, site, agent, clock, settings):
+        self.folder, self.site, self.agent, self.clock = folder, site, agent, clock
+        self.values = merged_into(
+            {
+                "data_dir": folder / "data",
+                "server": {"port": 0},
+                "forges": {FORGE: site.settings},
+                "agents": {"default": agent.settings},
+                "sandbox": {"user": SUDO_USER},
+            },
+            settings,
+        )
+        self.service = self.url = self.issue_number = None
+        self.expects_faults = False
+        self._running = AsyncExitStack()
+
+    @property
+    def github(self):
+        return self.site.github
+
+    async def start(self, *, poll=False):
+        enter = self._running.enter_async_context
+        self.service = await enter(open_service(Settings(**self.values), self.clock))
+        await self.service.isolate()
+        await enter(working(self.service))
+        self.url = await enter(listening(self.service))
+        self.site.send_webhooks_to(f"{self.url}/webhooks/{FORGE}")
+        if poll:
+            await self.service.store.polls.catch_up(self.service.forges)
+
+    async def stop(self):
+        """As a crash does: whatever runs is cut off."""
+        self.site.send_webhooks_to(None)
+        await self._running.aclose()
+
+    async def restart(self, *, poll=False, new_disk=False):
+        await self.stop()
+        if new_disk:
+            for name in ("mirrors", "sandbox"):
+                if (path := self.values["data_dir"] / name).exists():
+                    path.rename(self.folder / f"lost-{name}-{time.monotonic_ns()}")
+        await self.start(poll=poll)
+        await self.settle()
+
+    async def reconfigure(self, **settings):
+        self.values = merged_into(self.values, settings)
+        await reloading.apply(self.service, Settings(**self.values))
+        await self.settle()
+
+    async def settle(self):
+        """An agent that waits for the test counts as at rest."""
+        known = set()
+        while True:
+            delivered = await self.site.flush()
+            now = self.clock()
+            jobs, next_due = await self.service.store.transactions.read(
+                lambda each, now=now: due_jobs(each, now)
+            )
+            running = getattr(self.service.dispatcher, "running", {})
+            for job in set(jobs) - known - set(running):
+                self.service.dispatcher.schedule(job)
+            known = set(jobs)
+            busy = known | set(running)
+            if len(busy) > self.agent.waiting or any(job.kind != "task" for job in busy):
+                await self._some_progress(running)
+            elif next_due is not None and next_due - now <= SHORT_WAIT:
+                self.clock.skipped += next_due - now
+            elif not delivered and not await self.site.flush():
+                return
+
+    async def _some_progress(self, running):
+        await asyncio.wait(
+            [*running.values(), asyncio.Future()], timeout=0.03, return_when=asyncio.FIRST_COMPLETED
+        )
+
+    async def wait(self, seconds):
+        """Each timer on the way gets its turn."""
+        until = self.clock() + seconds
+        while (now := self.clock()) < until:
+            _, next_due = await self.service.store.transactions.read(
+                lambda each, now=now: due_jobs(each, now)
+            )
+            self.clock.skipped += min(next_due or until, until) - now
+            await self.settle()
+
+    async def after(self, verb):
+        """For any verb of the site: `await world.after(world.site.close_issue(1))`."""
+        result = await verb
+        await self.settle()
+        return result
+
+    async def labels_issue(self, title=project.TITLE, body=project.BODY, *, author=MAINTAINER, by=MAINTAINER):
+        self.issue_number = await self.site.open_issue(title, body, by=author)
+        await self.after(self.site.label(self.issue_number, "ai-ready", by=by))
+        return self.issue_number
+
+    async def says(self, text, *, by=MAINTAINER, on=None):
+        await self.after(self.site.comment(on or self.issue_number, text, by=by))
+
+    async def says_on_pull(self, text, *, by=MAINTAINER):
+        await self.says(text, by=by, on=Conversation("pull", (await self.pull()).number))
+
+    async def ci(self, state, *, name="ci", log="ok\n", commit=None):
+        await self.after(self.site.set_ci(commit or (await self.pull()).head, name, state, log))
+
+    async def ci_fails_twice(self, log=FAILURE_LOG, **more):
+        """The first failure is only run again."""
+        commit = (await self.pull()).head
+        await self.ci("failed", log=log, commit=commit, **more)
+        await self.ci("failed", log=log, commit=commit, **more)
+
+    async def releases(self, move):
+        move.release()
+        await self.settle()
+
+    async def issue(self):
+        return await self.site.issue(self.issue_number)
+
+    async def pull(self):
+        """The only one."""
+        (pull,) = await self.site.pulls()
+        return pull
+
+    async def said(self):
+        """Our comments on the issue, without the status comment."""
+        ours = [each.body for each in (await self.issue()).comments if each.author == US]
+        return [body for body in ours if not body.rstrip().endswith(":status -->")]
+
+    async def status_comment(self):
+        (body,) = [
+            each.body for each in (await self.issue()).comments if each.body.rstrip().endswith(":status -->")
+        ]
+        return body
+
+    async def workflows(self):
+        query = select(workflows.c.id).order_by(workflows.c.created_at, workflows.c.position)
+        ids = await self.service.store.transactions.read(lambda connection: connection.scalars(query).all())
+        return [await self.service.store.workflows.get(id) for id in ids]
+
+    async def workflow(self):
+        """The latest."""
+        return (await self.workflows())[-1]
+
+    async def state(self):
+        workflow = await self.workflow()
+        return status_of(workflow).value, workflow.reason and workflow.reason.value
+
+    async def reason(self):
+        return (await self.state())[1]
+
+    async def milestones(self):
+        return await self.service.store.milestones((await self.workflow()).id)
+
+
+@asynccontextmanager
+async def open_world(
+    folder, *, site=fake_github.site, files=None, default_branch="main", poll=False, **settings
+):
+    """`files` are laid over the sample repository's; None removes one. The rest are the operator's settings."""
+    clock = Clock()
+    files = {path: text for path, text in {**project.files(), **(files or {})}.items() if text is not None}
+    let_through(folder / "data")
+    async with (
+        site(folder / "forge", files, default_branch=default_branch, clock=clock) as opened,
+        puppet(folder / "agent") as agent,
+    ):
+        world = World(folder, opened, agent, clock, settings)
+        try:
+            await world.start(poll=poll)
+            yield world
+            faults = [each.hold for each in await world.workflows() if each.reason is Reason.INTERNAL_ERROR]
+            assert world.expects_faults or not faults, faults
+        finally:
+            await world.stop()
