@@ -1,0 +1,239 @@
+"""GraphQL, executed on `schema.graphql`. An object is a dict; a field that takes arguments is a function."""
+
+from functools import cache, lru_cache, partial
+from pathlib import Path
+
+from graphql import build_schema, execute_sync, parse, validate
+from starlette.responses import JSONResponse
+
+from tests.support.fake_github.model import APP_LOGIN, Refusal, not_found, stamp
+
+_ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND", 410: "NOT_FOUND", 301: "NOT_FOUND"}
+
+
+@cache
+def schema():
+    return build_schema(Path(__file__).with_name("schema.graphql").read_text())
+
+
+@lru_cache(64)
+def _document(query):
+    document = parse(query)
+    if errors := validate(schema(), document):
+        raise errors[0]
+    return document
+
+
+def answer(hub, token, body):
+    result = execute_sync(
+        schema(), _document(body["query"]), _Root(hub, token), variable_values=body.get("variables")
+    )
+    reply = {"data": result.data}
+    for error in result.errors or ():
+        if not isinstance(error.original_error, Refusal):
+            raise error
+        kind = _ERROR_TYPES.get(error.original_error.status, "UNPROCESSABLE")
+        reply.setdefault("errors", []).append({"type": kind, "message": error.message, "path": error.path})
+    return JSONResponse(reply)
+
+
+class _Root:
+    def __init__(self, hub, token):
+        self._hub, self._token = hub, token
+
+    def repository(self, _, owner, name):
+        return _repository(self._hub.repo(owner, name, self._token))
+
+    def node(self, _, id):
+        repo, _, thread = self._find_thread(id)
+        return _thread(repo, thread)
+
+    def enqueuePullRequest(self, _, input):
+        self._token.demand("contents", "write")
+        repo, issue = self._find_pull(input["pullRequestId"])
+        repo.pulls.enqueue(issue, input.get("expectedHeadOid"), APP_LOGIN)
+        return {}
+
+    def markPullRequestReadyForReview(self, _, input):
+        self._token.demand("pull_requests", "write")
+        repo, issue = self._find_pull(input["pullRequestId"])
+        repo.pulls.mark_ready(issue, APP_LOGIN)
+        return {}
+
+    def resolveReviewThread(self, _, input):
+        self._token.demand("contents", "write")
+        repo, issue, thread = self._find_thread(input["threadId"])
+        repo.pulls.resolve(issue, thread, APP_LOGIN)
+        return {}
+
+    def _pulls(self):
+        return (
+            (repo, issue)
+            for repo in filter(self._token.reaches, self._hub.repos.values())
+            for issue in repo.pulls.all()
+        )
+
+    def _find_pull(self, id):
+        return _only((repo, issue) for repo, issue in self._pulls() if f"PR_{issue.id}" == id)
+
+    def _find_thread(self, id):
+        return _only(
+            (*pull, one) for pull in self._pulls() for one in pull[1].pull.threads if f"PRRT_{one.id}" == id
+        )
+
+
+def _only(found):
+    for one in found:
+        return one
+    raise not_found()
+
+
+def _connection(items, render=lambda item: item):
+    def page(_, first=None, last=None, after=None, **filters):
+        if max(first or 0, last or 0) > 100:
+            raise Refusal(422, "Requesting more than 100 records exceeds the limit.")
+        start = max(0, len(items) - last) if last else int(after or 0)
+        end = start + (first or last or 0)
+        more = {"hasNextPage": end < len(items), "endCursor": str(end)}
+        return {
+            "nodes": [render(item) for item in items[start:end]],
+            "pageInfo": more,
+            "totalCount": len(items),
+        }
+
+    return page
+
+
+def _actor(repo, login):
+    kind = "Bot" if login.endswith("[bot]") else "User"
+    return (
+        None
+        if login in repo.hub.deleted_users
+        else {"__typename": kind, "login": login.removesuffix("[bot]")}
+    )
+
+
+def _repository(repo):
+    def issues(info, labels, states, **paging):
+        found = [
+            one
+            for one in repo.issues.values()
+            if one.open and not one.pull and labels[0] in map(str.casefold, one.labels)
+        ]
+        return _connection(found, lambda one: {"number": one.number})(info, **paging)
+
+    def pulls(info, headRefName, states, **paging):
+        found = [one for one in repo.pulls.all() if one.pull.branch == headRefName and _state(one) in states]
+        return _connection(found, partial(_pull, repo))(info, **paging)
+
+    def ref(_, qualifiedName):
+        rules = repo.classic if repo.rules(qualifiedName.removeprefix("refs/heads/")) else None
+        rule = rules and {
+            "requiredApprovingReviewCount": rules.reviews,
+            "requiresSignatures": rules.signatures,
+            "requiresLinearHistory": rules.linear_history,
+        }
+        return {"refUpdateRule": rule}
+
+    return {
+        "issue": lambda _, number: _issue(repo, repo.issue(number)),
+        "issues": issues,
+        "pullRequest": lambda _, number: _pull(repo, repo.pulls.get(number)),
+        "pullRequests": pulls,
+        "mergeQueue": lambda _, branch: (
+            {"id": "MQ"} if any(one.merge_queue for one in repo.rules(branch)) else None
+        ),
+        "ref": ref,
+        "object": lambda _, oid: _commit(repo, oid),
+    }
+
+
+def _issue(repo, issue):
+    if "edits" in repo.unreadable:
+        raise Refusal(403, "Resource not accessible by integration")
+    edits = [(event.actor, event.at) for event in reversed(issue.events_of("edited"))]
+    versions = [*edits, (issue.author, issue.at)] if edits else []
+    renames = [
+        {"__typename": "RenamedTitleEvent", "actor": _actor(repo, event.actor), "createdAt": stamp(event.at)}
+        for event in issue.events_of("renamed")
+    ]
+    return {
+        "createdAt": stamp(issue.at),
+        "userContentEdits": _connection(
+            [{"editor": _actor(repo, by), "editedAt": stamp(at)} for by, at in versions]
+        ),
+        "timelineItems": _connection(renames),
+    }
+
+
+def _state(issue):
+    return "OPEN" if issue.open else "MERGED" if issue.pull.merge_commit else "CLOSED"
+
+
+def _pull(repo, issue):
+    pull, merge_state = issue.pull, cache(lambda: repo.pulls.merge_state(issue))
+    ejections = [
+        {"__typename": "RemovedFromMergeQueueEvent", "id": event.id, "beforeCommit": {"oid": event.commit}}
+        for event in issue.events_of("removed_from_merge_queue")
+    ]
+    return {
+        "id": f"PR_{issue.id}",
+        "number": issue.number,
+        "url": repo.html_url(issue),
+        "state": _state(issue),
+        "isDraft": pull.draft,
+        "isCrossRepository": pull.fork is not None,
+        "isInMergeQueue": pull.merge_group is not None,
+        "headRefOid": pull.head,
+        "mergeable": lambda _: {"DIRTY": "CONFLICTING", "UNKNOWN": "UNKNOWN"}.get(merge_state(), "MERGEABLE"),
+        "mergeStateStatus": lambda _: merge_state(),
+        "mergeCommit": pull.merge_commit and {"oid": pull.merge_commit},
+        "labels": _connection([{"name": name} for name in issue.labels]),
+        "reviews": _connection(pull.reviews),
+        "reviewThreads": _connection(pull.threads, partial(_thread, repo)),
+        "timelineItems": _connection(ejections),
+    }
+
+
+def _thread(repo, thread):
+    def comment(found):
+        return {
+            "fullDatabaseId": str(found.id),
+            "author": _actor(repo, found.author),
+            "body": found.body,
+            "createdAt": stamp(found.at),
+            "lastEditedAt": found.edited_at and stamp(found.edited_at),
+        }
+
+    return {
+        "__typename": "PullRequestReviewThread",
+        "id": f"PRRT_{thread.id}",
+        "path": thread.path,
+        "line": thread.line,
+        "originalLine": thread.line,
+        "isResolved": thread.resolved,
+        "comments": _connection(thread.comments, comment),
+    }
+
+
+def _commit(repo, oid):
+    runs = [
+        {
+            "__typename": "CheckRun",
+            "databaseId": run.id,
+            "conclusion": run.conclusion and run.conclusion.upper(),
+        }
+        for run in repo.ci.latest(oid)
+    ]
+    statuses = [
+        {
+            "__typename": "StatusContext",
+            "context": one.context,
+            "state": one.state.upper(),
+            "createdAt": stamp(one.at),
+        }
+        for one in repo.ci.statuses[oid].values()
+    ]
+    state = repo.ci.rollup(oid)
+    rollup = state and {"state": state, "contexts": _connection(runs + statuses)}
+    return {"__typename": "Commit", "oid": oid, "statusCheckRollup": rollup}
