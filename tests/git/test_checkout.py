@@ -9,7 +9,7 @@ from adapters.git.remote import Remote
 from adapters.git.workspace import Workspaces
 from sandbox.launch import Mount
 from sandbox.network import Network
-from tests.git.origin import ODD_NAMES, sh
+from tests.git.origin import NEST_TOO_DEEP, ODD_NAMES, sh
 from tests.support.repos import Executable, Link, Submodule, git
 from tests.support.sandboxes import shell
 
@@ -49,7 +49,7 @@ MISCHIEF = {
     "a FIFO in a submodule": "mkdir vendor/lib/.git; mkfifo vendor/lib/.git/HEAD",
     "the git pointer leads elsewhere": "ln -sf ../stamp .git",
     "everything deleted": "find . -mindepth 1 -delete",
-    "folders deeper than a path can be": 'own_python -c \'import os; [(os.mkdir("d" * 99), os.chdir("d" * 99)) for _ in range(60)]\'',
+    "folders deeper than a path can be": NEST_TOO_DEEP,
 }
 
 

@@ -74,6 +74,8 @@ def checkout(commit: str, tree: str, clean: bool, shallow: str) -> dict[str, obj
     if not created:
         try:
             write_metadata(commit, shallow)
+            # The stamp tells what was touched, so git need not reread files as young as the index.
+            os.utime(GIT / "index")
             (scrub if clean else update)(tree)
         except (Failed, OSError):
             created = True
@@ -104,8 +106,6 @@ def scrub(tree: str) -> None:
                     os.removexattr(folder, name)
             os.chmod(folder, 0o755)
             os.utime(folder)
-    # All that is left is untouched, so git need not reread files for being as young as the index.
-    os.utime(GIT / "index")
     git("read-tree", "--reset", "-u", tree)
 
 
