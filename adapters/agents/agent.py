@@ -1,23 +1,37 @@
 """One configured agent: builds each launch, lends it the gateway, and says how the call ended."""
 
-import shutil
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from adapters.agents.claude import Claude
+from adapters.agents.codex import Codex
 from adapters.agents.command import Command
-from adapters.agents.driver import Driver, Start, readable_pictures
+from adapters.agents.driver import WORKSPACE, Driver, Start, readable_pictures
+from adapters.agents.program import is_installed, locate
 from adapters.agents.protocol import Activity, AgentCall, AgentReply, Runner
+from adapters.agents.qwen import Qwen
 from adapters.agents.settings import AgentSettings, DriverName
 from sandbox.gateway.meter import Meter
-from sandbox.launch import Mount
+from sandbox.gateway.provider import ROUTES, FaultKind
+from sandbox.launch import GATEWAY_PORT, Launch, Outcome
 from sandbox.network import Network
+from sandbox.supervision import to_the_end
 
 if TYPE_CHECKING:
-    pass
+    from sandbox.gateway.upstream import Upstream
+    from sandbox.gateway.visit import Visit
 
-DRIVERS: dict[DriverName, type[Driver]] = {"command": Command}
+DRIVERS: dict[DriverName, type[Driver]] = {"claude": Claude, "codex": Codex, "qwen": Qwen, "command": Command}
+GRACE_SECONDS = 2
+"""For a program that the gateway has turned away to save its transcript and exit by itself."""
+_LONGEST_ACTIVITY = 20_000
+_REMEDIES: dict[FaultKind, str] = {
+    "bad_key": "Check api_key.",
+    "quota": "Check the account's balance and limits.",
+    "busy": "Check base_url, or try again later.",
+}
 
 
 class Agent:
@@ -25,22 +39,40 @@ class Agent:
         self.settings = settings
         self._network = network
         self._driver = DRIVERS[settings.driver]
+        self._model = settings.model or self._driver.default_model
+        self._upstream: Upstream | None = None
 
     @property
     def transcript_paths(self) -> tuple[str, ...]:
-        """What a resume on another machine needs, relative to the line's home."""
+        """Folders that a resume on another machine needs, relative to the line's home."""
         return self._driver.transcript_paths
 
     def problem(self) -> str | None:
-        if shutil.which(self.settings.argv[0]) is None:
-            return f"The program {self.settings.argv[0]} was not found: {self._driver.install_hint}."
+        settings = self.settings
+        if not is_installed(settings.argv[0]):
+            return f"Cannot find or run the program {settings.argv[0]}: {self._driver.install_hint}."
+        if missing := [mount for mount in settings.mounts if not mount.exists()]:
+            return f"{missing[0]} does not exist: create it, or take it out of the agent's mounts."
+        if settings.vendor and not settings.api_key and not settings.base_url:
+            return f"The {settings.driver} agent has no key: set api_key, or base_url for a local server."
         return None
 
     async def probe(self) -> str | None:
-        return self.problem()
+        """Sends one tiny request, and says what is wrong, if anything."""
+        if problem := self.problem():
+            return problem
+        if (upstream := self._connect()) is None:
+            return None
+        route = self._driver.route or ROUTES[upstream.provider.dialect][-1]
+        fault = await upstream.probe(route, self._driver.wire_model(self._model))
+        if fault is None:
+            return None
+        return f"{fault.detail} {_REMEDIES.get(fault.kind, 'Check model and base_url.')}"
 
     async def aclose(self) -> None:
-        pass
+        upstream, self._upstream = self._upstream, None
+        if upstream:
+            await upstream.aclose()
 
     async def call(
         self,
@@ -52,19 +84,94 @@ class Agent:
         model: str | None = None,
         on_session: Callable[[str], None] | None = None,
     ) -> AgentReply:
-        from sandbox.toolchain import prefixes_for
-
-        driver = self._driver()
-        argv = self.settings.argv
-        pictures = readable_pictures(call.pictures)
-        launch = driver.launch(call, Start(argv=argv, model=model, token="", pictures=pictures))
-        paths = [*prefixes_for(argv[0]), *self.settings.mounts]
-        paths += [Path(word) for word in argv[1:] if word.startswith("/") and Path(word).is_file()]
-        launch = replace(launch, cwd="/work", mounts=[Mount(path, str(path)) for path in paths])
+        """Returns, or passes a cancellation on, only when the process is gone and its usage settled."""
+        driver, model = self._driver(), model or self._model
+        if problem := self.problem():
+            return AgentReply(failure="rejected", detail=problem, session=None if call.fork else call.session)
+        if call.session is not None and not driver.can_resume(call.session):
+            return AgentReply(failure="session_lost", detail="The transcript is not one of this agent's.")
 
         def on_line(line: bytes) -> None:
+            known = driver.session
             for activity in driver.read(line):
-                on_activity(activity)
+                if any(map(str.isalnum, activity.text)):
+                    on_activity(_bounded(activity))
+            if on_session and driver.session and not known:
+                on_session(driver.session)
 
-        outcome = await run(launch, on_line)
-        return replace(driver.conclude(outcome), outcome=outcome)
+        visit = self._visit(meter, model)
+        outcome = await _attend(run(self._launch(driver, call, model, visit), on_line), visit)
+        reply = _verdict(call, driver, outcome, visit)
+        kept = None if call.fork or reply.failure == "session_lost" else call.session
+        return replace(reply, session=driver.session or kept, outcome=outcome)
+
+    def _connect(self) -> "Upstream | None":
+        if self._upstream is None and (provider := self.settings.provider):
+            from sandbox.gateway.upstream import Upstream
+
+            self._upstream = Upstream(provider, self._network)
+        return self._upstream
+
+    def _visit(self, meter: Meter, model: str | None) -> "Visit | None":
+        if (upstream := self._connect()) is None:
+            return None
+        from sandbox.gateway.visit import Visit
+
+        # Ending a program that cannot resume would lose its work, so that one may retry by itself.
+        resumes = bool(self.transcript_paths)
+        model = self._driver.wire_model(model)
+        return Visit(upstream, meter, model=model, ends_when_busy=resumes, headers=self._driver.headers)
+
+    def _launch(self, driver: Driver, call: AgentCall, model: str | None, visit: "Visit | None") -> Launch:
+        program, pictures = locate(self.settings), readable_pictures(call.pictures)
+        access = visit.environment if visit else {}
+        launch = driver.launch(call, Start(argv=program.argv, model=model, pictures=pictures))
+        return replace(
+            launch,
+            cwd=WORKSPACE,
+            env={**access, **launch.env},
+            mounts=program.mounts,
+            files={**launch.files, **{picture.name: picture.data for picture in pictures}},
+            doors={GATEWAY_PORT: visit.door} if visit else {},
+        )
+
+
+def _bounded(activity: Activity) -> Activity:
+    text = activity.text
+    if len(text) > _LONGEST_ACTIVITY:
+        half = _LONGEST_ACTIVITY // 2
+        text = f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
+    # JSON can carry half a surrogate pair, which nothing downstream could store.
+    return Activity(activity.kind, text.encode(errors="replace").decode())
+
+
+async def _attend(running: Awaitable[Outcome], visit: "Visit | None") -> Outcome | None:
+    """None when the process had to be stopped."""
+    if visit is None:
+        return await running
+    process, halted = asyncio.ensure_future(running), asyncio.create_task(visit.halted.wait())
+
+    async def clear_up() -> None:
+        halted.cancel()
+        process.cancel()
+        await asyncio.wait([process])
+        await visit.close()
+
+    try:
+        await asyncio.wait([process, halted], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([process], timeout=GRACE_SECONDS)
+    finally:
+        await to_the_end(clear_up())
+    return None if process.cancelled() and visit.halted.is_set() else process.result()
+
+
+def _verdict(call: AgentCall, driver: Driver, outcome: Outcome | None, visit: "Visit | None") -> AgentReply:
+    reply = driver.conclude(outcome) if outcome else AgentReply()
+    if outcome and outcome.stopped_by:
+        return AgentReply(failure="limit", detail=f"The sandbox stopped the agent: {outcome.stopped_by}.")
+    if visit and (fault := visit.fault) and (visit.halted.is_set() or reply.result is None):
+        return AgentReply(failure=fault.kind, detail=fault.detail, retry_after=fault.retry_after)
+    # Some programs tell of a missing transcript only in prose. Any other cause recurs on a new one.
+    if reply.failure == "crashed" and call.session and driver.session is None:
+        return replace(reply, failure="session_lost")
+    return reply

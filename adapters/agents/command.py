@@ -9,8 +9,7 @@ from sandbox.launch import Launch, Outcome
 
 
 class Command(Driver):
-    install_hint = "install it"
-    resumes = False
+    install_hint = "install it, or correct `command`"
 
     def __init__(self) -> None:
         super().__init__()

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from adapters.agents.protocol import Activity, AgentCall, AgentReply
-from sandbox.launch import GATEWAY_PORT, Launch, Outcome
+from sandbox.gateway.provider import Route
+from sandbox.launch import TASK_FILES, Launch, Outcome
 
-TASK_FILES = "/run/task"
-GATEWAY_URL = f"http://127.0.0.1:{GATEWAY_PORT}"
+WORKSPACE = "/work"
 _PICTURE_MARKS = {
     "png": (0, b"\x89PNG"),
     "jpeg": (0, b"\xff\xd8\xff"),
@@ -47,7 +47,6 @@ class Start:
 
     argv: Sequence[str]
     model: str | None
-    token: str
     pictures: Sequence[Picture]
 
 
@@ -68,7 +67,11 @@ class Driver(ABC):
 
     transcript_paths: ClassVar[tuple[str, ...]] = ()
     install_hint: ClassVar[str]
-    resumes: ClassVar[bool] = True
+    route: ClassVar[Route | None] = None
+    """What the program speaks; None where the settings say."""
+    headers: ClassVar[tuple[str, ...]] = ()
+    """Its own request headers that the provider needs to see."""
+    default_model: ClassVar[str | None] = None
 
     def __init__(self) -> None:
         self.session: str | None = None
@@ -77,6 +80,9 @@ class Driver(ABC):
     def wire_model(model: str | None) -> str | None:
         """The model that requests will name, or None where the program decides."""
         return model
+
+    def can_resume(self, session: str) -> bool:
+        return False
 
     @abstractmethod
     def launch(self, call: AgentCall, start: Start) -> Launch: ...

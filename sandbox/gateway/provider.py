@@ -3,6 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from sandbox.launch import GATEWAY_PORT
+
+GATEWAY_URL = f"http://127.0.0.1:{GATEWAY_PORT}"
+
 Dialect = Literal["anthropic", "openai"]
 Route = Literal["messages", "responses", "chat/completions"]
 FaultKind = Literal["busy", "quota", "bad_key", "rejected", "budget", "overflow"]

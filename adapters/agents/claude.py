@@ -1,0 +1,118 @@
+"""Claude Code, on its stream of JSON events."""
+
+import json
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from adapters.agents.driver import Start
+from adapters.agents.native import (
+    CONFIG,
+    Native,
+    headed,
+    message_activity,
+    resume_flags,
+    schema_text,
+    with_fresh_config,
+)
+from adapters.agents.protocol import Activity, AgentCall, AgentReply, Failure
+from sandbox.launch import TASK_FILES, Launch
+
+_ENVIRONMENT = {
+    "CLAUDE_CONFIG_DIR": CONFIG,
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # Otherwise @path in a prompt inlines that file.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+}
+_FLAGS = (
+    "--print",
+    "--verbose",
+    "--input-format=stream-json",
+    "--output-format=stream-json",
+    "--permission-mode=bypassPermissions",
+    "--setting-sources=user",
+    "--safe-mode",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+    "--system-prompt-snapshot=off",
+    f"--append-system-prompt-file={TASK_FILES}/instructions.md",
+)
+_ALIASES = ("default", "best", "fable", "opus", "sonnet", "haiku")
+_ERRORS: dict[str, Failure] = {
+    "rate_limit": "busy",
+    "server_error": "busy",
+    "authentication_failed": "bad_key",
+    "billing_error": "quota",
+    "invalid_request": "rejected",
+}
+
+
+class Claude(Native):
+    transcript_paths = (".claude/projects",)
+    install_hint = "run `npm install -g @anthropic-ai/claude-code`"
+    route = "messages"
+    headers = ("x-app", "x-claude-code-session-id")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._error: Failure = "crashed"
+
+    @staticmethod
+    def wire_model(model: str | None) -> str | None:
+        name = model and model.removesuffix("[1m]")
+        return None if name in _ALIASES else name
+
+    def launch(self, call: AgentCall, start: Start) -> Launch:
+        argv = [
+            *start.argv,
+            *_FLAGS,
+            f"--model={start.model or 'default'}",
+            f"--tools=Bash,Read,Grep,Glob{'' if call.read_only else ',Edit,Write'}",
+            f"--json-schema={schema_text(call)}",
+            *resume_flags(call),
+        ]
+        content: list[object] = [{"type": "text", "text": headed(call)}]
+        for picture in start.pictures:
+            source = {
+                "type": "base64",
+                "media_type": picture.media_type,
+                "data": b64encode(picture.data).decode(),
+            }
+            content.insert(-1, {"type": "image", "source": source})
+        return Launch(
+            argv=with_fresh_config(argv, self.transcript_paths[0]),
+            env=_ENVIRONMENT,
+            stdin=json.dumps({"type": "user", "message": {"role": "user", "content": content}}).encode()
+            + b"\n",
+            files={"instructions.md": call.instructions.encode(errors="replace")},
+        )
+
+    def read_event(self, event: Mapping[str, Any]) -> Iterable[Activity]:
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                self.began(session)
+            case {"type": "assistant", "error": str(error)}:
+                self._error = _ERRORS.get(error, "crashed")
+            case {"type": "assistant", "message": {"content": list(content)}}:
+                self._error = "crashed"
+                return message_activity(content, "StructuredOutput")
+            case {"type": "user", "message": {"content": list(content)}}:
+                return (each for each in message_activity(content, "") if each.kind == "tool_result")
+            case {"type": "result"}:
+                self.ending = self._ending(event)
+        return ()
+
+    def _ending(self, event: Mapping[str, Any]) -> AgentReply:
+        detail = str(event.get("result") or event.get("errors") or "")[:1000]
+        match event:
+            case {"is_error": False}:
+                return AgentReply(result=event.get("structured_output"))
+            case {"subtype": "error_max_structured_output_retries"}:
+                return AgentReply(detail=detail)
+            case {"startup_failure_reason": "resume_target_not_found"}:
+                return AgentReply(failure="session_lost", detail=detail)
+            case {"terminal_reason": "prompt_too_long"}:
+                return AgentReply(failure="overflow", detail=detail)
+        return AgentReply(failure=self._error, detail=detail)

@@ -1,0 +1,112 @@
+"""Codex, on its stream of JSON events. Its errors are prose, so the gateway classes them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from adapters.agents.driver import WORKSPACE, Start, parse_json
+from adapters.agents.native import CONFIG, Native, headed, schema_text, with_fresh_config
+from adapters.agents.protocol import Activity, AgentCall, AgentReply
+from sandbox.gateway.provider import GATEWAY_URL
+from sandbox.launch import TASK_FILES, Launch
+
+_SETTINGS = f"""
+model_provider = "gateway"
+check_for_update_on_startup = false
+web_search = "disabled"
+project_doc_max_bytes = 0
+allow_login_shell = false
+analytics.enabled = false
+agents.enabled = false
+skills.include_instructions = false
+skills.bundled.enabled = false
+projects."{WORKSPACE}".trust_level = "untrusted"
+
+[features]
+apps = false
+goals = false
+hooks = false
+image_generation = false
+plugins = false
+shell_snapshot = false
+skill_mcp_dependency_install = false
+unbounded_connection_retries = false
+
+[model_providers.gateway]
+name = "gateway"
+base_url = "{GATEWAY_URL}/v1"
+env_key = "OPENAI_API_KEY"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""
+_FLAGS = (
+    "--json",
+    f"--cd={WORKSPACE}",
+    "--skip-git-repo-check",
+    "--ignore-rules",
+    "--dangerously-bypass-approvals-and-sandbox",  # Its own sandbox cannot start inside ours.
+    f"--output-schema={TASK_FILES}/schema.json",
+)
+
+
+def _toml_string(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+class Codex(Native):
+    transcript_paths = (".codex/sessions",)
+    install_hint = "run `npm install -g @openai/codex`"
+    route = "responses"
+    headers = (
+        "originator",
+        "session-id",
+        "thread-id",
+        "x-codex-beta-features",
+        "x-openai-internal-codex-responses-lite",
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_message = ""
+
+    def launch(self, call: AgentCall, start: Start) -> Launch:
+        argv = [
+            *start.argv,
+            "exec",
+            *_FLAGS,
+            *([f"--model={start.model}"] if start.model else []),
+            *(["fork" if call.fork else "resume", call.session] if call.session else []),
+            *(f"--image={picture.path}" for picture in start.pictures),
+            "--",
+            "-",
+        ]
+        settings = f"developer_instructions = {_toml_string(call.instructions)}{_SETTINGS}"
+        return Launch(
+            argv=with_fresh_config(argv, self.transcript_paths[0], [f"{TASK_FILES}/config.toml"]),
+            env={"CODEX_HOME": CONFIG},
+            stdin=headed(call).encode(errors="replace"),
+            files={
+                "config.toml": settings.encode(errors="replace"),
+                "schema.json": schema_text(call).encode(),
+            },
+        )
+
+    def read_event(self, event: Mapping[str, Any]) -> Iterable[Activity]:
+        match event:
+            case {"type": "thread.started", "thread_id": str(session)}:
+                self.began(session)
+            case {"type": "item.started", "item": {"type": "command_execution", "command": str(command)}}:
+                yield Activity("tool", f"shell: {command}")
+            case {"type": "item.completed", "item": {"aggregated_output": str(output)}}:
+                yield Activity("tool_result", output)
+            case {"type": "item.completed", "item": {"type": "file_change", "changes": list(changes)}}:
+                for change in filter(lambda each: isinstance(each, dict), changes):
+                    yield Activity("tool", f"{change.get('kind')}: {change.get('path')}")
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                self._last_message = text
+                yield Activity("text", text)
+            case {"type": "turn.completed"}:
+                self.ending = AgentReply(result=parse_json(self._last_message))
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                self.ending = AgentReply(failure="crashed", detail=message[:1000])

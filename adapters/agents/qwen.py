@@ -1,0 +1,90 @@
+"""Qwen Code, on its stream of JSON events. Its errors are prose, so the gateway classes them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from adapters.agents.driver import Start
+from adapters.agents.native import (
+    CONFIG,
+    Native,
+    headed,
+    message_activity,
+    resume_flags,
+    schema_text,
+    with_fresh_config,
+)
+from adapters.agents.protocol import Activity, AgentCall, AgentReply
+from sandbox.launch import TASK_FILES, Launch
+
+_ENVIRONMENT = {
+    "QWEN_HOME": CONFIG,
+    "QWEN_USAGE_STATISTICS_ENABLED": "0",
+    "QWEN_CODE_NO_RELAUNCH": "1",
+    "QWEN_CODE_SUPPRESS_YOLO_WARNING": "1",
+}
+_FLAGS = (
+    "--auth-type=openai",
+    "--output-format=stream-json",
+    "--approval-mode=yolo",
+    "--bare",  # --safe-mode still reads the workspace's settings and .env.
+    f"--include-directories={TASK_FILES}",
+)
+_LONGEST_ARGUMENT = 120_000  # Linux refuses one of 128 KiB.
+
+
+def _without_file_references(prompt: str) -> str:
+    """Nothing turns @path off, and the backslash that disarms one reaches the model."""
+    if "@" not in prompt:
+        return prompt
+    note = "(A backslash was put before every at sign in this message. It is not part of the text.)"
+    return prompt.replace("@", "\\@") + f"\n\n{note}"
+
+
+class Qwen(Native):
+    transcript_paths = (".qwen/projects",)
+    install_hint = "run `npm install -g @qwen-code/qwen-code` with Node 22 or later"
+    route = "chat/completions"
+    default_model = "qwen3-coder-plus"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._ended_in_prose = False
+
+    def launch(self, call: AgentCall, start: Start) -> Launch:
+        prompt, instructions = headed(call), call.instructions.replace("\0", "")
+        if len(instructions.encode(errors="replace")) > _LONGEST_ARGUMENT:
+            prompt, instructions = f"{prompt}\n\n{instructions}", ""
+        argv = [
+            *start.argv,
+            *_FLAGS,
+            f"--model={start.model}",
+            f"--json-schema={schema_text(call)}",
+            *([f"--append-system-prompt={instructions}"] if instructions else []),
+            *(["--exclude-tools=edit,notebook_edit"] if call.read_only else []),
+            *resume_flags(call),
+        ]
+        prompt = _without_file_references(prompt) + "".join(f"\n@{each.path}" for each in start.pictures)
+        return Launch(
+            argv=with_fresh_config(argv, self.transcript_paths[0]),
+            env=_ENVIRONMENT,
+            stdin=prompt.encode(errors="replace"),
+        )
+
+    def read_event(self, event: Mapping[str, Any]) -> Iterable[Activity]:
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                self.began(session)
+            case {"type": "assistant", "message": {"content": list(content)} as message}:
+                # An error is dressed as a message too, but one that used no tokens.
+                from_model = message.get("usage") != {"input_tokens": 0, "output_tokens": 0}
+                self._ended_in_prose = from_model and message.get("stop_reason") != "tool_use"
+                return message_activity(content, "structured_output")
+            case {"type": "user", "message": {"content": list(content)}}:
+                return message_activity(content, "")
+            case {"type": "result", "is_error": False}:
+                self.ending = AgentReply(result=event.get("structured_result"))
+            case {"type": "result", "error": {"message": str(message)}}:
+                self.ending = AgentReply(
+                    failure=None if self._ended_in_prose else "crashed", detail=message[:1000]
+                )
+        return ()

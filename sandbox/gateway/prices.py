@@ -1,0 +1,58 @@
+"""What tokens cost: the operator's own rates, or else the price list bundled with genai-prices."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+
+from sandbox.gateway.meter import Spend
+from sandbox.gateway.provider import Provider, Rates
+
+Pricer = Callable[[Spend, int], float]
+"""Takes the tokens, and how many of the cache writes last an hour."""
+
+
+def load_price_list() -> None:
+    """Takes a few tenths of a second the first time."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    get_snapshot()
+
+
+def priced(provider: Provider, model: str, tokens: Spend, hour_writes: int = 0) -> Spend:
+    if provider.rates:
+        return replace(tokens, cost_usd=_at_rates(provider.rates, tokens))
+    pricer = _listed(provider.base_url, model)
+    return replace(tokens, cost_usd=pricer(tokens, hour_writes)) if pricer else tokens
+
+
+def _at_rates(rates: Rates, tokens: Spend) -> float:
+    read = rates.input if rates.cache_read is None else rates.cache_read
+    write = rates.input if rates.cache_write is None else rates.cache_write
+    cached = tokens.cache_read_tokens * read + tokens.cache_write_tokens * write
+    return (tokens.input_tokens * rates.input + tokens.output_tokens * rates.output + cached) / 1e6
+
+
+@lru_cache(maxsize=64)
+def _listed(base_url: str, model: str) -> Pricer | None:
+    # Behind an address that the list does not know, the maker's own price is the best guess.
+    for url in (base_url, None):
+        pricer = partial(_from_list, url, model)
+        try:
+            pricer(Spend(), 0)
+        except LookupError:
+            continue
+        return pricer
+    return None
+
+
+def _from_list(url: str | None, model: str, tokens: Spend, hour_writes: int) -> float:
+    from genai_prices import Usage, calc_price
+
+    usage = Usage(
+        input_tokens=tokens.tokens - tokens.output_tokens,
+        output_tokens=tokens.output_tokens,
+        cache_read_tokens=tokens.cache_read_tokens,
+        cache_write_tokens=tokens.cache_write_tokens,
+        cache_write_1h_tokens=min(hour_writes, tokens.cache_write_tokens),
+    )
+    return float(calc_price(usage, model, provider_api_url=url).total_price)

@@ -1,0 +1,167 @@
+"""A scripted model on loopback that speaks Anthropic messages, OpenAI responses and OpenAI chat.
+
+    with ModelServer(lambda prompt: [Write("a.txt", "hi"), Answer({"summary": "Done"})]) as model: ...
+
+The callback is asked once for each new prompt, and its moves are played one reply at a time.
+"""
+
+import asyncio
+import itertools
+import json
+import shlex
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from aiohttp import web
+
+from adapters.agents.driver import WORKSPACE
+from tests.support.model_wire import ERRORS, WIRES, Reply
+
+KEY = "sk-dummy-key-of-the-scripted-model"
+
+
+@dataclass(frozen=True)
+class Write:
+    path: str
+    content: str
+
+
+@dataclass(frozen=True)
+class Shell:
+    command: str
+
+
+@dataclass(frozen=True)
+class Say:
+    """Goes out with the next move, or ends the turn when it is the last."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: object
+
+
+@dataclass(frozen=True)
+class Fail:
+    kind: str
+    """busy, overloaded, server, quota, bad_key, overflow or rejected."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    arguments: dict
+
+
+@dataclass(frozen=True)
+class Request:
+    route: str
+    headers: dict
+    body: dict
+    prompt: str
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+
+def _in_terms_of(route, move):
+    """The calls of an agent's own tools that carry out a move."""
+    match route, move:
+        case "messages", Write(path, content):
+            # Claude Code refuses to overwrite a file that it has not read.
+            file = {"file_path": str(PurePosixPath(WORKSPACE, path))}
+            return [Tool("Read", file), Tool("Write", {**file, "content": content})]
+        case _, Write(path, content):
+            folder, quoted = shlex.quote(str(PurePosixPath(path).parent)), shlex.quote(content)
+            return _in_terms_of(route, Shell(f"mkdir -p {folder}; printf %s {quoted} >{shlex.quote(path)}"))
+        case "messages", Shell(command):
+            return [Tool("Bash", {"command": command})]
+        case "responses", Shell(command):
+            return [Tool("exec_command", {"cmd": command})]
+        case _, Shell(command):
+            return [Tool("run_shell_command", {"command": command, "is_background": False})]
+        case "responses", Answer():
+            return [move]
+        case _, Answer(result):
+            return [Tool("StructuredOutput" if route == "messages" else "structured_output", result)]
+    return [move]
+
+
+class ModelServer:
+    """Runs in a thread of its own. `usage` sums what it has reported, in the fields of `Spend`."""
+
+    key = KEY
+
+    def __init__(self, script=lambda prompt: []):
+        self.script = script
+        self.requests = []
+        self.usage = Counter()
+        self._awaiting = {}
+        self._numbers = itertools.count(1)
+
+    def __enter__(self):
+        self._loop = asyncio.new_event_loop()
+        app = web.Application(client_max_size=64 << 20)
+        app.router.add_post("/v1/{route:messages|responses|chat/completions}", self._handle)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._run(self._runner.setup())
+        self._run(web.TCPSite(self._runner, "127.0.0.1", 0).start())
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    def __exit__(self, *_):
+        self._run(self._runner.cleanup())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _run(self, work):
+        asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _handle(self, request):
+        route, body = request.match_info["route"], await request.json()
+        wire = WIRES[route]
+        prompt, answered = wire.latest(body)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        self.requests.append(Request(route, headers, body, prompt))
+        if headers.get("x-api-key") != KEY and headers.get("authorization") != f"Bearer {KEY}":
+            return self._failure(route, "bad_key")
+        moves = self._awaiting.pop(answered, None) or (
+            step for move in self.script(prompt) for step in _in_terms_of(route, move)
+        )
+        said = []
+        while isinstance(move := next(moves, None), Say):
+            said.append(move.text)
+        if isinstance(move, Fail):
+            return self._failure(route, move.kind)
+        reply = self._reply(body["model"], said, move)
+        if reply.tool:
+            self._awaiting[reply.call_id] = moves
+        if not body.get("stream"):
+            return web.json_response(wire.whole(reply))
+        return web.Response(text="".join(wire.stream(reply, body)), content_type="text/event-stream")
+
+    def _reply(self, model, said, move):
+        number = next(self._numbers)
+        usage = {
+            "input_tokens": 100 + number,
+            "output_tokens": 10 + number,
+            "cache_read_tokens": 20,
+            "cache_write_tokens": 5,
+        }
+        self.usage.update(usage)
+        if isinstance(move, Answer):
+            said.append(json.dumps(move.result))
+        tool = move if isinstance(move, Tool) else None
+        return Reply(number, model, said if said or tool else ["Done."], tool, **usage)
+
+    def _failure(self, route, kind):
+        status, body = ERRORS["anthropic" if route == "messages" else "openai"][kind]
+        return web.json_response(body, status=status, headers={"retry-after": "7"} if kind == "busy" else {})
