@@ -155,6 +155,7 @@ class RepositoryApi(InstallationApi):
         self.path = f"/repos/{segment(self._owner)}/{segment(self._short_name)}"
         self.wants_sign_off: bool | None = None
         self.pull_ids: dict[int, str] = {}
+        self.uploaded_blobs: set[str] = set()
 
     def person(self, user: User | None) -> Person:
         return self.app.us.person(user)

@@ -73,7 +73,7 @@ class _Poll:
         self.items: list[WorkItem] = []
 
     async def at_conversations(self, *, is_first: bool) -> None:
-        updated, is_complete = await self._updated(pages=1 if is_first else _MOST_RECENT_PAGES)
+        updated, is_complete = await self._updated()
         changed = {one.number: one for one in updated if self._before.recent.get(one.number) != _digest(one)}
         if is_first or not is_complete:
             ready = {"state": "open", "labels": READY_LABEL, **PER_PAGE}
@@ -93,8 +93,10 @@ class _Poll:
             self.cursor.since = since = max(one.updated_at.timestamp() for one in updated)
             self.cursor.recent = {one.number: _digest(one) for one in updated if _is_after(one, since)}
 
-    async def _updated(self, pages: int) -> tuple[list[IssueReply], bool]:
+    async def _updated(self) -> tuple[list[IssueReply], bool]:
+        """Those updated since the last poll, and whether that is all of them."""
         found: list[IssueReply] = []
+        since = self._before.since
         for page in count(1):
             condition = {"If-None-Match": self._before.etag} if page == 1 and self._before.etag else {}
             response = await self._api.request(
@@ -109,11 +111,13 @@ class _Poll:
             if page == 1:
                 self.cursor.etag = response.headers.get("etag")
             listed = parse(list[IssueReply], response.content)
-            fresh = [one for one in listed if _is_after(one, self._before.since)]
-            found += fresh
-            if len(fresh) < len(listed) or "next" not in response.links:
+            found += [one for one in listed if _is_after(one, since)]
+            if not listed or "next" not in response.links:
                 break
-            if page == pages:
+            since = since or listed[0].updated_at.timestamp()  # A first poll does not read all history.
+            if not _is_after(listed[-1], since):
+                break
+            if page == _MOST_RECENT_PAGES:
                 return found, False
         return found, True
 
@@ -131,12 +135,11 @@ class _Poll:
 
     async def _ci_urls(self, commits: frozenset[str]) -> list[str]:
         if len(commits) <= _FEW_COMMITS:
-            urls = [url for commit in sorted(commits) for url in check_urls(self._api, commit)]
-        else:
-            urls = []
-        if commits and "actions" in (await self._api.token()).permissions:
-            urls.append(with_query(f"{self._api.path}/actions/runs", {"status": "completed", "per_page": 1}))
-        return urls
+            return [url for commit in sorted(commits) for url in check_urls(self._api, commit)]
+        if "actions" not in (await self._api.token()).permissions:
+            return []
+        # Its total grows with each workflow run that finishes, on any commit.
+        return [with_query(f"{self._api.path}/actions/runs", {"status": "completed", "per_page": 1})]
 
     async def sweep_if_due(self, watched: Watched) -> None:
         before = self._before

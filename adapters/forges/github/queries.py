@@ -58,7 +58,8 @@ ENQUEUE = """mutation Enqueue($pull: ID!, $head: GitObjectID!) {
 
 _SWEPT_PULL = f"""fragment Swept on PullRequest {{ state headRefOid isInMergeQueue reviews {{ totalCount }}
     reviewThreads(last: 50) {{ nodes {{ isResolved }} }} {_EJECTION} }}"""
-_SWEPT_COMMIT = """fragment Tested on Commit { statusCheckRollup { state contexts(last: 100) { totalCount
+_SWEPT_COMMIT = """fragment Tested on Commit { checkSuites(last: 50) { nodes { conclusion } }
+    statusCheckRollup { state contexts(last: 100) { totalCount
     nodes { ... on CheckRun { databaseId conclusion }
     ... on StatusContext { context state createdAt } } } } }"""
 

@@ -60,11 +60,18 @@ async def _upload_tree(api: RepositoryApi, commit: UnsignedCommit) -> str:
             room -= len(content)
             entries.append(_entry(edit, content=text))
         else:
-            blob = {"content": b64encode(content).decode(), "encoding": "base64"}
-            entries.append(
-                _entry(edit, sha=(await api.write("POST", f"{api.path}/git/blobs", Sha, blob)).sha)
-            )
+            await _upload_blob(api, edit.blob, content)
+            entries.append(_entry(edit, sha=edit.blob))
+    api.uploaded_blobs -= {edit.blob for edit in edits}
     return await _write_tree(api, commit, entries)
+
+
+async def _upload_blob(api: RepositoryApi, blob: str, content: bytes) -> None:
+    """Remembers it, or a commit with more files than the write limit allows at once would never finish."""
+    if blob not in api.uploaded_blobs:
+        body = {"content": b64encode(content).decode(), "encoding": "base64"}
+        await api.request("POST", f"{api.path}/git/blobs", json=body)
+        api.uploaded_blobs.add(blob)
 
 
 def _entry(edit: TreeEdit, **source: str | None) -> dict[str, Any]:

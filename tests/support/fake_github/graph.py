@@ -236,4 +236,14 @@ def _commit(repo, oid):
     ]
     state = repo.ci.rollup(oid)
     rollup = state and {"state": state, "contexts": _connection(runs + statuses)}
-    return {"__typename": "Commit", "oid": oid, "statusCheckRollup": rollup}
+    suites = [
+        {"conclusion": run.conclusion and run.conclusion.upper()}
+        for run in repo.ci.workflows.values()
+        if run.commit == oid
+    ]
+    return {
+        "__typename": "Commit",
+        "oid": oid,
+        "statusCheckRollup": rollup,
+        "checkSuites": _connection(suites),
+    }

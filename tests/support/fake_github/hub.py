@@ -9,7 +9,7 @@ from itertools import count
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from tests.support.fake_github import access, graph, openapi, rest, web
+from tests.support.fake_github import access, graph, openapi, routing, web
 from tests.support.fake_github.calls import Call, Hook, LostReply, run_hooks
 from tests.support.fake_github.limits import Limits
 from tests.support.fake_github.model import Refusal, not_found
@@ -103,7 +103,7 @@ class Hub:
         try:
             if not request.url.path.startswith("/api/"):
                 return await web.answer(self, request, call)
-            route, arguments = (None, {}) if call.path.startswith("/graphql") else rest.find_route(call)
+            route, arguments = (None, {}) if call.path.startswith("/graphql") else routing.find_route(call)
             if route and route.needs in ("app", "user"):
                 if route.needs == "app":
                     access.verify_jwt(credential)
@@ -125,7 +125,7 @@ class Hub:
     def _rest(self, request, call, route, arguments, caller):
         self.problems += openapi.check_request(route, request.query_params, call.body)
         try:
-            reply = route.answer(rest.Ask(self, request, call.body, caller), arguments)
+            reply = route.answer(routing.Ask(self, request, call.body, caller), arguments)
         except Refusal as refusal:
             return _refused(refusal)
         self.problems += openapi.check_reply(route, reply)
@@ -143,7 +143,7 @@ def _refused(refusal):
 
 
 async def _describe(request):
-    path = re.sub("^/api(/v3)?", "", request.url.path)
+    path = re.sub("^/api(/v3)?", "", request.scope["path"])
     raw = await request.body()
     body = json.loads(raw) if raw and "json" in request.headers.get("content-type", "") else None
     is_write = request.method != "GET" and not path.endswith(_ONLY_READS)

@@ -8,7 +8,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from tests.support.fake_github.rest import ROUTES
+from tests.support.fake_github.routing import ROUTES
 
 FOLDER = Path(__file__).resolve().parents[3] / ".tools" / "openapi"
 CUT = FOLDER / "cut.json"

@@ -1,0 +1,232 @@
+"""Tokens, permissions, faults and rate limits."""
+
+import asyncio
+from urllib.parse import parse_qs, urlsplit
+
+import httpx
+import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from starlette.responses import HTMLResponse
+
+from adapters.forges import pacing
+from adapters.forges.github.addresses import graphql_url, rest_url
+from adapters.forges.pacing import RateLimited
+from adapters.forges.protocol import Forbidden, ForgeError, ForgeHiccup
+from adapters.forges.settings import ForgeSettings
+from policy.forge import Conversation
+from tests.support.fake_github import lose_reply, rate_limited, server_error, unauthorized
+from tests.support.site import COLLEAGUE, MAINTAINER
+
+FIRST = Conversation("issue", 1)
+
+
+def mints(github):
+    return [call.body for call in github.calls if call.path.endswith("/access_tokens")]
+
+
+async def test_many_callers_share_one_token_for_their_one_repository(site, github, forge):
+    other = site.add_repository("acme/other", {"a": ""})
+    await asyncio.gather(*(forge.tracker(site.repository).can_write(MAINTAINER) for _ in range(20)))
+    await forge.tracker(other.repository).can_write(MAINTAINER)
+    assert mints(github) == [{"repositories": ["app"]}, {"repositories": ["other"]}]
+
+
+async def test_the_git_credential_of_one_repository_does_not_open_another(site, host, git):
+    site.add_repository("acme/other", {"a": ""}).repo.private = True
+    remote = await host.remote()
+    assert "refs/heads/main" in await git("ls-remote", remote.url, remote=remote)
+    with pytest.raises(ChildProcessError, match="not found"):
+        await git("ls-remote", remote.url.replace("/app", "/other"), remote=remote)
+
+
+async def test_a_token_is_renewed_before_it_expires_and_the_old_one_stays_secret(
+    github, forge, host, clock, git
+):
+    old = await host.remote()
+    clock.advance(56 * 60)
+    new = await host.remote()
+    assert set(github.tokens) <= set(forge.secrets()) and len(github.tokens) == 2
+
+    clock.advance(5 * 60)
+    await host.describe()
+    assert 401 not in [call.status for call in github.calls]
+    await git("ls-remote", new.url, remote=new)
+    with pytest.raises(ChildProcessError):
+        await git("ls-remote", old.url, remote=old)
+
+
+async def test_a_refused_token_is_replaced_once(site, github, tracker):
+    await site.open_issue("Title")
+    await tracker.issue(1)
+    github.revoke_tokens()
+    await asyncio.gather(*(tracker.add_comment(FIRST, "Hello") for _ in range(5)))
+    assert (len(mints(github)), len((await site.issue(1)).comments)) == (2, 5)
+
+    github.before("/issues/1$", unauthorized, times=None)
+    with pytest.raises(Forbidden):
+        await tracker.issue(1)
+    assert len(mints(github)) == 3
+
+
+async def test_an_app_that_is_not_installed_is_not_taken_for_a_missing_issue(site, github, tracker):
+    await site.open_issue("Title")
+    await tracker.issue(1)
+    site.repo.installed = False
+    github.revoke_tokens()
+    with pytest.raises(Forbidden, match="Install it"):
+        await tracker.issue(1)
+
+
+async def test_an_app_that_is_installed_anew_carries_on(github, host):
+    await host.describe()
+    github.installations += 1
+    github.revoke_tokens()
+    assert (await host.describe()).default_branch == "main"
+
+
+async def test_a_missing_permission_is_named_and_works_once_granted(site, github, tracker):
+    await site.open_issue("Title")
+    github.permissions["issues"] = "read"
+    with pytest.raises(Forbidden, match=r"'issues: write'.*/settings/installations/"):
+        await tracker.add_comment(FIRST, "Hello")
+
+    github.permissions["issues"] = "write"
+    assert (await tracker.add_comment(FIRST, "Hello")).body == "Hello"
+
+
+async def test_a_key_is_read_as_people_save_it(site, forge_with, tmp_path):
+    key, file = site.settings["private_key"], tmp_path / "app.pem"
+    file.write_bytes(("\ufeff" + key.replace("\n", "\r\n")).encode())
+    for forge in (
+        forge_with(private_key=None, private_key_file=file),
+        forge_with(private_key=key.replace("\n", "\\n")),
+    ):
+        assert await forge.repositories() == ["acme/app"]
+
+
+async def test_a_bad_key_is_named(site, forge_with, tmp_path):
+    with pytest.raises(ForgeError, match="Cannot read private_key_file"):
+        forge_with(private_key=None, private_key_file=tmp_path / "absent.pem")
+    with pytest.raises(ForgeError, match="not a PEM key"):
+        forge_with(private_key="client secret")
+    with pytest.raises(ForgeError, match="damaged"):
+        await forge_with(private_key=site.settings["private_key"][:500]).repositories()
+    other = rsa.generate_private_key(65537, 2048).private_bytes(
+        Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()
+    )
+    with pytest.raises(Forbidden, match="Check app_id, the private key"):
+        await forge_with(private_key=other.decode()).repositories()
+
+
+async def test_repositories_of_every_installation_are_listed_without_archived_ones(site, github, forge):
+    site.add_repository("acme/old", {"a": ""}).repo.archived = True
+    site.add_repository("beta/tool", {"a": ""})
+    assert await forge.repositories() == ["acme/app", "beta/tool"]
+    assert mints(github) == [{"permissions": {"metadata": "read"}}] * 2
+
+    github.calls.clear()
+    await forge.repositories()
+    assert not any(call.counts for call in github.calls)
+
+
+@pytest.mark.parametrize(
+    ("when", "fault", "posted"), [("before", server_error(), 0), ("after", lose_reply, 1)]
+)
+async def test_a_failed_write_is_a_hiccup_and_is_never_sent_again(site, github, tracker, when, fault, posted):
+    await site.open_issue("Title")
+    getattr(github, when)("POST .*/comments$", fault)
+    with pytest.raises(ForgeHiccup):
+        await tracker.add_comment(FIRST, "Hello")
+    assert len(await tracker.comments(FIRST)) == posted
+    assert sum(call.is_write for call in github.calls) == 1
+
+
+async def test_a_reply_that_is_not_githubs_names_the_setting(github, host):
+    async def a_login_page(call):
+        return HTMLResponse("<html>")
+
+    github.before("/installation$", a_login_page)
+    with pytest.raises(ForgeError, match="Check url and api_url"):
+        await host.describe()
+
+
+@pytest.mark.parametrize(("header", "wait"), [(17, 17), (None, 60)])
+async def test_after_a_secondary_limit_github_is_left_alone(github, host, clock, header, wait):
+    github.before("GET /repos/acme/app$", rate_limited(header))
+    with pytest.raises(RateLimited) as limit:
+        await host.describe()
+    assert limit.value.retry_after == wait
+
+    github.calls.clear()
+    with pytest.raises(RateLimited):
+        await host.find_pull("ai/issue-1")
+    assert github.calls == []
+    clock.advance(wait)
+    await host.describe()
+
+
+@pytest.mark.parametrize(
+    "ask", [lambda host: host.describe(), lambda host: host.find_pull("a")], ids=["rest", "graphql"]
+)
+async def test_a_spent_hourly_limit_is_waited_out(github, host, clock, ask):
+    github.limits.hourly = 1
+    await ask(host)
+    clock.advance(600)
+    with pytest.raises(ForgeHiccup) as limit:
+        await ask(host)
+    assert limit.value.retry_after == pytest.approx(3000, abs=30)
+    clock.advance(limit.value.retry_after)
+    await ask(host)
+
+
+async def test_paced_writes_never_trip_a_secondary_limit(site, github, forge_with, clock, monkeypatch):
+    monkeypatch.setattr(pacing, "LONGEST_SLEEP", 0)
+    github.limits.secondary = True
+    await site.open_issue("Title")
+    tracker, started, done = forge_with(write_interval=1).tracker(site.repository), clock(), 0
+
+    while done < 520:
+        try:
+            await tracker.remove_label(FIRST, "absent")
+            done += 1
+        except RateLimited as limit:
+            assert done >= pacing.BURST
+            clock.advance(limit.retry_after)
+
+    assert github.limits.tripped == 0
+    assert 3600 < clock() - started < 3800
+
+
+async def test_unpaced_writes_do_trip_it(site, github, tracker):
+    github.limits.secondary = True
+    with pytest.raises(RateLimited, match="secondary"):
+        for _ in range(81):
+            await tracker.remove_label(FIRST, "absent")
+
+
+async def test_a_person_logs_in_once_with_each_code(github, forge, forge_with):
+    github.browser_user, back = COLLEAGUE, "http://127.0.0.1/back"
+    async with httpx.AsyncClient(trust_env=False) as browser:
+        sent_to = (await browser.get(forge.login_url(state="a&b", redirect=back))).headers["location"]
+    query = parse_qs(urlsplit(sent_to).query)
+
+    assert query["state"] == ["a&b"]
+    assert await forge.finish_login(code=query["code"][0], redirect=back) == COLLEAGUE
+    with pytest.raises(Forbidden, match="incorrect or expired"):
+        await forge.finish_login(code=query["code"][0], redirect=back)
+    assert forge_with(client_id=None, client_secret=None).login_url(state="s", redirect=back) is None
+
+
+@pytest.mark.parametrize(
+    ("given", "rest", "graphql"),
+    [
+        ({}, "https://api.github.com", "https://api.github.com/graphql"),
+        ({"url": "https://acme.ghe.com/"}, "https://api.acme.ghe.com", "https://api.acme.ghe.com/graphql"),
+        ({"url": "https://git.example"}, "https://git.example/api/v3", "https://git.example/api/graphql"),
+        ({"api_url": "https://proxy.example/"}, "https://proxy.example", "https://proxy.example/graphql"),
+    ],
+)
+def test_the_api_addresses_follow_from_the_url(given, rest, graphql):
+    settings = ForgeSettings(kind="github", app_id=1, private_key="key", repositories=["*"], **given)
+    assert (rest_url(settings), graphql_url(settings)) == (rest, graphql)

@@ -1,0 +1,117 @@
+"""Issues and pull requests."""
+
+from tests.support.fake_github import shapes
+from tests.support.fake_github.model import APP_LOGIN, Refusal, not_found
+from tests.support.fake_github.pulls import check_sizes
+from tests.support.fake_github.routing import ISSUE, PULL, REPO, Route
+
+
+@Route("GET", REPO + "/issues", "issues")
+def _issues(ask):
+    state, label = ask.query.get("state", "open"), ask.query.get("labels", "").casefold()
+    found = [
+        issue
+        for issue in ask.repo.issues.values()
+        if state in ("all", "open" if issue.open else "closed")
+        and label in ("", *map(str.casefold, issue.labels))
+    ]
+    by_update = ask.query.get("sort") == "updated"
+    found.sort(
+        key=lambda issue: issue.updated if by_update else issue.id,
+        reverse=ask.query.get("direction") != "asc",
+    )
+    return ask.paged(found, lambda issue: shapes.issue(ask.repo, issue))
+
+
+@Route("GET", ISSUE, "issues")
+def _issue(ask, number):
+    return shapes.issue(ask.repo, ask.repo.issue(number))
+
+
+@Route("PATCH", ISSUE, "issues")
+def _update_issue(ask, number):
+    ask.repo.set_open(ask.repo.issue(number), ask.body["state"] == "open", APP_LOGIN)
+    return _issue(ask, number)
+
+
+@Route("GET", ISSUE + "/events", "issues")
+def _events(ask, number):
+    labellings = [event for event in ask.repo.issue(number).events if event.label]
+    return ask.paged(labellings, lambda event: shapes.event(ask.repo, event))
+
+
+@Route("GET", ISSUE + "/dependencies/blocked_by", "issues")
+def _blockers(ask, number):
+    return ask.paged(ask.repo.issue(number).blockers, lambda blocker: shapes.issue(*blocker))
+
+
+@Route("GET", ISSUE + "/comments", "issues")
+def _comments(ask, number):
+    return ask.paged(ask.repo.issue(number).comments, lambda comment: shapes.comment(ask.repo, comment))
+
+
+@Route("POST", ISSUE + "/comments", "issues", 201)
+def _add_comment(ask, number):
+    return shapes.comment(ask.repo, ask.repo.comment(ask.repo.issue(number), ask.body["body"], APP_LOGIN))
+
+
+@Route("PATCH", REPO + "/issues/comments/{comment_id}", "issues")
+def _edit_comment(ask, id):
+    return shapes.comment(ask.repo, ask.repo.edit_comment(id, ask.body["body"], APP_LOGIN))
+
+
+@Route("POST", ISSUE + "/labels", "issues")
+def _add_labels(ask, number):
+    for name in ask.body["labels"]:
+        ask.repo.label(ask.repo.issue(number), name, APP_LOGIN)
+    return _issue(ask, number)["labels"]
+
+
+@Route("DELETE", ISSUE + "/labels/{name}", "issues")
+def _remove_label(ask, number, name):
+    if not ask.repo.unlabel(ask.repo.issue(number), name, APP_LOGIN):
+        raise Refusal(404, "Label does not exist")
+    return _issue(ask, number)["labels"]
+
+
+@Route("POST", REPO + "/pulls", "pull_requests", 201)
+def _open_pull(ask):
+    given = [ask.body.get(key) for key in ("head", "base", "title", "body")]
+    return shapes.pull(ask.repo, ask.repo.pulls.open(*given, APP_LOGIN, draft=ask.body.get("draft", False)))
+
+
+@Route("PATCH", PULL, "pull_requests")
+def _edit_pull(ask, number):
+    check_sizes(ask.body.get("title"), ask.body.get("body"))
+    ask.repo.edit(
+        ask.repo.pulls.get(number), APP_LOGIN, title=ask.body.get("title"), body=ask.body.get("body")
+    )
+    return shapes.pull(ask.repo, ask.repo.pulls.get(number))
+
+
+@Route("GET", PULL + "/reviews", "pull_requests")
+def _reviews(ask, number):
+    return ask.paged(ask.repo.pulls.get(number).pull.reviews, lambda review: shapes.review(ask.repo, review))
+
+
+@Route("POST", PULL + "/comments/{comment_id}/replies", "pull_requests", 201)
+def _reply(ask, number, id):
+    issue = ask.repo.pulls.get(number)
+    for thread in issue.pull.threads:
+        if thread.comments[0].id == id:
+            return ask.repo.pulls.reply(issue, thread, ask.body["body"], APP_LOGIN)
+    raise not_found()
+
+
+@Route("PUT", PULL + "/merge", "contents")
+def _merge(ask, number):
+    given = ask.body
+    message = f"{given['commit_title']}\n\n{given['commit_message']}"
+    sha = ask.repo.pulls.merge(
+        ask.repo.pulls.get(number),
+        APP_LOGIN,
+        head=given.get("sha"),
+        method=given["merge_method"],
+        message=message,
+    )
+    return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
