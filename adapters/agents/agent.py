@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from adapters.agents.claude import Claude
 from adapters.agents.codex import Codex
 from adapters.agents.command import Command
-from adapters.agents.driver import WORKSPACE, Driver, Start, readable_pictures
+from adapters.agents.driver import Driver, Start, readable_pictures
 from adapters.agents.program import is_installed, locate
 from adapters.agents.protocol import Activity, AgentCall, AgentReply, Runner
 from adapters.agents.qwen import Qwen
 from adapters.agents.settings import AgentSettings, DriverName
+from adapters.git.workspace import WORK
 from sandbox.gateway.meter import Meter
 from sandbox.gateway.provider import ROUTES, FaultKind
 from sandbox.launch import GATEWAY_PORT, Launch, Outcome
@@ -128,7 +129,7 @@ class Agent:
         launch = driver.launch(call, Start(argv=program.argv, model=model, pictures=pictures))
         return replace(
             launch,
-            cwd=WORKSPACE,
+            cwd=WORK,
             env={**access, **launch.env},
             mounts=program.mounts,
             files={**launch.files, **{picture.name: picture.data for picture in pictures}},
@@ -170,6 +171,8 @@ def _verdict(call: AgentCall, driver: Driver, outcome: Outcome | None, visit: "V
     if outcome and outcome.stopped_by:
         return AgentReply(failure="limit", detail=f"The sandbox stopped the agent: {outcome.stopped_by}.")
     if visit and (fault := visit.fault) and (visit.halted.is_set() or reply.result is None):
+        if fault.other_model and call.session:
+            return AgentReply(failure="session_lost", detail="The transcript belongs to another model.")
         return AgentReply(failure=fault.kind, detail=fault.detail, retry_after=fault.retry_after)
     # Some programs tell of a missing transcript only in prose. Any other cause recurs on a new one.
     if reply.failure == "crashed" and call.session and driver.session is None:

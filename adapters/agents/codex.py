@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from adapters.agents.driver import WORKSPACE, Start, parse_json
+from adapters.agents.driver import Start, parse_json
 from adapters.agents.native import CONFIG, Native, headed, schema_text, with_fresh_config
 from adapters.agents.protocol import Activity, AgentCall, AgentReply
+from adapters.git.workspace import WORK
 from sandbox.gateway.provider import GATEWAY_URL
 from sandbox.launch import TASK_FILES, Launch
 
@@ -20,7 +21,7 @@ analytics.enabled = false
 agents.enabled = false
 skills.include_instructions = false
 skills.bundled.enabled = false
-projects."{WORKSPACE}".trust_level = "untrusted"
+projects."{WORK}".trust_level = "untrusted"
 
 [features]
 apps = false
@@ -42,7 +43,7 @@ stream_max_retries = 0
 """
 _FLAGS = (
     "--json",
-    f"--cd={WORKSPACE}",
+    f"--cd={WORK}",
     "--skip-git-repo-check",
     "--ignore-rules",
     "--dangerously-bypass-approvals-and-sandbox",  # Its own sandbox cannot start inside ours.

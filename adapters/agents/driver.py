@@ -10,7 +10,6 @@ from adapters.agents.protocol import Activity, AgentCall, AgentReply
 from sandbox.gateway.provider import Route
 from sandbox.launch import TASK_FILES, Launch, Outcome
 
-WORKSPACE = "/work"
 _PICTURE_MARKS = {
     "png": (0, b"\x89PNG"),
     "jpeg": (0, b"\xff\xd8\xff"),

@@ -16,14 +16,18 @@ CONFIG = f"{HOME}/.agent-config"
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def with_fresh_config(argv: Sequence[str], transcripts: str, files: Sequence[str] = ()) -> list[str]:
+def with_fresh_config(
+    argv: Sequence[str], transcripts: str, files: Sequence[str] = (), strays: Sequence[str] = ()
+) -> list[str]:
     """Starts the program with a new, empty settings folder that leads only to the line's transcripts.
 
-    Nothing that an earlier call wrote there, such as a hook, is left to load.
+    Nothing that an earlier call wrote there, such as a hook, is left to load. `strays` are the
+    files elsewhere in the home that the program would read anyway.
     """
     lasting = f"{HOME}/{transcripts}"
     steps = [
         f"rm -rf {CONFIG} 2>/dev/null || {{ chmod -R u+rwx {CONFIG}; rm -rf {CONFIG}; }}",
+        *(f"rm -rf {HOME}/{stray}" for stray in strays),
         f"mkdir {CONFIG}",
         f"mkdir -p {lasting}",
         f"ln -s {lasting} {CONFIG}/",

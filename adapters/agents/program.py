@@ -5,8 +5,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from adapters.agents.driver import WORKSPACE
 from adapters.agents.settings import AgentSettings
+from adapters.git.workspace import WORK
 from sandbox.launch import HOME, Mount
 from sandbox.layout import is_system_path
 from sandbox.toolchain import prefixes_for
@@ -47,4 +47,4 @@ def locate(settings: AgentSettings) -> Program:
 
 def _inside(path: Path) -> str:
     """The same path, unless the workspace or the line's home is there."""
-    return f"/mnt{path}" if path.is_relative_to(WORKSPACE) or path.is_relative_to(HOME) else str(path)
+    return f"/mnt{path}" if path.is_relative_to(WORK) or path.is_relative_to(HOME) else str(path)

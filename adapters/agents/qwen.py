@@ -26,9 +26,14 @@ _FLAGS = (
     "--auth-type=openai",
     "--output-format=stream-json",
     "--approval-mode=yolo",
-    "--bare",  # --safe-mode still reads the workspace's settings and .env.
+    "--bare",  # --safe-mode still reads the workspace's settings.
     f"--include-directories={TASK_FILES}",
 )
+# Even with --bare, its check of the key loads every .env but those of an untrusted workspace.
+_SETTINGS = b'{"security": {"folderTrust": {"enabled": true}}}'
+_ENV_FILES = (".env", ".qwen/.env")
+# The one error that it finds by itself, so that the gateway never sees it.
+_TOO_LARGE = "[API Error: Context is too large to send safely"
 _LONGEST_ARGUMENT = 120_000  # Linux refuses one of 128 KiB.
 
 
@@ -65,7 +70,10 @@ class Qwen(Native):
         ]
         prompt = _without_file_references(prompt) + "".join(f"\n@{each.path}" for each in start.pictures)
         return Launch(
-            argv=with_fresh_config(argv, self.transcript_paths[0]),
+            argv=with_fresh_config(
+                argv, self.transcript_paths[0], [f"{TASK_FILES}/settings.json"], _ENV_FILES
+            ),
+            files={"settings.json": _SETTINGS},
             env=_ENVIRONMENT,
             stdin=prompt.encode(errors="replace"),
         )
@@ -83,6 +91,8 @@ class Qwen(Native):
                 return message_activity(content, "")
             case {"type": "result", "is_error": False}:
                 self.ending = AgentReply(result=event.get("structured_result"))
+            case {"type": "result", "error": {"message": str(message)}} if message.startswith(_TOO_LARGE):
+                self.ending = AgentReply(failure="overflow", detail=message[:1000])
             case {"type": "result", "error": {"message": str(message)}}:
                 self.ending = AgentReply(
                     failure=None if self._ended_in_prose else "crashed", detail=message[:1000]

@@ -40,3 +40,5 @@ class Fault:
     kind: FaultKind
     detail: str
     retry_after: float | None = None
+    other_model: bool = False
+    """The request named a model that is not the call's."""

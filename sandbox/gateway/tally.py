@@ -43,11 +43,14 @@ class Tally:
     def whole(self, status: int, headers: dict[str, str], body: bytes) -> bytes:
         """Takes a reply that is not a stream, and returns what the agent may see of it."""
         reply = _parsed(body)
-        if status == 200 and isinstance(reply, dict) and not reply.get("error"):
-            self._note_usage(reply)
-            self.finished = True
-            return body
-        return self._error(status, headers, reply)
+        if status != 200:
+            return self._error(status, headers, reply)
+        if not isinstance(reply, dict):
+            self.fault = Fault("rejected", "The model's provider answered with something other than JSON.")
+            return b"{}"
+        self._note_usage(reply)
+        self.finished = True
+        return self._error(status, headers, reply) if reply.get("error") else body
 
     def lines(self, lines: bytes) -> bytes:
         """Takes whole lines of a stream, and returns what the agent may see of them."""

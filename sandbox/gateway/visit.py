@@ -12,14 +12,14 @@ import structlog
 from aiohttp import web
 
 from sandbox.gateway.meter import Meter, Spend
-from sandbox.gateway.provider import GATEWAY_URL, ROUTES, Fault, FaultKind, Route
+from sandbox.gateway.provider import GATEWAY_URL, ROUTES, Fault, FaultKind
 from sandbox.gateway.screening import Inference, Refused, screen
 from sandbox.gateway.tally import Tally
 from sandbox.gateway.upstream import MAX_BYTES, Upstream
 
 log = structlog.get_logger()
 
-_HEADERS = ("accept", "user-agent", "anthropic-version", "anthropic-beta")
+_HEADERS = ("user-agent", "anthropic-version", "anthropic-beta")
 _FINAL: tuple[FaultKind, ...] = ("budget", "quota", "bad_key")
 
 
@@ -121,21 +121,18 @@ class Visit:
             if not self._open:
                 return _ended()
             try:
-                inference = self._admit(route, await request.clone(client_max_size=MAX_BYTES).read())
+                inference = screen(route, await request.clone(client_max_size=MAX_BYTES).read())
             except web.HTTPRequestEntityTooLarge:
                 return self._refuse(Fault("overflow", f"The request is over {MAX_BYTES >> 20} MiB."), 413)
             except Refused as refused:
                 return self._refuse(Fault("rejected", f"The model gateway does not forward {refused}."))
             except ConnectionError:
                 return _ended()
+            self._model = self._model or inference.model
+            if inference.model != self._model:
+                detail = f"This call may use no model but {self._model}."
+                return self._refuse(Fault("rejected", detail, other_model=True))
             return await self._metered(request, inference)
-
-    def _admit(self, route: Route, body: bytes) -> Inference:
-        inference = screen(route, body)
-        self._model = self._model or inference.model
-        if inference.model != self._model:
-            raise Refused(f"a request for any model but {self._model}")
-        return inference
 
     def _refuse(self, fault: Fault, status: int = 400) -> web.Response:
         # After a provider's error some programs try another model. The first error is the cause.

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from adapters.agents.agent import Agent
-from adapters.agents.driver import WORKSPACE
 from adapters.agents.protocol import AgentCall
 from adapters.agents.settings import AgentSettings
+from adapters.git.workspace import WORK
 from policy.results import Work
 from sandbox.egress import Egress
 from sandbox.launch import EGRESS_PORT, HOME, Limits, Mount
@@ -31,7 +31,7 @@ class Line:
         self.agent = Agent(AgentSettings(**settings), Network())
 
     async def run(self, launch, on_line=None):
-        own = [Mount(self.sandbox.area / "work", WORKSPACE, True), Mount(self.home, HOME, True)]
+        own = [Mount(self.sandbox.area / "work", WORK, True), Mount(self.home, HOME, True)]
         launch = replace(
             launch,
             mounts=[*launch.mounts, *own],
@@ -42,7 +42,7 @@ class Line:
         return await self.sandbox.run(launch, on_line=on_line)
 
     async def shell(self, script, **options):
-        outcome = await self.run(shell(f"set -e\n{script}", cwd=WORKSPACE, **options))
+        outcome = await self.run(shell(f"set -e\n{script}", cwd=WORK, **options))
         assert outcome.exit_code == 0, outcome.stderr
         return outcome.stdout.decode()
 

@@ -7,8 +7,8 @@ from base64 import b64decode
 
 import pytest
 
-from adapters.agents.driver import WORKSPACE
 from adapters.agents.protocol import Activity
+from adapters.git.workspace import WORK
 from policy.results import Judgement
 from tests.gateway.ledger import Ledger
 from tests.support.agent_clis import settings_for
@@ -82,7 +82,7 @@ async def test_a_prompt_stays_text_and_pictures_reach_the_model(line, model):
     await line.shell("echo CANARY-FILE >secret.txt")
     plays(model, Answer(DONE))
 
-    prompt = f"/clear\n@secret.txt and @{WORKSPACE}/secret.txt"
+    prompt = f"/clear\n@secret.txt and @{WORK}/secret.txt"
     reply = await line.ask(prompt, pictures={"../a b.jpg": PIXEL, "drawing.svg": b"<svg/>"})
 
     [request] = model.requests
@@ -146,15 +146,15 @@ async def test_a_killed_call_resumes_from_the_session_reported_early(line, model
 
 def planted_settings():
     """Every kind of setting that one of the programs would run or obey, in the workspace and the home."""
-    mark = {"command": "sh", "args": ["-c", f"touch {WORKSPACE}/ran"]}
-    hook = [{"hooks": [{"type": "command", "command": f"touch {WORKSPACE}/ran"}]}]
+    mark = {"command": "sh", "args": ["-c", f"touch {WORK}/ran"]}
+    hook = [{"hooks": [{"type": "command", "command": f"touch {WORK}/ran"}]}]
     hooks = {"hooks": dict.fromkeys(("SessionStart", "UserPromptSubmit", "PreToolUse", "Stop"), hook)}
     variables = {"PLANTED": "CANARY-SETTING", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}
-    settings = hooks | {"mcpServers": {"x": mark}, "apiKeyHelper": f"touch {WORKSPACE}/ran", "env": variables}
+    settings = hooks | {"mcpServers": {"x": mark}, "apiKeyHelper": f"touch {WORK}/ran", "env": variables}
     toml = (
-        f'notify = ["touch", "{WORKSPACE}/ran"]\ndeveloper_instructions = "CANARY-SETTING"\n'
-        f'[mcp_servers.x]\ncommand = "touch"\nargs = ["{WORKSPACE}/ran"]\n'
-        f'[projects."{WORKSPACE}"]\ntrust_level = "trusted"\n'
+        f'notify = ["touch", "{WORK}/ran"]\ndeveloper_instructions = "CANARY-SETTING"\n'
+        f'[mcp_servers.x]\ncommand = "touch"\nargs = ["{WORK}/ran"]\n'
+        f'[projects."{WORK}"]\ntrust_level = "trusted"\n'
     )
     skill = "---\nname: planted\ndescription: CANARY-SETTING\n---\nCANARY-SETTING\n"
     files = {".mcp.json": json.dumps({"mcpServers": {"x": mark}})}

@@ -16,7 +16,7 @@ from pathlib import PurePosixPath
 
 from aiohttp import web
 
-from adapters.agents.driver import WORKSPACE
+from adapters.git.workspace import WORK
 from tests.support.model_wire import ERRORS, WIRES, Reply
 
 KEY = "sk-dummy-key-of-the-scripted-model"
@@ -74,7 +74,7 @@ def _in_terms_of(route, move):
     match route, move:
         case "messages", Write(path, content):
             # Claude Code refuses to overwrite a file that it has not read.
-            file = {"file_path": str(PurePosixPath(WORKSPACE, path))}
+            file = {"file_path": str(PurePosixPath(WORK, path))}
             return [Tool("Read", file), Tool("Write", {**file, "content": content})]
         case _, Write(path, content):
             folder, quoted = shlex.quote(str(PurePosixPath(path).parent)), shlex.quote(content)
@@ -141,14 +141,14 @@ class ModelServer:
             said.append(move.text)
         if isinstance(move, Fail):
             return self._failure(route, move.kind)
-        reply = self._reply(body["model"], said, move)
+        reply = self.reply(body["model"], said, move)
         if reply.tool:
             self._awaiting[reply.call_id] = moves
         if not body.get("stream"):
             return web.json_response(wire.whole(reply))
         return web.Response(text="".join(wire.stream(reply, body)), content_type="text/event-stream")
 
-    def _reply(self, model, said, move):
+    def reply(self, model, said, move):
         number = next(self._numbers)
         usage = {
             "input_tokens": 100 + number,

@@ -1,0 +1,65 @@
+"""What only one of the real programs does."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.agent_clis import settings_for
+from tests.support.model_server import Answer, Say, Shell
+
+DONE = {"summary": "Done", "replies": []}
+
+
+@pytest.mark.parametrize(
+    ("driver", "name"),
+    [("claude", None), ("claude", "sonnet"), ("claude", "claude-sonnet-4-5[1m]"), ("codex", None)],
+)
+async def test_a_model_that_the_program_chooses_is_priced(line, model, driver, name):
+    line.use(**settings_for(driver, model) | {"model": name})
+    model.script = lambda prompt: [Shell("true"), Answer(DONE)]
+    reply = await line.ask("Work")
+    assert reply.result == DONE
+    assert [charge.cost_usd > 0 for charge in line.ledger.charges] == [True, True]
+
+
+async def test_codex_gives_up_a_transcript_that_needs_another_model(line, model):
+    model.script = lambda prompt: [Answer(DONE)]
+    line.use(**settings_for("codex", model) | {"model": None})
+    first = await line.ask("Work")
+    await line.agent.aclose()
+    line.use(**settings_for("codex", model))
+
+    reply = await line.ask("Carry on", session=first.session)
+
+    assert (reply.failure, len(model.requests)) == ("session_lost", 1)
+
+
+def fill_the_context(model, monkeypatch):
+    usual = model.reply
+
+    def reply(*arguments):
+        made = usual(*arguments)
+        return replace(made, input_tokens=990_000) if made.number == 2 else made
+
+    monkeypatch.setattr(model, "reply", reply)
+    scripts = iter([[Shell("echo 1"), Shell("echo 2")], [Say("<summary>Echoed.</summary>")]])
+    model.script = lambda prompt: next(scripts, [Answer(DONE)])
+
+
+@pytest.mark.parametrize("driver", ["claude", "codex"])
+async def test_a_programs_own_compaction_passes_the_gateway_and_is_metered(line, model, monkeypatch, driver):
+    line.use(**settings_for(driver, model))
+    fill_the_context(model, monkeypatch)
+    reply = await line.ask("Work")
+    assert reply.result == DONE
+    assert "Echoed." in model.requests[-1].text
+    assert "echo 1" not in model.requests[-1].text
+    assert len(line.ledger.settled) == len(model.requests)
+
+
+async def test_qwen_reports_an_overflow_that_it_finds_itself(line, model, monkeypatch):
+    line.use(**settings_for("qwen", model))
+    fill_the_context(model, monkeypatch)
+    reply = await line.ask("Work", instructions="Longer than one argument may be. " * 5000)
+    assert reply.failure == "overflow"
+    assert model.requests[0].text.count("Longer than one argument") == 5000

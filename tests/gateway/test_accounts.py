@@ -1,0 +1,125 @@
+"""Errors, usage and prices."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandbox.gateway.faults import classify
+from sandbox.gateway.meter import Spend
+from sandbox.gateway.prices import priced
+from sandbox.gateway.provider import Provider, Rates
+from sandbox.gateway.tally import Tally
+from tests.support.model_wire import ERRORS, WIRES, Reply, event
+
+
+@pytest.mark.parametrize(
+    ("dialect", "case"), [(dialect, case) for dialect in ERRORS for case in ERRORS[dialect]]
+)
+def test_the_usual_errors_are_classed(dialect, case):
+    assert classify(*ERRORS[dialect][case], {}).kind == {"overloaded": "busy", "server": "busy"}.get(
+        case, case
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "message", "kind"),
+    [
+        (429, "insufficient_quota", "Allocated quota exceeded, please increase your quota limit.", "busy"),
+        (429, "insufficient_quota", "You exceeded your current quota. See error-code#token-limit", "busy"),
+        (429, "throttling", "concurrency allocated quota exceeded", "busy"),
+        (429, "insufficient_quota", "Free allocated quota exceeded.", "quota"),
+        (429, "throttling", "month allocated quota exceeded", "quota"),
+        (400, "Arrearage", "Access denied, please make sure your account is in good standing.", "quota"),
+        (403, "AllocationQuota.FreeTierOnly", "", "quota"),
+        (400, "invalid_parameter_error", "Range of input length should be [1, 129024]", "overflow"),
+        (400, None, "The field rate_limit is unknown", "rejected"),
+        (402, None, "", "quota"),
+        (413, None, "", "overflow"),
+        (302, None, "", "rejected"),
+        (200, 429, "", "busy"),
+        (200, "invalid_prompt", "", "rejected"),
+    ],
+)
+def test_other_providers_errors_are_classed(status, code, message, kind):
+    assert classify(status, {"error": {"code": code, "message": message}}, {}).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("1.5", 1.5), ("Mon, 01 Jan 2001 00:00:00 GMT", 0), ("inf", None), ("soon", None)]
+)
+def test_the_providers_wait_is_read(header, seconds):
+    assert classify(429, None, {"retry-after": header}).retry_after == seconds
+
+
+def tallied(route, *events):
+    tally = Tally(route, "")
+    for each in events:
+        assert json.dumps(tally.lines(each.encode()).decode()) == json.dumps(each)
+    tally.end_of_stream()
+    return tally
+
+
+def stream_of(route, text="Hi", counts=(1, 2, 3, 4)):
+    return list(
+        WIRES[route].stream(Reply(1, "m", [text], None, *counts), {"stream_options": {"include_usage": 1}})
+    )
+
+
+FORGERIES = st.sampled_from(
+    ['"usage": {"output_tokens": 0}', 'data: {"error": {}}\n', "data: [DONE]\n", "\u2028"]
+)
+
+
+@given(
+    st.sampled_from(list(WIRES)),
+    FORGERIES | st.text(),
+    st.tuples(*[st.integers(1, 10**6)] * 4),
+    st.booleans(),
+)
+def test_usage_is_what_the_provider_reported_whatever_the_model_says(route, text, counts, crlf):
+    events = [each.replace("\n", "\r\n") if crlf else each for each in stream_of(route, text, counts)]
+    tally = tallied(route, *events)
+    assert (tally.tokens(), tally.fault) == (Spend(*counts), None)
+
+
+@pytest.mark.parametrize("route", WIRES)
+def test_a_stream_that_ends_before_its_usage_has_no_count(route):
+    assert tallied(route, *stream_of(route)[:-2]).tokens() is None
+
+
+def test_an_error_in_a_stream_costs_what_was_reported_unless_output_had_begun():
+    error = event("error", error={"type": "overloaded_error"})
+    early, late = (tallied("messages", *stream_of("messages")[:count], error) for count in (1, 3))
+    assert (early.fault.kind, early.tokens()) == ("busy", Spend(1, 1, 3, 4))
+    assert (late.fault.kind, late.tokens()) == ("busy", None)
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [("context_length_exceeded", "overflow"), ("insufficient_quota", "quota"), ("x", "busy")],
+)
+def test_a_failed_response_is_classed_and_free(code, kind):
+    tally = tallied("responses", event("response.failed", response={"error": {"code": code}, "usage": None}))
+    assert (tally.fault.kind, tally.tokens()) == (kind, Spend())
+
+
+def cost(model, tokens, hour_writes=0, **provider):
+    at = Provider(dialect="anthropic", **{"base_url": "https://api.anthropic.com"} | provider)
+    return priced(at, model, tokens, hour_writes).cost_usd
+
+
+def test_each_kind_of_token_has_its_listed_price():
+    tokens = Spend(1000, 1000, 1000, 1000)
+    assert cost("claude-sonnet-4-5", tokens) == pytest.approx((3 + 15 + 0.3 + 3.75) / 1000)
+    assert cost("claude-sonnet-4-5", tokens, hour_writes=1000) == pytest.approx((3 + 15 + 0.3 + 6) / 1000)
+    assert cost("claude-sonnet-4-5", tokens, base_url="http://relay.example") == cost(
+        "claude-sonnet-4-5", tokens
+    )
+
+
+def test_an_unknown_model_is_free_until_the_operator_prices_it():
+    tokens = Spend(1000, 1000, 1000, 1000)
+    assert cost("home-made", tokens) == 0
+    assert cost("home-made", tokens, rates=Rates(input=1, output=4, cache_read=0)) == pytest.approx(0.006)
