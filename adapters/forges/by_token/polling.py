@@ -1,0 +1,131 @@
+"""Finds what lost webhooks would have told, by comparing digests of what the forge says now."""
+
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from hashlib import sha256
+from typing import Protocol, Unpack
+from uuid import uuid4
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+
+from adapters.forges.by_token.account import Account
+from adapters.forges.by_token.events import Wake
+from adapters.forges.protocol import CodeHost, NotFound, Watched
+from policy.forge import Conversation
+from policy.work_item import Topic, WorkItem
+
+_OVERLAP = 120
+"""Seconds by which an update's time may lag behind the update."""
+_POLLS_BETWEEN_RECOUNTS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Updated:
+    conversation: Conversation
+    at: float
+    is_ready: bool
+    state: BaseModel
+    """Times are coarse, so whatever else the listing tells is compared too."""
+
+
+class Listings(Protocol):
+    async def updated_since(self, since: float) -> Sequence[Updated]: ...
+
+    async def ready_issues(self) -> Sequence[int]: ...
+
+    async def branch_head(self, branch: str) -> str: ...
+
+
+class _Cursor(BaseModel):
+    since: float
+    digests: dict[str, str] = {}
+    ready: set[int] = set()
+    polls: int = 0
+
+
+class Poll:
+    def __init__(self, account: Account, repository: str, listings: Listings, host: CodeHost) -> None:
+        self._account = account
+        self._repository = repository
+        self._listings = listings
+        self._host = host
+        self._before: dict[str, str] = {}
+        self._digests: dict[str, str] = {}
+        self._items: list[WorkItem] = []
+
+    async def run(self, cursor: str | None, watched: Watched) -> tuple[Sequence[WorkItem], str]:
+        try:
+            state = _Cursor.model_validate_json(cursor or "")
+        except ValidationError:
+            state = _Cursor(since=await self._forge_time())
+        self._before = state.digests
+        await self._look_at_conversations(state)
+        if state.polls == 0 or (state.ready and state.polls % _POLLS_BETWEEN_RECOUNTS == 0):
+            await self._recount_ready(state)
+        await self._look_at(watched)
+        state.digests, state.polls = self._digests, state.polls + 1
+        return self._items, state.model_dump_json()
+
+    async def _forge_time(self) -> float:
+        date = (await self._account.request("GET", "/user")).headers.get("date")
+        return parsedate_to_datetime(date).timestamp() if date else self._account.forge.clock()
+
+    async def _look_at_conversations(self, state: _Cursor) -> None:
+        for one in await self._listings.updated_since(state.since - _OVERLAP):
+            kind, number = one.conversation.kind, one.conversation.number
+            state.since = max(state.since, one.at)
+            if not self._differs(f"listed {kind} {number}", one.state):
+                continue
+            # Comments from before the first poll were not written to us.
+            chat = Topic.COMMENTS if state.polls or one.is_ready else Topic.NOTHING
+            if kind == "pull":
+                self._report(topics=Topic.PULL | Topic.REVIEWS | chat, pull=number)
+            else:
+                self._report(topics=Topic.ISSUE | chat, issue=number, may_start=one.is_ready)
+                (state.ready.add if one.is_ready else state.ready.discard)(number)
+
+    async def _recount_ready(self, state: _Cursor) -> None:
+        """An issue that was deleted is in no list of updates."""
+        ready = set(await self._listings.ready_issues())
+        for number in sorted(ready ^ state.ready):
+            self._report(topics=Topic.ISSUE | Topic.COMMENTS, issue=number, may_start=number in ready)
+        state.ready = ready
+
+    async def _look_at(self, watched: Watched) -> None:
+        pull_of: dict[str, int] = {}
+        for number in sorted(watched.pulls):
+            if await self._changed(f"pull {number}", self._pull(number, pull_of)):
+                self._report(topics=Topic.PULL | Topic.REVIEWS | Topic.COMMENTS, pull=number)
+        for commit in sorted(watched.commits_awaiting_ci):
+            if await self._changed(f"ci {commit}", self._host.checks(commit, pull_of.get(commit))):
+                self._report(topics=Topic.CI, commit=commit)
+        for branch in sorted(watched.base_branches):
+            if await self._changed(f"head {branch}", self._listings.branch_head(branch)):
+                self._report(topics=Topic.BASE, branch=branch)
+            if await self._changed(f"rules {branch}", self._host.rules(branch)):
+                self._report(topics=Topic.RULES | Topic.PULL, branch=branch)
+
+    async def _pull(self, number: int, pull_of: dict[str, int]) -> object:
+        pull = await self._host.pull(number)
+        pull_of[pull.head] = number
+        # The order of a set differs from one process to the next.
+        facts = (pull.state, pull.draft, pull.head, pull.mergeability, pull.queued, sorted(pull.labels))
+        return facts, await self._host.reviews(number)
+
+    async def _changed(self, subject: str, reading: Awaitable[object]) -> bool:
+        try:
+            return self._differs(subject, await reading)
+        except NotFound:
+            return self._differs(subject, None)
+
+    def _differs(self, subject: str, value: object) -> bool:
+        self._digests[subject] = sha256(to_json(value)).hexdigest()[:12]
+        return self._digests[subject] != self._before.get(subject)
+
+    def _report(self, **wake: Unpack[Wake]) -> None:
+        forge, delivery = self._account.forge.name, f"poll-{uuid4()}"
+        self._items.append(
+            WorkItem(forge=forge, delivery=delivery, action="poll", repository=self._repository, **wake)
+        )

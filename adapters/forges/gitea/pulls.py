@@ -1,0 +1,197 @@
+"""Pull requests: opening, reviews and merging."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import BaseModel
+
+from adapters.forges.gitea.repository import LIMIT, InRepository
+from adapters.forges.gitea.shapes import CommentReply, Labelled, User, person
+from adapters.forges.http import reason
+from adapters.forges.protocol import Forbidden, NotFound
+from policy.forge import Enqueued, Mergeability, Merged, MergeMethod, MergeRefused, Pull, Review, ReviewThread
+
+_DRAFT = re.compile(r"^(?:\s*(?:WIP:|\[WIP\]))+\s*", re.IGNORECASE)
+_VERDICTS: dict[str, Literal["approved", "changes_requested", "commented"]] = {
+    "APPROVED": "approved",
+    "REQUEST_CHANGES": "changes_requested",
+    "COMMENT": "commented",
+}
+_REFUSALS: dict[Literal["head_moved", "conflict", "rule", "try_again"], tuple[str, ...]] = {
+    "head_moved": ("head out of date",),
+    "conflict": ("conflict",),
+    # The first is said of a conflict too.
+    "try_again": ("try again later", "push out of date", "behind the base"),
+    "rule": (
+        "status check",
+        "approvals",
+        "requested changes",
+        "review request",
+        "work in progress",
+        "sign",
+        "protected",
+        "pushrejected",
+        "dependenc",
+    ),
+}
+# The API can only start a conversation, so a reply is a new one on the same line that names the old.
+_REPLY = re.compile(r"\A<!-- reply-to:(\d+) -->\n\n")
+
+
+class _End(BaseModel):
+    ref: str
+    sha: str
+    repo_id: int
+
+
+class _Pull(Labelled):
+    html_url: str
+    draft: bool
+    mergeable: bool
+    merged: bool
+    merge_commit_sha: str | None
+    head: _End
+    base: _End
+
+    def read(self) -> Pull:
+        refused = Mergeability.BLOCKED if self.draft else Mergeability.UNEXPLAINED
+        return Pull(
+            number=self.number,
+            url=self.html_url,
+            state="merged" if self.merged else "open" if self.state == "open" else "closed",
+            draft=self.draft,
+            head=self.head.sha,
+            mergeability=Mergeability.CLEAN if self.mergeable else refused,
+            labels=self.label_names,
+            merge_commit=self.merge_commit_sha if self.merged else None,
+        )
+
+
+class _Review(BaseModel):
+    id: int
+    user: User | None
+    state: str
+    body: str
+    commit_id: str
+    dismissed: bool
+    comments_count: int
+
+
+class _LineComment(CommentReply):
+    pull_request_review_id: int
+    path: str
+    position: int
+    original_position: int
+    """The line's number before the change, for a comment on a removed line."""
+    resolver: User | None
+
+
+class GiteaPulls(InRepository):
+    async def find_pull(self, branch: str) -> Pull | None:
+        async for page in self.api.pages(f"{self.path}/pulls", list[_Pull], {"state": "open", **LIMIT}):
+            for pull in page:
+                if pull.head.ref == branch and pull.head.repo_id == pull.base.repo_id:
+                    return pull.read()
+        return None
+
+    async def pull(self, number: int) -> Pull:
+        return (await self.api.get(f"{self.path}/pulls/{number}", _Pull)).read()
+
+    async def open_pull(self, *, branch: str, base: str, title: str, body: str, draft: bool = True) -> Pull:
+        wanted = {"head": branch, "base": base, "title": f"{'WIP: ' * draft}{title}"[:255], "body": body}
+        return (await self.api.write("POST", f"{self.path}/pulls", _Pull, wanted)).read()
+
+    async def edit_pull(self, number: int, *, body: str) -> None:
+        await self.api.request("PATCH", f"{self.path}/pulls/{number}", json={"body": body})
+
+    async def mark_ready(self, number: int) -> None:
+        title = (await self.api.get(f"{self.path}/pulls/{number}", _Pull)).title
+        await self.api.request("PATCH", f"{self.path}/pulls/{number}", json={"title": _DRAFT.sub("", title)})
+
+    async def reviews(self, number: int) -> Sequence[Review]:
+        return [
+            Review(
+                id=review.id,
+                author=person(self.us, review.user),
+                verdict="dismissed" if review.dismissed else _VERDICTS[review.state],
+                body=review.body,
+                commit=review.commit_id or None,
+            )
+            for review in await self._submitted(number)
+        ]
+
+    async def review_threads(self, number: int) -> Sequence[ReviewThread]:
+        return [
+            ReviewThread(
+                id=str(first.id),
+                path=first.path,
+                line=first.position or first.original_position or None,
+                resolved=first.resolver is not None,
+                comments=tuple(
+                    replace(one.read(self.us), body=_REPLY.sub("", one.body)) for one in (first, *answers)
+                ),
+            )
+            for first, *answers in (await self._conversations(number)).values()
+        ]
+
+    async def reply(self, number: int, thread: ReviewThread, body: str) -> None:
+        first = next(iter((await self._conversations(number)).get(int(thread.id), ())), None)
+        if first is None:
+            raise NotFound(f"The conversation on {thread.path} was deleted.")
+        comment = {
+            "path": first.path,
+            "new_position": first.position,
+            "old_position": first.original_position,
+            "body": f"<!-- reply-to:{first.id} -->\n\n{body}",
+        }
+        review = {"event": "COMMENT", "comments": [comment]}
+        await self.api.request("POST", f"{self.path}/pulls/{number}/reviews", json=review)
+
+    async def resolve(self, number: int, thread: ReviewThread) -> None:
+        """Left to the reviewer: the API cannot, and an open conversation holds no merge back."""
+
+    async def merge(
+        self, number: int, *, head: str, method: MergeMethod, title: str, message: str, queue: bool
+    ) -> Merged | Enqueued | MergeRefused:
+        wanted = {
+            "Do": method,
+            "head_commit_id": head,
+            "MergeTitleField": title,
+            "MergeMessageField": message,
+        }
+        try:
+            response = await self.api.request(
+                "POST", f"{self.path}/pulls/{number}/merge", json=wanted, accept=(405, 409, 422)
+            )
+        except (Forbidden, NotFound) as error:
+            return MergeRefused("other", str(error))
+        after = await self.pull(number)
+        if after.merge_commit and (response.is_success or after.head == head):
+            return Merged(after.merge_commit)
+        said = reason(response)
+        if after.head != head:
+            return MergeRefused("head_moved", said)
+        kinds = (kind for kind, words in _REFUSALS.items() if any(word in said.lower() for word in words))
+        return MergeRefused(next(kinds, "other"), said)
+
+    async def _submitted(self, number: int) -> list[_Review]:
+        reviews = await self.counted(f"{self.path}/pulls/{number}/reviews", _Review)
+        return sorted((one for one in reviews if one.state in _VERDICTS), key=lambda one: one.id)
+
+    async def _conversations(self, number: int) -> dict[int, list[_LineComment]]:
+        """By the id of the first comment. One review's comments on one line are one conversation."""
+        comments: list[_LineComment] = []
+        for review in await self._submitted(number):
+            if review.comments_count:
+                path = f"{self.path}/pulls/{number}/reviews/{review.id}/comments"
+                comments += await self.api.get_all(path, _LineComment)
+        found: dict[int, list[_LineComment]] = {}
+        first_at: dict[object, int] = {}
+        for one in sorted(comments, key=lambda one: one.id):
+            named = _REPLY.match(one.body) if person(self.us, one.user).is_us else None
+            place = (one.pull_request_review_id, one.path, one.position, one.original_position)
+            first = first_at.setdefault(place, int(named[1]) if named and int(named[1]) in found else one.id)
+            found.setdefault(first, []).append(one)
+        return found

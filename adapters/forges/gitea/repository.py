@@ -1,0 +1,37 @@
+"""One repository's part of the API."""
+
+from typing import Any, TypeVar
+
+from adapters.forges.by_token.account import Account
+from adapters.forges.gitea.shapes import Branch
+from adapters.forges.http import MOST_PAGES, parse, segment
+from adapters.forges.protocol import ForgeError
+
+T = TypeVar("T")
+
+LIMIT: dict[str, str | int] = {"limit": 50}
+
+
+class InRepository:
+    def __init__(self, api: Account, name: str) -> None:
+        self.api = api
+        self.us = api.forge.us
+        self.name = name
+        escaped = "/".join(map(segment, name.split("/", 1)))
+        self.path = f"/repos/{escaped}"
+        self.web_url = f"{api.forge.settings.url}/{escaped}"
+
+    async def branch(self, name: str) -> Branch:
+        return await self.api.get(f"{self.path}/branches/{segment(name)}", Branch)
+
+    async def counted(self, path: str, shape: type[T]) -> list[T]:
+        """Every item of a list that gives no link to its next page."""
+        listing: Any = list[shape]  # type: ignore[valid-type]
+        found: list[T] = []
+        for page in range(1, MOST_PAGES + 1):
+            response = await self.api.request("GET", path, params={**LIMIT, "page": page})
+            items = parse(listing | None, response.content) or []
+            found += items
+            if not items or response.headers.get("x-total-count") == str(len(found)):
+                return found
+        raise ForgeError(f"{path} lists more than {MOST_PAGES} pages, which is more than Mergewright reads.")

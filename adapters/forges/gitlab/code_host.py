@@ -1,0 +1,127 @@
+"""One project's branches and CI, on top of its merge requests."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from fnmatch import fnmatchcase
+
+from pydantic import BaseModel
+
+from adapters.forges.by_token.account import Account
+from adapters.forges.gitlab.merge_requests import GitLabMergeRequests
+from adapters.forges.gitlab.pipelines import Pipelines
+from adapters.forges.gitlab.shapes import ProjectReply
+from adapters.forges.http import segment
+from adapters.forges.protocol import ForgeError, NotFound
+from adapters.git.remote import Identity, Remote, UnsignedCommit
+from policy.forge import CHECK_NAME, BranchRules, Check, CheckReport, MergeMethod, Repository
+
+# Our status joins the commit's pipeline. A pending one would keep that from ever finishing, and so
+# withhold the event by which we learn that the rest has.
+_OUR_STATES = {"pending": "skipped", "passed": "success", "failed": "failed"}
+
+
+class _Named(BaseModel):
+    name: str
+
+
+class _ApprovalRule(BaseModel):
+    approvals_required: int
+    rule_type: str = "regular"
+    protected_branches: list[_Named] = []
+
+    def applies_to(self, branch: str) -> bool:
+        """A rule that a scan's report triggers may never apply."""
+        named = not self.protected_branches or any(
+            fnmatchcase(branch, one.name) for one in self.protected_branches
+        )
+        return named and self.rule_type != "report_approver"
+
+
+class _PushRule(BaseModel):
+    commit_message_regex: str | None = None
+    reject_unsigned_commits: bool | None = None
+    reject_non_dco_commits: bool | None = None
+
+
+class GitLabCodeHost(GitLabMergeRequests):
+    def __init__(self, api: Account, name: str, echoes: deque[tuple[str, str]]) -> None:
+        super().__init__(api, name)
+        self._pipelines = Pipelines(api, name)
+        self._echoes = echoes
+
+    async def describe(self) -> Repository:
+        found = await self.api.get(self.path, ProjectReply)
+        if found.default_branch is None:
+            raise ForgeError(f"{self.name} has no branch that this account can read.")
+        whole: MergeMethod = "rebase" if found.merge_method == "ff" else "merge"
+        methods: dict[str, tuple[MergeMethod, ...]] = {"always": ("squash",), "never": (whole,)}
+        return Repository(
+            default_branch=found.default_branch,
+            url=found.web_url,
+            private=found.visibility != "public",
+            merge_methods=methods.get(found.squash_option, ("squash", whole)),
+        )
+
+    async def remote(self, *, renew: bool = False) -> Remote:
+        return self.api.remote(self.name)
+
+    async def identity(self) -> Identity:
+        return await self.api.identity()
+
+    async def rules(self, branch: str) -> BranchRules:
+        project = await self.api.get(self.path, ProjectReply)
+        approvals = await self.api.get_optional(
+            f"{self.path}/approval_rules?per_page=100", list[_ApprovalRule]
+        )
+        push = await self.api.get_optional(f"{self.path}/push_rule", _PushRule | None) or _PushRule()  # type: ignore[arg-type]
+        return BranchRules(
+            # This rule names no check. Without one, our own status would make a pipeline that meets it.
+            readable=not project.only_allow_merge_if_pipeline_succeeds,
+            required_reviews=max(
+                (rule.approvals_required for rule in approvals or () if rule.applies_to(branch)), default=0
+            ),
+            merge_queue=bool(project.merge_trains_enabled),
+            signed_commits=bool(push.reject_unsigned_commits),
+            sign_off=bool(push.reject_non_dco_commits),
+            commit_patterns=(f"(?m){push.commit_message_regex}",) if push.commit_message_regex else (),
+        )
+
+    async def sign(self, commit: UnsignedCommit) -> str:
+        raise ForgeError(
+            f"A push rule of {self.name} rejects unsigned commits, and GitLab cannot sign one for Mergewright. "
+            "Turn the rule off, or apply the patch yourself."
+        )
+
+    async def checks(self, commit: str, pull: int | None = None) -> Sequence[Check]:
+        return await self._pipelines.checks(commit, pull)
+
+    async def queue_checks(self, number: int) -> Sequence[Check]:
+        return await self._pipelines.train_checks(number)
+
+    def log(self, check: Check) -> AsyncIterator[bytes]:
+        if not check.is_job:
+            raise NotFound(f"{check.name} is not a job, so GitLab has no log of it.")
+        return self.api.stream(f"{self.path}/jobs/{check.id}/trace", self.api.anonymous)
+
+    async def rerun(self, checks: Sequence[Check]) -> bool:
+        # A job that was already retried, or may not be, is refused with 403.
+        answers = [
+            await self.api.request("POST", f"{self.path}/jobs/{check.id}/retry", accept=(400, 403, 404))
+            for check in checks
+            if check.is_job
+        ]
+        return any(answer.is_success for answer in answers)
+
+    async def show_check(self, commit: str, report: CheckReport) -> None:
+        state, title = _OUR_STATES[report.state], report.title[:255]
+        ours = [status for status in await self._pipelines.statuses(commit) if status.name == CHECK_NAME]
+        if ours and (ours[-1].status, ours[-1].description) == (state, title):
+            return
+        wanted = {"name": CHECK_NAME, "state": state, "description": title, "target_url": report.url}
+        if not await self._pipelines.on_commit(commit):
+            self._echoes.append((commit, state))
+        elif ours and ours[-1].status == "failed" and ours[-1].pipeline_id:
+            # Left to itself it joins the newest pipeline, and the old one would stay failed.
+            wanted["pipeline_id"] = str(ours[-1].pipeline_id)
+        status = {key: value for key, value in wanted.items() if value}
+        await self.api.request("POST", f"{self.path}/statuses/{segment(commit)}", json=status)

@@ -1,0 +1,289 @@
+"""Reduces a webhook to a work item."""
+
+import binascii
+import hmac
+import re
+from base64 import b64decode, b64encode
+from collections import deque
+from collections.abc import Mapping
+from hashlib import sha256
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from adapters.forges.by_token import events
+from adapters.forges.by_token.events import Name, Number, Wake, plain_header, read_payload
+from adapters.forges.by_token.forge import TokenForge
+from adapters.forges.gitlab.shapes import User, person
+from adapters.forges.protocol import BadSignature
+from policy.forge import APPROVED_LABEL, READY_LABEL, Conversation, Person
+from policy.work_item import Topic, WorkItem, text_revision
+
+_SIGNING_PREFIX = "whsec_"
+_MERGE_REQUEST_REF = re.compile(r"refs/merge-requests/([1-9]\d{0,8})/(head|merge|train)")
+_AT_REST = ("success", "failed", "canceled", "skipped", "manual")
+
+
+class _Project(BaseModel):
+    path_with_namespace: Name
+    default_branch: str | None = None
+
+
+class _Homepage(BaseModel):
+    homepage: Name | None = None
+
+
+class _Event(BaseModel):
+    object_kind: Name = "unknown"
+    project: _Project | None = None
+    repository: _Homepage | None = None
+    user: User | None = None
+
+    def action(self) -> str | None:
+        return None
+
+    def wake(self, actor: Person) -> Wake:
+        return {}
+
+
+class _Label(BaseModel):
+    title: str
+
+
+def _names(labels: list[_Label] | None) -> set[str]:
+    return {label.title.casefold() for label in labels or ()}
+
+
+class _LabelChange(BaseModel):
+    previous: list[_Label] | None = None
+    current: list[_Label] | None = None
+
+
+class _Changes(BaseModel, extra="allow"):
+    labels: _LabelChange = _LabelChange()
+
+    def include(self, *fields: str) -> bool:
+        return not self.model_fields_set.isdisjoint(fields)
+
+    def flip(self, *labels: str) -> bool:
+        """There is no event for labelling: an update lists the labels before and after."""
+        return not (_names(self.labels.previous) ^ _names(self.labels.current)).isdisjoint(labels)
+
+
+class _Numbered(BaseModel):
+    iid: Number
+
+
+class _Issuable(_Numbered):
+    title: str
+    description: str | None = None
+    state: str
+    action: Name | None = None
+    oldrev: str | None = None
+
+
+class _IssuableEvent(_Event):
+    object_attributes: _Issuable
+    labels: list[_Label] | None = None
+    changes: _Changes = _Changes()
+
+    def action(self) -> str | None:
+        return self.object_attributes.action
+
+
+class _Issue(_IssuableEvent):
+    def wake(self, actor: Person) -> Wake:
+        issue, changes = self.object_attributes, self.changes
+        is_ready = issue.state in ("opened", "reopened") and READY_LABEL in _names(self.labels)
+        may_start = is_ready and (issue.action in ("open", "reopen") or changes.flip(READY_LABEL))
+        changed = changes.include("title", "description") or changes.flip(READY_LABEL, APPROVED_LABEL)
+        matters = may_start or issue.action in ("close", "reopen") or (issue.action == "update" and changed)
+        if actor.is_us or not matters:
+            return {}
+        revision = text_revision(issue.title, issue.description)
+        return {"topics": Topic.ISSUE, "issue": issue.iid, "may_start": may_start, "text_revision": revision}
+
+
+class _MergeRequest(_IssuableEvent):
+    def wake(self, actor: Person) -> Wake:
+        topics = self._topics(actor)
+        return {"topics": topics, "pull": self.object_attributes.iid} if topics else {}
+
+    def _topics(self, actor: Person) -> Topic:
+        action, changes = self.action(), self.changes
+        # A merge train merges later, and a push resets approvals, in the name of whoever began it.
+        if action in ("close", "merge"):
+            return Topic.PULL
+        if action in ("approval", "approved", "unapproval", "unapproved"):
+            return Topic.REVIEWS
+        if actor.is_us or action == "open":
+            return Topic.NOTHING
+        moved = action == "reopen" or bool(self.object_attributes.oldrev) or changes.flip(APPROVED_LABEL)
+        topics = Topic.PULL if moved or changes.include("title", "draft", "target_branch") else Topic.NOTHING
+        # Resolving the last thread is an update that lists no change.
+        if changes.include("reviewers", "blocking_discussions_resolved") or not changes.model_fields_set:
+            topics |= Topic.REVIEWS | Topic.PULL
+        return topics
+
+
+class _NoteBody(BaseModel):
+    note: str = ""
+    type: str | None = None
+    system: bool = False
+
+
+class _Note(_Event):
+    object_attributes: _NoteBody
+    issue: _Numbered | None = None
+    merge_request: _Numbered | None = None
+
+    def wake(self, actor: Person) -> Wake:
+        note = self.object_attributes
+        if note.system or actor.is_bot:
+            return {}
+        if self.merge_request is None:
+            return (
+                events.after_comment(actor, Conversation("issue", self.issue.iid), note.note)
+                if self.issue
+                else {}
+            )
+        if note.type == "DiffNote":
+            return {"topics": Topic.REVIEWS, "pull": self.merge_request.iid}
+        wake = events.after_comment(actor, Conversation("pull", self.merge_request.iid), note.note)
+        # It may be part of a thread, or the summary of a review.
+        if note.type or not events.has_command(note.note):
+            wake["topics"] |= Topic.REVIEWS
+        return wake
+
+
+class _Run(BaseModel):
+    sha: Name
+    ref: Name = ""
+
+    def wake_for(self, status: str, merge_request: _Numbered | None = None) -> Wake:
+        """A merged-results pipeline runs on a commit that nobody waits for, so its merge request is named too."""
+        if status not in _AT_REST:
+            return {}
+        wake: Wake = {"topics": Topic.CI, "commit": self.sha}
+        if ref := _MERGE_REQUEST_REF.fullmatch(self.ref):
+            wake["pull"] = int(ref[1])
+            wake["topics"] |= Topic.PULL if ref[2] == "train" else Topic.NOTHING
+        elif merge_request:
+            wake["pull"] = merge_request.iid
+        return wake
+
+
+class _PipelineRun(_Run):
+    status: Name
+    source: str | None = None
+
+
+class _Pipeline(_Event):
+    object_attributes: _PipelineRun
+    merge_request: _Numbered | None = None
+
+    def action(self) -> str | None:
+        return self.object_attributes.status
+
+    def wake(self, actor: Person) -> Wake:
+        wake = self.object_attributes.wake_for(self.object_attributes.status, self.merge_request)
+        # This event shows the source branch in place of a merge train's ref.
+        if wake and self.merge_request and self.object_attributes.status != "success":
+            wake["topics"] |= Topic.PULL
+        return wake
+
+
+class _Job(_Event, _Run):
+    build_status: Name
+
+    def action(self) -> str | None:
+        return self.build_status
+
+    def wake(self, actor: Person) -> Wake:
+        return self.wake_for(self.build_status)
+
+
+class _Push(_Event):
+    ref: Name
+    user_username: Name | None = None
+
+    def model_post_init(self, context: object, /) -> None:
+        self.user = User(username=self.user_username or "")
+
+    def wake(self, actor: Person) -> Wake:
+        return events.after_push(actor, self.ref, (self.project and self.project.default_branch) or "")
+
+
+class _Kind(BaseModel):
+    object_kind: Name = ""
+
+
+_EVENTS: dict[str, type[_Event]] = {
+    "issue": _Issue,
+    "merge_request": _MergeRequest,
+    "note": _Note,
+    "pipeline": _Pipeline,
+    "build": _Job,
+    "push": _Push,
+}
+
+
+def read_delivery(
+    forge: TokenForge, echoes: deque[tuple[str, str]], headers: Mapping[str, str], body: bytes
+) -> WorkItem:
+    _verify(forge.webhook_secret, headers, body)
+    kind = read_payload(_Kind, body).object_kind
+    event = read_payload(_EVENTS.get(kind, _Event), body)
+    actor, repository = person(forge.us, event.user), _repository(event, forge.settings.url)
+    # Before version 17.4 no header tells one delivery from another.
+    delivery = headers.get("webhook-id") or headers.get("idempotency-key") or sha256(body).hexdigest()
+    return WorkItem(
+        forge=forge.name,
+        delivery=plain_header("Idempotency-Key", delivery),
+        action=".".join(filter(None, (event.object_kind, event.action()))),
+        repository=repository,
+        actor=actor if event.user else None,
+        **(event.wake(actor) if repository and not _is_echo(event, echoes) else {}),
+    )
+
+
+def _is_echo(event: _Event, echoes: deque[tuple[str, str]]) -> bool:
+    """Later statuses of others join the same pipeline, so its owner does not tell whose event this is."""
+    if not isinstance(event, _Pipeline) or event.object_attributes.source != "external":
+        return False
+    echo = (event.object_attributes.sha, event.object_attributes.status)
+    if is_expected := echo in echoes:
+        echoes.remove(echo)
+    return is_expected
+
+
+def _repository(event: _Event, forge_url: str) -> str:
+    if event.project:
+        return event.project.path_with_namespace
+    homepage = (event.repository and event.repository.homepage) or ""
+    path = homepage.partition("://")[2].partition("/")[2]
+    return f"/{path}".removeprefix(urlsplit(forge_url).path).strip("/")
+
+
+def _verify(secret: str, headers: Mapping[str, str], body: bytes) -> None:
+    if not secret:
+        raise BadSignature("No webhook_secret is set for this forge, so every delivery is refused.")
+    proofs = [(headers.get("x-gitlab-token", ""), secret)]
+    if secret.startswith(_SIGNING_PREFIX):
+        expected = _signature(secret, headers, body)
+        proofs = [(given, expected) for given in headers.get("webhook-signature", "").split()]
+    if not any(hmac.compare_digest(given.encode(errors="replace"), ours.encode()) for given, ours in proofs):
+        raise BadSignature("The delivery's token or signature does not match webhook_secret.")
+
+
+def _signature(secret: str, headers: Mapping[str, str], body: bytes) -> str:
+    try:
+        key = b64decode(secret.removeprefix(_SIGNING_PREFIX).encode(), validate=True)
+    except binascii.Error:
+        key = b""
+    if not key:
+        raise BadSignature("webhook_secret is not a whole signing token. Copy it from GitLab again.")
+    signed = f"{headers.get('webhook-id', '')}.{headers.get('webhook-timestamp', '')}.".encode(
+        errors="replace"
+    )
+    return "v1," + b64encode(hmac.digest(key, signed + body, "sha256")).decode()

@@ -1,0 +1,143 @@
+"""Merge requests: opening, state and merging."""
+
+import re
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel
+
+from adapters.forges.gitlab.reviews import GitLabReviews
+from adapters.forges.gitlab.shapes import PER_PAGE, Issuable
+from adapters.forges.http import reason
+from adapters.forges.protocol import Forbidden, NotFound
+from policy.forge import Enqueued, Mergeability, Merged, MergeMethod, MergeRefused, Pull
+
+_DRAFT = re.compile(r"^(?:\s*(?:draft:|\[draft\]|\(draft\)))+\s*", re.IGNORECASE)
+_STATES: dict[str, Literal["closed", "merged"]] = {"closed": "closed", "merged": "merged"}
+# Any other status names a rule that is not met.
+_MERGEABILITY = {
+    "mergeable": Mergeability.CLEAN,
+    "conflict": Mergeability.DIRTY,
+    "broken_status": Mergeability.DIRTY,
+    "need_rebase": Mergeability.BEHIND,
+    **dict.fromkeys(("checking", "unchecked", "preparing", "approvals_syncing"), Mergeability.UNKNOWN),
+}
+_ON_THE_TRAIN = ("idle", "fresh", "stale", "merging")
+
+
+class _MergeRequest(Issuable):
+    sha: str | None
+    draft: bool
+    source_project_id: int | None
+    target_project_id: int
+    detailed_merge_status: str
+    has_conflicts: bool = False
+    merge_when_pipeline_succeeds: bool = False
+    merge_commit_sha: str | None = None
+    squash_commit_sha: str | None = None
+
+    @property
+    def mergeability(self) -> Mergeability:
+        """The status gives only one of the reasons, and a conflict may hide behind it."""
+        told = _MERGEABILITY.get(self.detailed_merge_status, Mergeability.BLOCKED)
+        return Mergeability.DIRTY if told is Mergeability.BLOCKED and self.has_conflicts else told
+
+    @property
+    def landed(self) -> str | None:
+        """A fast-forward makes no merge commit."""
+        return self.merge_commit_sha or self.squash_commit_sha or self.sha if self.state == "merged" else None
+
+
+class _Car(BaseModel):
+    status: str
+
+
+class GitLabMergeRequests(GitLabReviews):
+    @cached_property
+    def _requests(self) -> str:
+        return f"{self.path}/merge_requests"
+
+    async def find_pull(self, branch: str) -> Pull | None:
+        query = {"state": "opened", "source_branch": branch, "scope": "all", **PER_PAGE}
+        found = await self.api.get_all(self._requests, _MergeRequest, query)
+        own = [one for one in found if one.source_project_id == one.target_project_id]
+        return await self._read(own[0]) if own else None
+
+    async def pull(self, number: int) -> Pull:
+        return await self._read(await self._get(number))
+
+    async def open_pull(self, *, branch: str, base: str, title: str, body: str, draft: bool = True) -> Pull:
+        title = f"{'Draft: ' * draft}{title}"[:255]
+        wanted = {"source_branch": branch, "target_branch": base, "title": title, "description": body}
+        return await self._read(await self.api.write("POST", self._requests, _MergeRequest, wanted))
+
+    async def edit_pull(self, number: int, *, body: str) -> None:
+        await self.api.request("PUT", f"{self._requests}/{number}", json={"description": body})
+
+    async def mark_ready(self, number: int) -> None:
+        title = _DRAFT.sub("", (await self._get(number)).title)
+        await self.api.request("PUT", f"{self._requests}/{number}", json={"title": title})
+
+    async def merge(
+        self, number: int, *, head: str, method: MergeMethod, title: str, message: str, queue: bool
+    ) -> Merged | Enqueued | MergeRefused:
+        wanted: dict[str, object] = {"sha": head, "squash": method == "squash"}
+        if queue:
+            verb, path = "POST", self._train(number)
+        else:
+            verb, path = "PUT", f"{self._requests}/{number}/merge"
+            wanted |= dict.fromkeys(
+                ("squash_commit_message", "merge_commit_message"), f"{title}\n\n{message}".strip()
+            )
+        try:
+            response = await self.api.request(verb, path, json=wanted, accept=(400, 405, 406, 409, 422))
+        except (Forbidden, NotFound) as error:
+            return MergeRefused("other", str(error))
+        after = await self._get(number)
+        if after.sha != head:
+            return MergeRefused("head_moved", reason(response))
+        if after.landed:
+            return Merged(after.landed)
+        if queue and (response.is_success or await self._is_queued(after)):
+            return Enqueued()
+        return _refusal(after, response.status_code, reason(response))
+
+    async def _get(self, number: int) -> _MergeRequest:
+        return await self.api.get(f"{self._requests}/{number}", _MergeRequest)
+
+    def _train(self, number: int) -> str:
+        return f"{self.path}/merge_trains/merge_requests/{number}"
+
+    async def _is_queued(self, found: _MergeRequest) -> bool:
+        if found.state not in ("opened", "locked") or not found.merge_when_pipeline_succeeds:
+            return False
+        car = await self.api.get_optional(self._train(found.iid), _Car)
+        return car is not None and car.status in _ON_THE_TRAIN
+
+    async def _read(self, found: _MergeRequest) -> Pull:
+        return Pull(
+            number=found.iid,
+            url=found.web_url,
+            state=_STATES.get(found.state, "open"),
+            draft=found.draft,
+            head=found.sha or "",
+            mergeability=found.mergeability,
+            labels=found.label_names,
+            queued=await self._is_queued(found),
+            merge_commit=found.landed,
+        )
+
+
+def _refusal(after: _MergeRequest, status: int, said: str) -> MergeRefused:
+    """The answer is the same for every unmet condition, so the merge request is asked for the reason."""
+    why = after.detailed_merge_status
+    message = f"{said} ({why.replace('_', ' ')})"
+    if status == 409:
+        return MergeRefused("head_moved", said)
+    if after.mergeability is Mergeability.DIRTY:
+        return MergeRefused("conflict", message)
+    if after.state == "locked" or why == "ci_still_running":
+        return MergeRefused("try_again", message)
+    if after.mergeability is Mergeability.BLOCKED:
+        return MergeRefused("other" if why == "not_open" else "rule", message)
+    return MergeRefused("other" if status in (400, 422) and why == "mergeable" else "try_again", message)

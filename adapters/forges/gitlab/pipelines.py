@@ -1,0 +1,148 @@
+"""CI for one commit: its pipelines' jobs, their child pipelines, and statuses from outside."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from adapters.forges.gitlab.project import InProject
+from adapters.forges.gitlab.shapes import PER_PAGE
+from adapters.forges.http import segment
+from policy.forge import CHECK_NAME, Check, CheckState
+
+_STATES = {
+    "success": CheckState.PASSED,
+    "failed": CheckState.FAILED,
+    "canceled": CheckState.CANCELLED,
+    "canceling": CheckState.CANCELLED,
+    "skipped": CheckState.SKIPPED,
+    "manual": CheckState.NEEDS_ACTION,
+}
+# A commit's scheduled and triggered pipelines do other work than testing it.
+_TESTING_SOURCES = ("push", "merge_request_event", "web", "api")
+_RECENT_MERGED_RESULTS = 5
+
+
+class Pipeline(BaseModel):
+    id: int
+    project_id: int | None = None
+    sha: str
+    ref: str
+    status: str
+    source: str = "merge_request_event"
+    web_url: str = ""
+    yaml_errors: str | None = None
+
+
+class Job(BaseModel):
+    """Also a trigger job, and a status from outside."""
+
+    id: int
+    name: str
+    status: str
+    allow_failure: bool = False
+    web_url: str | None = None
+    target_url: str | None = None
+    description: str | None = None
+    failure_reason: str | None = None
+    pipeline_id: int | None = None
+    downstream_pipeline: Pipeline | None = None
+
+    def read(self, *, is_job: bool) -> Check:
+        is_optional_button = self.status == "manual" and self.allow_failure
+        return Check(
+            id=str(self.id),
+            name=self.name,
+            state=CheckState.SKIPPED if is_optional_button else _STATES.get(self.status, CheckState.PENDING),
+            url=self.web_url or self.target_url or "",
+            summary=self.description or (self.failure_reason or "").replace("_", " "),
+            is_job=is_job,
+            may_fail=self.allow_failure,
+        )
+
+
+class _Commit(BaseModel):
+    parent_ids: list[str]
+
+
+class Pipelines(InProject):
+    async def checks(self, commit: str, number: int | None) -> list[Check]:
+        """A pipeline's own status is of no use, since ours counts towards it."""
+        newest = {one.ref: one for one in await self.on_commit(commit) if one.source in _TESTING_SOURCES}
+        # Where a branch and its merge request both ran a job, GitLab goes by the merge request's.
+        pipelines = sorted(newest.values(), key=lambda one: (one.source == "merge_request_event", one.id))
+        pipelines += await self._merged_results(commit, number) if number else []
+        jobs = [check for pipeline in pipelines for check in await self._jobs(pipeline)]
+        tested = dict.fromkeys([commit, *(pipeline.sha for pipeline in pipelines)])
+        outside = [status.read(is_job=False) for sha in tested for status in await self.statuses(sha)]
+        return [
+            check for name, check in {one.name: one for one in outside + jobs}.items() if name != CHECK_NAME
+        ]
+
+    async def train_checks(self, number: int) -> list[Check]:
+        trains = await self._of_request(number, "train")
+        return await self._jobs(trains[0]) if trains else []
+
+    async def on_commit(self, commit: str) -> list[Pipeline]:
+        """Oldest first, without child pipelines."""
+        found = await self.api.get_all(f"{self.path}/pipelines", Pipeline, {"sha": commit, **PER_PAGE})
+        return sorted(found, key=lambda one: one.id)
+
+    async def statuses(self, commit: str) -> list[Job]:
+        path = f"{self.path}/repository/commits/{segment(commit)}/statuses"
+        return sorted(
+            await self.api.get_all(path, Job, {"stage": "external", **PER_PAGE}), key=lambda one: one.id
+        )
+
+    async def _of_request(self, number: int, kind: str) -> list[Pipeline]:
+        """The latest few, newest first."""
+        listed = await self.api.get(
+            f"{self.path}/merge_requests/{number}/pipelines", list[Pipeline], PER_PAGE
+        )
+        found = (one for one in listed if one.ref == f"refs/merge-requests/{number}/{kind}")
+        return sorted(found, key=lambda one: -one.id)[:_RECENT_MERGED_RESULTS]
+
+    async def _merged_results(self, commit: str, number: int) -> Sequence[Pipeline]:
+        """It runs on a temporary merge, whose last parent is the commit that it tests."""
+        for pipeline in await self._of_request(number, "merge"):
+            merge = await self.api.get_optional(f"{self.path}/repository/commits/{pipeline.sha}", _Commit)
+            if merge and merge.parent_ids[1:] == [commit]:
+                return [pipeline]
+        return []
+
+    async def _jobs(self, pipeline: Pipeline) -> list[Check]:
+        path = f"{self.path}/pipelines/{pipeline.id}"
+        jobs = sorted(await self.api.get_all(f"{path}/jobs", Job, PER_PAGE), key=lambda job: job.id)
+        checks = [job.read(is_job=True) for job in jobs]
+        for trigger in await self.api.get_all(f"{path}/bridges", Job, PER_PAGE):
+            checks += await self._triggered(trigger, pipeline)
+        if not checks and (
+            errors := (await self.api.get(path, Pipeline)).yaml_errors or pipeline.status == "failed"
+        ):
+            summary = errors if isinstance(errors, str) else "The pipeline failed before it had any job."
+            failed = CheckState.FAILED
+            return [
+                Check(
+                    id=f"pipeline {pipeline.id}",
+                    name="pipeline",
+                    state=failed,
+                    url=pipeline.web_url,
+                    summary=summary,
+                )
+            ]
+        return checks
+
+    async def _triggered(self, trigger: Job, parent: Pipeline) -> list[Check]:
+        """A trigger job passes at once unless it is told to wait, so a child's own jobs are read."""
+        child = trigger.downstream_pipeline
+        is_child = child is not None and (child.project_id, child.sha) == (parent.project_id, parent.sha)
+        jobs = await self._jobs(child) if child and is_child else []
+        return [
+            trigger.read(is_job=False),
+            *(
+                replace(
+                    job, name=f"{trigger.name} / {job.name}", may_fail=job.may_fail or trigger.allow_failure
+                )
+                for job in jobs
+            ),
+        ]

@@ -1,0 +1,45 @@
+"""One project's part of the API."""
+
+from pydantic import BaseModel
+
+from adapters.forges.by_token.account import Account
+from adapters.forges.by_token.events import has_command
+from adapters.forges.gitlab.shapes import PER_PAGE, Note, person
+from adapters.forges.http import segment
+from policy.forge import Conversation
+
+OLDEST_FIRST = {"order_by": "created_at", "sort": "asc", **PER_PAGE}
+
+
+class Discussion(BaseModel):
+    id: str
+    notes: list[Note]
+
+
+class InProject:
+    def __init__(self, api: Account, name: str) -> None:
+        self.api = api
+        self.us = api.forge.us
+        self.name = name
+        self.path = f"/projects/{segment(name)}"
+
+    def path_of(self, conversation: Conversation) -> str:
+        return f"{self.path}/{'issues' if conversation.kind == 'issue' else 'merge_requests'}/{conversation.number}"
+
+    async def notes(self, conversation: Conversation) -> list[Note]:
+        found = await self.api.get_all(f"{self.path_of(conversation)}/notes", Note, OLDEST_FIRST)
+        return sorted(found, key=lambda note: note.id)
+
+    async def discussions(self, number: int) -> list[Discussion]:
+        return await self.api.get_all(
+            f"{self.path}/merge_requests/{number}/discussions", Discussion, PER_PAGE
+        )
+
+    def is_review_thread(self, discussion: Discussion) -> bool:
+        """A reply turns any comment into a thread. One that we or a command began stays a conversation."""
+        first = discussion.notes[0]
+        if not first.is_said_openly or first.type not in ("DiffNote", "DiscussionNote"):
+            return False
+        return first.type == "DiffNote" or not (
+            person(self.us, first.author).is_us or has_command(first.body)
+        )

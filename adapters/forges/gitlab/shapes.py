@@ -1,0 +1,92 @@
+"""What GitLab sends."""
+
+import re
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from adapters.forges.by_token.events import NOBODY, Name, Us
+from policy.forge import READY_LABEL, Comment, Person
+
+PER_PAGE: dict[str, str | int] = {"per_page": 100}
+DEVELOPER = 30
+
+# Most replies name a user without saying whether it is a bot, but GitLab names its own by a pattern.
+_BOT_NAME = re.compile(r"(?:project|group)_\d+_bot|service_account_|(?:alert|support|visual-review)-bot$")
+
+
+class User(BaseModel):
+    id: int = 0
+    username: Name = ""
+    bot: bool = False
+
+
+def person(us: Us, user: User | None) -> Person:
+    return us.person(user.username, is_bot=bool(_BOT_NAME.match(user.username))) if user else NOBODY
+
+
+class Issuable(BaseModel):
+    """An issue or a merge request."""
+
+    iid: int
+    title: str
+    description: str | None = None
+    state: str
+    labels: list[str] = []
+    author: User | None = None
+    web_url: str
+    updated_at: datetime
+    user_notes_count: int = 0
+
+    @property
+    def label_names(self) -> frozenset[str]:
+        return frozenset(label.casefold() for label in self.labels)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.state == "opened" and READY_LABEL in self.label_names
+
+
+class Position(BaseModel):
+    new_path: str | None = None
+    new_line: int | None = None
+    old_line: int | None = None
+
+
+class Note(BaseModel):
+    id: int
+    type: str | None = None
+    body: str
+    author: User | None
+    created_at: datetime
+    updated_at: datetime
+    system: bool
+    internal: bool = False
+    resolvable: bool = False
+    resolved: bool | None = None
+    position: Position | None = None
+
+    @property
+    def is_said_openly(self) -> bool:
+        """What an internal note says must not reach a merge request through an agent."""
+        return not self.system and not self.internal
+
+    def read(self, us: Us) -> Comment:
+        return Comment(
+            id=self.id,
+            author=person(us, self.author),
+            body=self.body,
+            at=self.created_at.timestamp(),
+            edited=(self.updated_at - self.created_at).total_seconds() >= 1 and not self.resolved,
+        )
+
+
+class ProjectReply(BaseModel):
+    path_with_namespace: str
+    default_branch: str | None = None
+    web_url: str
+    visibility: str = "private"
+    merge_method: str = "merge"
+    squash_option: str = "default_off"
+    only_allow_merge_if_pipeline_succeeds: bool | None = False
+    merge_trains_enabled: bool | None = False

@@ -1,0 +1,178 @@
+"""Issues, and the comments and labels of issues and merge requests."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from adapters.forges.by_token.account import Account
+from adapters.forges.by_token.polling import Poll, Updated
+from adapters.forges.gitlab.project import InProject
+from adapters.forges.gitlab.shapes import DEVELOPER, PER_PAGE, Issuable, Note, User, person
+from adapters.forges.http import segment
+from adapters.forges.protocol import CodeHost, NotFound, Watched
+from policy.forge import READY_LABEL, Comment, Conversation, Edit, Issue, Labelling
+from policy.work_item import WorkItem
+
+_EDIT_NOTE = re.compile(
+    r"(?:<\w+>)?(?:changed (?:the description|title from)|marked the (?:checklist item|task))"
+)
+_UPLOAD = r"(?:{url})?(?:/[\w./+-]*?)?/uploads/([0-9a-f]{{32}})/(?!\.)([\w.%+-]+)"
+_LISTS: dict[Literal["issue", "pull"], str] = {"issue": "issues", "pull": "merge_requests"}
+
+
+class _Label(BaseModel):
+    name: str
+
+
+class _LabelEvent(BaseModel):
+    id: int
+    action: str
+    user: User | None
+    label: _Label | None
+    created_at: datetime
+
+
+class _References(BaseModel):
+    relative: str
+
+
+class _Link(BaseModel):
+    link_type: str
+    state: str
+    references: _References
+
+
+class _Member(BaseModel):
+    access_level: int
+    state: str
+    membership_state: str = "active"
+
+
+class _Commit(BaseModel):
+    id: str
+
+
+class _Branch(BaseModel):
+    commit: _Commit
+
+
+class GitLabTracker(InProject):
+    def __init__(self, api: Account, name: str, host: CodeHost) -> None:
+        super().__init__(api, name)
+        self._host = host
+
+    async def issue(self, number: int) -> Issue:
+        found = await self.api.get(f"{self.path}/issues/{number}", Issuable)
+        return Issue(
+            number=found.iid,
+            title=found.title,
+            body=found.description or "",
+            author=person(self.us, found.author),
+            open=found.state == "opened",
+            labels=found.label_names,
+            url=found.web_url,
+        )
+
+    async def last_labelling(self, conversation: Conversation, label: str) -> Labelling | None:
+        path = f"{self.path_of(conversation)}/resource_label_events"
+        for event in sorted(await self.api.get_all(path, _LabelEvent, PER_PAGE), key=lambda event: -event.id):
+            if event.action == "add" and event.label and event.label.name.casefold() == label.casefold():
+                actor = person(self.us, event.user)
+                return Labelling(id=str(event.id), actor=actor, at=event.created_at.timestamp())
+        return None
+
+    async def edits(self, number: int) -> Sequence[Edit] | None:
+        return [
+            Edit(editor=person(self.us, note.author), at=note.created_at.timestamp())
+            for note in await self.notes(Conversation("issue", number))
+            if note.system and _EDIT_NOTE.match(note.body)
+        ]
+
+    async def open_blockers(self, number: int) -> Sequence[str]:
+        links = await self.api.get_all(f"{self.path}/issues/{number}/links", _Link)
+        return [
+            one.references.relative
+            for one in links
+            if (one.link_type, one.state) == ("is_blocked_by", "opened")
+        ]
+
+    async def can_write(self, login: str) -> bool:
+        """No bot can: a service account may have any name, so only here is it known for one."""
+        users = await self.api.get("/users", list[User], {"username": login}) if login else []
+        if not users:
+            return False
+        try:
+            member = await self.api.get(f"{self.path}/members/all/{users[0].id}", _Member)
+        except NotFound:
+            return False
+        may_push = member.access_level >= DEVELOPER and member.state == member.membership_state == "active"
+        return may_push and not (await self.api.get(f"/users/{users[0].id}", User)).bot
+
+    async def comments(self, conversation: Conversation) -> Sequence[Comment]:
+        if conversation.kind == "issue":
+            notes = await self.notes(conversation)
+        else:
+            discussions = await self.discussions(conversation.number)
+            notes = [note for one in discussions if not self.is_review_thread(one) for note in one.notes]
+        return [note.read(self.us) for note in sorted(notes, key=lambda note: note.id) if note.is_said_openly]
+
+    async def add_comment(self, conversation: Conversation, body: str) -> Comment:
+        return (
+            await self.api.write("POST", f"{self.path_of(conversation)}/notes", Note, {"body": body})
+        ).read(self.us)
+
+    async def edit_comment(self, conversation: Conversation, comment: int, body: str) -> None:
+        await self.api.request("PUT", f"{self.path_of(conversation)}/notes/{comment}", json={"body": body})
+
+    async def add_label(self, conversation: Conversation, label: str) -> None:
+        await self.api.request("PUT", self.path_of(conversation), json={"add_labels": label})
+
+    async def remove_label(self, conversation: Conversation, label: str) -> None:
+        path = self.path_of(conversation)
+        spellings = [
+            one for one in (await self.api.get(path, Issuable)).labels if one.casefold() == label.casefold()
+        ]
+        if spellings:
+            await self.api.request("PUT", path, json={"remove_labels": ",".join(spellings)})
+
+    async def close_issue(self, number: int) -> None:
+        await self.api.request("PUT", f"{self.path}/issues/{number}", json={"state_event": "close"})
+
+    async def picture(self, url: str) -> bytes | None:
+        """Whatever project the address names, only this one's uploads are asked for."""
+        upload = re.fullmatch(_UPLOAD.format(url=re.escape(self.api.forge.settings.url)), url[:2000])
+        if upload is None or "%2f" in upload[2].lower():
+            return None
+        return await self.api.picture(f"{self.api.url}{self.path}/uploads/{upload[1]}/{upload[2]}")
+
+    async def poll(self, cursor: str | None, watched: Watched) -> tuple[Sequence[WorkItem], str]:
+        return await Poll(self.api, self.name, self, self._host).run(cursor, watched)
+
+    async def updated_since(self, since: float) -> Sequence[Updated]:
+        query = {"updated_after": datetime.fromtimestamp(since, UTC).isoformat(), "scope": "all", **PER_PAGE}
+        return [
+            Updated(
+                Conversation(kind, one.iid), one.updated_at.timestamp(), kind == "issue" and one.is_ready, one
+            )
+            for kind, path in _LISTS.items()
+            for one in await self.api.get_all(f"{self.path}/{path}", Issuable, query)
+        ]
+
+    async def ready_issues(self) -> Sequence[int]:
+        # The filter takes a label by its exact spelling.
+        labels = await self.api.get_all(f"{self.path}/labels", _Label, {"search": READY_LABEL, **PER_PAGE})
+        return [
+            issue.iid
+            for name in {label.name for label in labels if label.name.casefold() == READY_LABEL}
+            for issue in await self.api.get_all(
+                f"{self.path}/issues",
+                Issuable,
+                {"state": "opened", "labels": name, "scope": "all", **PER_PAGE},
+            )
+        ]
+
+    async def branch_head(self, branch: str) -> str:
+        return (await self.api.get(f"{self.path}/repository/branches/{segment(branch)}", _Branch)).commit.id

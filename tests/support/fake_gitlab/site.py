@@ -1,0 +1,188 @@
+"""The fake as people and CI use it. What only GitLab has is reached through `project` and `server`."""
+
+import time
+from contextlib import asynccontextmanager
+
+import httpx
+
+from tests.support.fake_gitlab.project import Project
+from tests.support.fake_gitlab.server import Server
+from tests.support.hosted_git import HostedRepository
+from tests.support.loopback import serve_on_loopback
+from tests.support.site import (
+    COLLEAGUE,
+    MAINTAINER,
+    CheckView,
+    CommentView,
+    IssueView,
+    PullView,
+    ThreadView,
+    conversation,
+)
+
+_STATES = {
+    "pending": "running",
+    "passed": "success",
+    "failed": "failed",
+    "cancelled": "canceled",
+    "skipped": "skipped",
+}
+
+
+@asynccontextmanager
+async def site(folder, files, *, default_branch="main", clock=time.time):
+    git = HostedRepository(folder / "gitlab.git", default_branch)
+    git.push(default_branch, files, message="Start")
+    server = Server(Project("acme/platform/tools/app", git, clock))
+    async with serve_on_loopback(server) as url, httpx.AsyncClient(trust_env=False) as client:
+        server.project.url = url
+        yield GitLabSite(server, client)
+
+
+class GitLabSite:
+    def __init__(self, server, client):
+        self.server, self.project = server, server.project
+        self._client, self._git = client, server.project.git
+        self.repository, self.default_branch = self.project.path, self._git.default_branch
+        self.settings = {
+            "kind": "gitlab",
+            "url": self.project.url,
+            "token": server.token,
+            "webhook_secret": self.project.hooks.secret,
+            "repositories": ["acme/*"],
+            "write_interval": 0,
+        }
+
+    def record(self, on):
+        on = conversation(on)
+        return (self.project.issues if on.kind == "issue" else self.project.requests)[on.number]
+
+    def send_webhooks_to(self, url):
+        self.project.hooks.target = url
+
+    async def flush(self):
+        pending, self.project.hooks.pending = self.project.hooks.pending, []
+        for url, headers, body in pending:
+            (await self._client.post(url, headers=headers, content=body)).raise_for_status()
+        return len(pending)
+
+    async def open_issue(self, title, body="", *, by=MAINTAINER, labels=()):
+        return self.project.open_issue(by, title, body, labels).iid
+
+    async def edit_issue(self, number, *, title=None, body=None, by=MAINTAINER):
+        self.project.update(self.record(number), by, title=title, description=body)
+
+    async def label(self, on, label, *, by=MAINTAINER):
+        self.project.update(self.record(on), by, add=[label])
+
+    async def unlabel(self, on, label, *, by=MAINTAINER):
+        spellings = [one for one in self.record(on).labels if one.casefold() == label.casefold()]
+        self.project.update(self.record(on), by, remove=spellings)
+
+    async def comment(self, on, body, *, by=MAINTAINER):
+        note = self.project.comment(self.record(on), by, body)
+        return note and note.id
+
+    async def close_issue(self, number, *, by=MAINTAINER):
+        self.project.update(self.record(number), by, state="closed")
+
+    async def close_pull(self, number, *, by=MAINTAINER):
+        self.project.update(self.project.requests[number], by, state="closed")
+
+    async def merge_pull(self, number, *, by=MAINTAINER):
+        request = self.project.requests[number]
+        self.project.update(request, by, title=request.title.removeprefix("Draft: "))
+        return self.project.land(request, by, squash=True)
+
+    async def review(self, number, verdict, body="", *, inline=(), by=COLLEAGUE):
+        request = self.project.requests[number]
+        for each in inline:
+            position = {"new_path": each.path, "old_path": each.path, "new_line": each.line, "old_line": None}
+            self.project.comment(request, by, each.body, type="DiffNote", position=position)
+        self.project.comment(request, by, body)
+        self.project.review(request, by, verdict)
+
+    async def push(self, branch, files, *, message="Change files", force=False, by=MAINTAINER):
+        update = self._git.push(branch, files, message=message, author=by, force=force)
+        self.project.pushed(update, by)
+        return update.new
+
+    async def set_ci(self, commit, name, state, log=None):
+        ci = self.project.ci
+        if log is not None:
+            ci.report(ci.of_push(commit), name, _STATES[state], log=log)
+            return
+        # Like a real service, it says that it has started before it says how it ended.
+        if self._latest(commit, name, "status") != "running":
+            ci.post_status(commit, MAINTAINER, name, "running")
+        if state != "pending":
+            ci.post_status(commit, MAINTAINER, name, _STATES[state])
+
+    async def protect(self, *, checks=(), reviews=0):
+        """GitLab cannot require a check by name, only the whole pipeline."""
+        self.project.options["only_allow_merge_if_pipeline_succeeds"] = bool(checks)
+        self.project.approvals_required = reviews
+
+    async def issue(self, number):
+        issue = self.record(number)
+        return IssueView(
+            number=number,
+            url=f"{self.project.url}/{self.repository}/-/issues/{number}",
+            open=issue.state == "opened",
+            labels=_labels(issue),
+            comments=_said(issue.notes),
+        )
+
+    async def pulls(self):
+        return [_pull(request) for request in self.project.requests.values()]
+
+    async def head(self, branch):
+        return self._git.head(branch)
+
+    async def file(self, ref, path):
+        return self._git.file(ref, path)
+
+    async def commits(self, branch):
+        return self._git.commits(branch)
+
+    async def our_check(self, commit):
+        states = {"skipped": "pending", "success": "passed", "failed": "failed"}
+        status = self._latest(commit, "Mergewright", "status")
+        return status and CheckView(
+            state=states[status], title=self._latest(commit, "Mergewright", "description")
+        )
+
+    def _latest(self, commit, name, field):
+        jobs = [job for one in self.project.ci.pipelines if one.sha == commit for job in one.latest]
+        named = [job for job in jobs if (job.name, job.kind) == (name, "external")]
+        return getattr(max(named, key=lambda job: job.id), field) if named else None
+
+
+def _pull(request):
+    threads = {}
+    for note in filter(lambda note: note.position, request.notes):
+        threads.setdefault(note.discussion, []).append(note)
+    return PullView(
+        number=request.iid,
+        branch=request.source,
+        base=request.target,
+        head=request.sha,
+        draft=request.draft,
+        state=request.state.replace("opened", "open"),
+        title=request.title.removeprefix("Draft: "),
+        body=request.description or "",
+        labels=_labels(request),
+        comments=_said(note for note in request.notes if not note.position),
+        threads=tuple(
+            ThreadView(path=notes[0].position["new_path"], resolved=notes[0].resolved, comments=_said(notes))
+            for notes in threads.values()
+        ),
+    )
+
+
+def _labels(on):
+    return frozenset(label.casefold() for label in on.labels)
+
+
+def _said(notes):
+    return tuple(CommentView(note.by, note.body) for note in notes if not note.system)
