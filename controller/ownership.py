@@ -7,6 +7,8 @@ from pathlib import Path
 
 from policy.toml_file import BadConfig
 
+OWNER = "owner"
+
 
 class InUse(BadConfig):
     pass
@@ -39,12 +41,16 @@ def locked(data_dir: Path, name: str, *, shared: bool, complaint: str) -> Iterat
 
 def as_server(data_dir: Path) -> AbstractContextManager[None]:
     complaint = f"Another Mergewright process is using {data_dir}; end it, or give this one its own data_dir."
-    return locked(data_dir, "owner", shared=False, complaint=complaint)
+    return locked(data_dir, OWNER, shared=False, complaint=complaint)
 
 
 def in_foreground(data_dir: Path) -> AbstractContextManager[None]:
     complaint = f"A Mergewright server is using {data_dir}; give this run its own data_dir."
-    return locked(data_dir, "owner", shared=True, complaint=complaint)
+    return locked(data_dir, OWNER, shared=True, complaint=complaint)
+
+
+def workflow_locks(data_dir: Path) -> list[Path]:
+    return [path for path in data_dir.glob("locks/*") if path.name != OWNER]
 
 
 def driving(data_dir: Path, workflow: str) -> AbstractContextManager[None]:

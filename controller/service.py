@@ -12,20 +12,17 @@ from adapters.forges.protocol import Forge, ForgeError
 from adapters.forges.registry import open_forge
 from adapters.git.mirror import Mirror
 from adapters.git.workspace import Workspaces
+from controller.databases import open_database
 from controller.disk import Disk
-from controller.ownership import writing_data
 from controller.settings import Settings
 from policy.scheduling import Caps
 from policy.text.redaction import Redactor
 from sandbox.runner import Sandbox
 from sandbox.toolchain import find_tools
 from state import migrations
-from state.database import Database, Sqlite
-from state.in_process import InProcess
+from state.database import Database
 from state.jobs import Dispatcher
 from state.store import Store
-
-DATABASE_FILE = "mergewright.db"
 
 
 class Service:
@@ -47,6 +44,7 @@ class Service:
         self.network = settings.network.resolved()
         self.store = Store(database, dispatcher, clock, self._caps if has_caps else lambda: None)
         self.disk = Disk()
+        self.mirrors_folder = settings.data_dir / "mirrors"
         self.redact = Redactor(self.secrets)
         self.extra_secrets: list[str] = []
         self.closing = AsyncExitStack()
@@ -79,7 +77,7 @@ class Service:
     def mirror(self, place: str) -> Mirror:
         key = folder_name(place)
         if key not in self._mirrors:
-            self._mirrors[key] = Mirror(self.settings.data_dir / "mirrors" / f"{key}.git", self.network)
+            self._mirrors[key] = Mirror(self.mirrors_folder / f"{key}.git", self.network)
         return self._mirrors[key]
 
     def secrets(self) -> list[str]:
@@ -100,10 +98,8 @@ async def open_service(
     settings: Settings, clock: Callable[[], float] = time.time, *, only: str | None = None
 ) -> AsyncIterator[Service]:
     """With `only`, this process works on that one workflow alone."""
-    with writing_data():
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        database = Sqlite(settings.data_dir / DATABASE_FILE)
-    service = Service(settings, database, InProcess(database, clock, only), clock, has_caps=only is None)
+    database, dispatcher = open_database(settings, clock, only)
+    service = Service(settings, database, dispatcher, clock, has_caps=only is None)
     async with service.closing:
         service.closing.push_async_callback(database.aclose)
         await migrations.upgrade(database)

@@ -1,6 +1,8 @@
 """Gives each job to the part of the controller that does it."""
 
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 
 import structlog
 
@@ -10,21 +12,39 @@ from controller.polling import poll
 from controller.reconcile import reconcile
 from controller.service import Service
 from controller.tasks import run_task
-from state.errors import Fenced, Missing
+from state.errors import DatabaseUnavailable, Fenced, Missing
 from state.jobs import Job
 
+log = structlog.get_logger()
+
 HANDLERS = {"workflow": reconcile, "task": run_task, "delivery": handle_delivery, "poll": poll}
-LOGGED_AS = {"workflow": "workflow", "task": "workflow", "delivery": "delivery", "poll": "repository"}
+SUBJECTS = {"workflow": "workflow", "task": "workflow", "delivery": "delivery", "poll": "repository"}
 
 
-def working(service: Service) -> AbstractAsyncContextManager[None]:
+async def handle(service: Service, job: Job) -> None:
+    subject = SUBJECTS[job.kind]
+    with (
+        structlog.contextvars.bound_contextvars(**{subject: job.key}),
+        service.disk.in_job(job.key) if subject == "workflow" else nullcontext(),
+        suppress(Fenced, Missing),
+    ):
+        await HANDLERS[job.kind](service, job.key)
+
+
+@asynccontextmanager
+async def working(service: Service) -> AsyncIterator[None]:
     """Leaving cancels what still runs; the rows let the next worker carry on."""
+    async with in_background(service.dispatcher.run(partial(handle, service))):
+        try:
+            yield
+        finally:
+            service.store.transactions.is_patient = False
 
-    async def handle(job: Job) -> None:
-        with (
-            structlog.contextvars.bound_contextvars(**{LOGGED_AS[job.kind]: job.key}),
-            suppress(Fenced, Missing),
-        ):
-            await HANDLERS[job.kind](service, job.key)
 
-    return in_background(service.dispatcher.run(handle))
+async def drain(service: Service, seconds: float) -> None:
+    """Starts nothing more, and lets running work finish. A task that needs longer costs no attempt."""
+    await service.dispatcher.drain(seconds)
+    try:
+        await service.store.workflows.hand_back_tasks()
+    except DatabaseUnavailable as error:
+        log.warning("tasks not handed back", error=str(error))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import delete, insert, literal, select
 
+from state import rows
 from state.tables import artifacts
 from state.transaction import Transaction, Transactions
 
@@ -16,15 +17,13 @@ class Artifacts:
         self._transactions = transactions
 
     async def save(self, workflow: str, name: str, content: bytes) -> None:
-        def work(transaction: Transaction) -> None:
-            connection = transaction.connection
-            connection.execute(
-                delete(artifacts).where(artifacts.c.workflow_id == workflow, artifacts.c.name == name)
-            )
-            row = {"workflow_id": workflow, "name": name, "saved_at": transaction.now, "content": content}
-            connection.execute(insert(artifacts), row)
+        """Not fenced, so for content that its name fixes, as a pack's does."""
 
-        await self._transactions.write(work)
+        def work(transaction: Transaction) -> None:
+            rows.lock(transaction, workflow)
+            put(transaction, workflow, name, content)
+
+        await self._transactions.write_patiently(work)
 
     async def load(self, workflow: str, prefix: str) -> Sequence[bytes]:
         """Oldest first."""
@@ -34,6 +33,13 @@ class Artifacts:
         return await self._transactions.read(
             lambda connection: connection.scalars(query.order_by(artifacts.c.saved_at)).all()
         )
+
+
+def put(transaction: Transaction, workflow: str, name: str, content: bytes) -> None:
+    connection = transaction.connection
+    connection.execute(delete(artifacts).where(artifacts.c.workflow_id == workflow, artifacts.c.name == name))
+    row = {"workflow_id": workflow, "name": name, "saved_at": transaction.now, "content": content}
+    connection.execute(insert(artifacts), row)
 
 
 def copy(transaction: Transaction, source: str, target: str) -> None:

@@ -1,6 +1,7 @@
 """Transactions. Work is a plain function of a connection, and may be run more than once."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import URL, Connection, Insert, Table, event
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from state.errors import DatabaseUnavailable
@@ -37,7 +38,9 @@ class Sqlite:
     """One writer, which commits together all the work that arrived during its last commit."""
 
     def __init__(self, path: Path) -> None:
-        path.touch(mode=0o600)
+        if not path.exists():
+            path.touch(mode=0o600)
+        self._path = path
         self._readers = _engine(path, "BEGIN")
         self._writer = _engine(path, "BEGIN IMMEDIATE")
         self._queue: list[Queued] = []
@@ -51,8 +54,8 @@ class Sqlite:
         try:
             async with self._readers.connect() as connection:
                 return await connection.run_sync(work)
-        except OperationalError as error:
-            raise DatabaseUnavailable(str(error.orig)) from error
+        except DatabaseError as error:
+            raise outage_at(self._path, error) or error from None
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
@@ -68,13 +71,14 @@ class Sqlite:
             try:
                 async with self._writer.begin() as connection:
                     await connection.run_sync(_run_batch, batch, results)
-            except OperationalError as error:
-                _fail(batch, DatabaseUnavailable(str(error.orig)))
             except Exception as error:
-                # One work's refusal rolled the others back with it, so they go round again.
-                culprits = [batch.pop(len(results))] if len(results) < len(batch) else batch
-                _fail(culprits, error)
-                self._queue[:0] = [] if culprits is batch else batch
+                outage = outage_at(self._path, error)
+                if outage or len(results) == len(batch):
+                    _fail(batch, outage or error)
+                else:
+                    # One work's refusal rolled the others back with it, so they go round again.
+                    _fail([batch.pop(len(results))], error)
+                    self._queue[:0] = batch
             else:
                 for (_, done), result in zip(batch, results, strict=True):
                     with suppress(asyncio.InvalidStateError):
@@ -91,6 +95,14 @@ class Sqlite:
             await self._writing
         await self._readers.dispose()
         await self._writer.dispose()
+
+
+def outage_at(path: Path, error: Exception) -> DatabaseUnavailable | None:
+    """For a fault of the file or its disk, as opposed to one of a statement."""
+    cause = error.orig if isinstance(error, DatabaseError) else error
+    if type(cause) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
+        return None
+    return DatabaseUnavailable(f"{path} cannot be used: {cause}. Check the file, and its disk's free space.")
 
 
 def _run_batch(connection: Connection, batch: list[Queued], results: list[object]) -> None:

@@ -1,5 +1,8 @@
 """What the store raises."""
 
+RETRY_SECONDS = 1
+"""Between tries of a database that is unavailable."""
+
 
 class DatabaseUnavailable(Exception):
     """A full disk or a lost connection. The same call may work later."""

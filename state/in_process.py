@@ -7,14 +7,12 @@ from contextlib import nullcontext, suppress
 import structlog
 
 from state.database import Database
-from state.errors import DatabaseUnavailable
-from state.jobs import Handler, Job, due_jobs
+from state.errors import RETRY_SECONDS, DatabaseUnavailable
+from state.jobs import SHORT_JOBS_AT_ONCE, Handler, Job, due_jobs
 
 log = structlog.get_logger()
 
-SHORT_JOBS_AT_ONCE = 32
 SWEEP_SECONDS = 30
-RETRY_SECONDS = 1
 
 
 class InProcess:
@@ -91,7 +89,6 @@ class InProcess:
 
     async def _work(self, job: Job, handle: Handler) -> None:
         try:
-            # Tasks have the scheduler's cap, and a stop must never wait behind one.
             async with nullcontext() if job.kind == "task" else self._short_jobs:
                 self._again.discard(job)
                 await handle(job)

@@ -132,6 +132,8 @@ def _listeners(transaction: Transaction, addresses: list[str]) -> dict[str, list
 
 
 def _signal(transaction: Transaction, signals: dict[str, int]) -> None:
+    if len(signals) > 1:
+        transaction.across_workflows()
     by_topics = defaultdict(list)
     for workflow, topics in signals.items():
         if topics:

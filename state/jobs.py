@@ -1,5 +1,6 @@
 """How rows reach the workers. Rows say what is due; a dispatcher only gets it looked at soon."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple, Protocol
 
@@ -8,6 +9,8 @@ from sqlalchemy import Column, Connection, func, select
 from state.tables import deliveries, polls, workflows
 
 JobKind = Literal["workflow", "task", "delivery", "poll"]
+SHORT_JOBS_AT_ONCE = 32
+"""In one process. Tasks have the scheduler's cap instead, so that a stop never waits behind one."""
 
 
 class Job(NamedTuple):
@@ -23,6 +26,10 @@ class Dispatcher(Protocol):
 
     def schedule(self, job: Job, at: float = 0) -> None:
         """A hint, given after the commit. A lost one costs time only: the sweep finds the row."""
+
+    @property
+    def running(self) -> dict[Job, asyncio.Task[None]]:
+        """In this process."""
 
     async def run(self, handle: Handler) -> None:
         """Until cancelled, which cancels the running jobs too."""

@@ -92,7 +92,9 @@ class Ledger:
     async def settle(self, charge: int, actual: Mapping[str, Any]) -> None:
         """Not fenced: money that a superseded task spent was spent all the same."""
         statement = update(charges).where(charges.c.id == charge).values(**actual, is_estimate=False)
-        await self._transactions.write(lambda transaction: transaction.connection.execute(statement).close())
+        await self._transactions.write_patiently(
+            lambda transaction: transaction.connection.execute(statement).close()
+        )
 
     async def total(self, workflow: str) -> Usage:
         return await self._transactions.read(

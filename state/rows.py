@@ -16,7 +16,7 @@ from policy.status import needs_person, status_of
 from policy.work_item import Topic
 from policy.workflow import Workflow
 from state import timeline
-from state.errors import Missing
+from state.errors import Fenced, Missing
 from state.jobs import Job
 from state.tables import revisions, routes, workflows
 from state.transaction import Transaction
@@ -50,6 +50,7 @@ def dump(workflow: Workflow) -> str:
 
 _THIS = workflows.c.id == bindparam("this")
 _LOAD = select(*workflows.c["document", "signals", "fence", "task_fence"]).where(_THIS).with_for_update()
+_LOCK = select(workflows.c.task_fence).where(_THIS).with_for_update()
 _SAVE = update(workflows).where(_THIS)
 
 
@@ -60,13 +61,21 @@ def load(transaction: Transaction, id: str) -> Row:
     return Row(parse(row.document), Topic(row.signals), row.fence, row.task_fence)
 
 
-def need(transaction: Transaction, id: str) -> None:
-    if transaction.connection.scalar(select(workflows.c.id).where(workflows.c.id == id)) is None:
+def lock(transaction: Transaction, id: str) -> int:
+    """Returns its task's fence. Events are added under this lock, so they commit in the order of their ids."""
+    task_fence: int | None = transaction.connection.scalar(_LOCK, {"this": id})
+    if task_fence is None:
         raise Missing(id)
+    return task_fence
+
+
+def need_fence(held: int, current: int) -> None:
+    if held != current:
+        raise Fenced
 
 
 def save(
-    transaction: Transaction, before: Workflow | None, after: Workflow, **waking: float | None
+    transaction: Transaction, before: Workflow | None, after: Workflow, **waking: float | str | None
 ) -> Workflow:
     """Also writes what follows from the change: routes, the revision, milestones and events."""
     stop = stop_note(before, after)

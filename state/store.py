@@ -10,6 +10,7 @@ from state.inbox import Inbox
 from state.jobs import Dispatcher
 from state.ledger import Ledger
 from state.polls import Polls
+from state.retention import Retention
 from state.timeline import Event, Milestone
 from state.transaction import Transaction, Transactions
 from state.workflows import TaskClaim, Workflows
@@ -30,6 +31,7 @@ class Store:
         self.polls = Polls(transactions)
         self.ledger = Ledger(transactions)
         self.artifacts = Artifacts(transactions)
+        self.retention = Retention(transactions, self.workflows.worker)
 
     async def milestones(self, workflow: str, only: Collection[int] | None = None) -> list[Milestone]:
         return await self.transactions.read(
@@ -45,9 +47,8 @@ class Store:
         self, claim: TaskClaim, line: str | None, entries: Sequence[tuple[str, str]]
     ) -> None:
         def work(transaction: Transaction) -> None:
-            # The workflow may have been deleted under its dying task.
-            rows.need(transaction, claim.workflow.id)
+            rows.need_fence(claim.fence, rows.lock(transaction, claim.workflow.id))
             for kind, text in entries:
                 timeline.add_event(transaction, claim.workflow.id, kind, text, claim.milestone, line)
 
-        await self.transactions.write(work)
+        await self.transactions.write_patiently(work)

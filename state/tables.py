@@ -51,8 +51,8 @@ workflows = Table(
     Column("status", Text, nullable=False, index=True),
     Column("reason", Text, index=True),
     Column("needs_person", Boolean, nullable=False),
-    Column("issue", Integer),
-    Column("pull", Integer),
+    Column("issue", BigInteger),
+    Column("pull", BigInteger),
     Column("head", Text),
     Column("base_branch", Text),
     Column("red_base", Text),
@@ -70,6 +70,7 @@ workflows = Table(
     Column("due_at", Double, index=True),
     Column("fence", Integer, nullable=False, default=0),
     Column("task_fence", Integer, nullable=False, default=0),
+    Column("worker", Text),  # The process that began its latest task.
     Column("document", Text, nullable=False),
     Index(None, "place", "issue"),
 )

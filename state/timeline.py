@@ -172,9 +172,8 @@ def read_milestones(
 ) -> list[Milestone]:
     columns = [column for column in milestones.c if column.name not in ("workflow_id", "checkpoint")]
     query = select(*columns, milestones.c.checkpoint.is_not(None).label("has_checkpoint"))
-    query = query.where(milestones.c.workflow_id == workflow).order_by(
-        milestones.c.created_at, milestones.c.id
-    )
+    # Ids follow creation even where the workers' clocks disagree.
+    query = query.where(milestones.c.workflow_id == workflow).order_by(milestones.c.id)
     if only is not None:
         query = query.where(milestones.c.id.in_(only))
     return [Milestone(**row) for row in connection.execute(query).mappings()]

@@ -9,11 +9,13 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from state.database import Database
+from state.errors import RETRY_SECONDS, DatabaseUnavailable
 from state.jobs import Dispatcher, Job
 
 T = TypeVar("T")
 
 LOOK_AGAIN_SECONDS = 1
+PATIENCE_SECONDS = 600
 
 
 @dataclass
@@ -23,6 +25,10 @@ class Transaction:
     now: float
     due: dict[Job, float] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
+
+    def across_workflows(self) -> None:
+        """Comes before a write to a second workflow, and before a count of them that must hold."""
+        self.database.take_turns(self.connection, "workflows")
 
 
 class Watch:
@@ -42,12 +48,25 @@ class Transactions:
         self.database = database
         self.clock = clock
         self.read = database.read
+        self.is_patient = True
+        """A process that is shutting down waits for no database."""
         self._dispatcher = dispatcher
         self._watches: dict[str, set[Watch]] = {}
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
         # A caller that is cancelled must not take the news of its commit with it.
         return await asyncio.shield(self._write(work))
+
+    async def write_patiently(self, work: Callable[[Transaction], T]) -> T:
+        """Waits out an outage, for what an agent was paid for. The work must be safe to commit twice."""
+        for _ in range(PATIENCE_SECONDS // RETRY_SECONDS):
+            try:
+                return await self.write(work)
+            except DatabaseUnavailable:
+                if not self.is_patient:
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)
+        return await self.write(work)
 
     async def _write(self, work: Callable[[Transaction], T]) -> T:
         def run(connection: Connection) -> tuple[T, Transaction]:

@@ -28,7 +28,7 @@ def affects_turns(before: Workflow, after: Workflow) -> bool:
 def grant(transaction: Transaction, caps: Caps | None) -> list[str]:
     if caps is None:
         return []
-    transaction.database.take_turns(transaction.connection, "turns")
+    transaction.across_workflows()
     chosen = _slots(transaction, caps) + _merge_turns(transaction)
     for id in chosen:
         workflow = rows.load(transaction, id).workflow
@@ -70,13 +70,17 @@ def _merge_turns(transaction: Transaction) -> list[str]:
 
 
 def _waiting(transaction: Transaction, reason: Reason) -> Sequence[Row[Any]]:
-    return _where(transaction, (workflows.c.reason == reason.value) & ~workflows.c.is_paused)
+    """Locked: a turn that went to one who has just been stopped would be nobody's."""
+    return _where(transaction, (workflows.c.reason == reason.value) & ~workflows.c.is_paused, lock=True)
 
 
-def _where(transaction: Transaction, condition: ColumnElement[bool]) -> Sequence[Row[Any]]:
+def _where(
+    transaction: Transaction, condition: ColumnElement[bool], *, lock: bool = False
+) -> Sequence[Row[Any]]:
     columns = workflows.c[
         "id", "user_key", "place", "base_branch", "batch", "position", "status", "created_at"
     ]
-    found = transaction.connection.execute(select(*columns).where(condition)).all()
+    query = select(*columns).where(condition)
+    found = transaction.connection.execute(query.with_for_update() if lock else query).all()
     # Sorted here: ORDER BY would tempt the database to walk its index of all workflows.
     return sorted(found, key=lambda row: (row.created_at, row.position))

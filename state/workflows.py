@@ -1,6 +1,9 @@
 """Every write to a workflow. Workers' writes are fenced: one that lost its claim records nothing."""
 
-from collections.abc import Callable, Sequence
+import os
+import secrets
+import socket
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -14,7 +17,7 @@ from policy.holds import Kind, Reason
 from policy.looking import signalled
 from policy.routing import place_of
 from policy.scheduling import Caps
-from policy.setbacks import after_task
+from policy.setbacks import after_task, not_its_fault
 from policy.steps import TASKS, Step
 from policy.work_item import Topic
 from policy.workflow import Note, Workflow, known
@@ -54,6 +57,7 @@ class Workflows:
         """A run in the foreground has no caps: those whom it would wait for may have no process."""
         self._transactions = transactions
         self._caps = caps
+        self.worker = f"{socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
 
     async def get(self, id: str) -> Workflow:
         query = select(workflows.c.document).where(workflows.c.id == id)
@@ -106,8 +110,7 @@ class Workflows:
 
         def work(transaction: Transaction) -> Claim:
             row = rows.load(transaction, claim.workflow.id)
-            if row.fence != claim.fence:
-                raise Fenced
+            rows.need_fence(claim.fence, row.fence)
             is_current = row.workflow.rewinds == claim.workflow.rewinds
             return self._advance(
                 transaction, row, change(row.workflow) if is_current else row.workflow, row.fence
@@ -134,6 +137,7 @@ class Workflows:
         """For other workflows. Returns those that were given a turn."""
         definition = after.definition
         if definition.batch and after.reason is not before.reason and after.reason is Reason.STOPPED:
+            transaction.across_workflows()
             rest = (workflows.c.batch == definition.batch) & (workflows.c.position > definition.position)
             for id in transaction.connection.scalars(select(workflows.c.id).where(rest)).all():
                 mate = rows.load(transaction, id).workflow
@@ -166,24 +170,41 @@ class Workflows:
                 return None
             if task.started:
                 # Its worker is gone. Deciding afresh starts it again, if it has attempts left.
-                timeline.settle_running(transaction, id, "interrupted")
-                rows.save_and_wake(transaction, before, after_task(before, 0), task_fence=fence)
+                _interrupt(transaction, row, after_task(before, 0))
                 return None
             begin = timeline.begin_in_place if task.step is Step.ACCEPT else timeline.begin
             milestone = begin(transaction, id, task.step.value, title(before), TASKS[task.step])
-            after = rows.save(
-                transaction, before, replace(before, task=replace(task, started=True)), task_fence=fence
-            )
+            started = replace(before, task=replace(task, started=True))
+            after = rows.save(transaction, before, started, task_fence=fence, worker=self.worker)
             return TaskClaim(after, fence, milestone)
 
         return await self._transactions.write(work)
 
-    async def record_in_task(self, claim: TaskClaim, change: Change) -> None:
+    async def hand_back_tasks(self) -> None:
+        """Those that this process runs. They start again elsewhere or later, and it costs them no attempt."""
+        ours = select(workflows.c.id).where(workflows.c.task >= 0, workflows.c.worker == self.worker)
+
         def work(transaction: Transaction) -> None:
-            before = _still_claimed(transaction, claim)
-            rows.save(transaction, before, change(before))
+            transaction.across_workflows()
+            for id in transaction.connection.scalars(ours.with_for_update()).all():
+                row = rows.load(transaction, id)
+                if known(row.workflow.task).started:
+                    _interrupt(transaction, row, not_its_fault(after_task(row.workflow, 0), None))
 
         await self._transactions.write(work)
+
+    async def record_in_task(
+        self, claim: TaskClaim, change: Change, saving: Mapping[str, bytes] | None = None
+    ) -> None:
+        """`saving` are artifacts by name, which a worker that has lost the task must not overwrite."""
+
+        def work(transaction: Transaction) -> None:
+            before = _still_claimed(transaction, claim)
+            for name, content in (saving or {}).items():
+                artifacts.put(transaction, before.id, name, content)
+            rows.save(transaction, before, change(before))
+
+        await self._transactions.write_patiently(work)
 
     async def finish_task(self, claim: TaskClaim, change: Change, ending: Ending) -> None:
         def work(transaction: Transaction) -> None:
@@ -193,7 +214,7 @@ class Workflows:
             timeline.settle(transaction, before.id, claim.milestone, ending, checkpoint)
             self._consequences(transaction, before, rows.save_and_wake(transaction, before, after))
 
-        await self._transactions.write(work)
+        await self._transactions.write_patiently(work)
 
     async def task_standing(self, claim: TaskClaim) -> bool | None:
         """Whether the task is paused; None when it is no longer wanted from this worker."""
@@ -209,6 +230,7 @@ class Workflows:
         """Drops what came after the milestone, and says how many milestones that was."""
 
         def work(transaction: Transaction) -> int:
+            rows.lock(transaction, id)
             checkpoint = _checkpoint(transaction, id, milestone)
             dropped = timeline.cancel_after(transaction, id, milestone)
             self._change(
@@ -245,6 +267,7 @@ class Workflows:
         """With their milestones, transcripts and unpushed work."""
 
         def work(transaction: Transaction) -> None:
+            transaction.across_workflows()
             if not all(rows.load(transaction, id).workflow.ended for id in ids):
                 raise Refused("Only an ended workflow can be deleted; stop it first.")
             transaction.connection.execute(delete(workflows).where(workflows.c.id.in_(ids)))
@@ -264,9 +287,15 @@ def _with_word(workflow: Workflow, by: str, feedback: str) -> Workflow:
     return controls.apply(workflow, Control("feedback", by, feedback)) if feedback.strip() else workflow
 
 
+def _interrupt(transaction: Transaction, row: rows.Row, after: Workflow) -> None:
+    timeline.settle_running(transaction, after.id, "interrupted")
+    rows.save_and_wake(transaction, row.workflow, after, task_fence=row.task_fence + 1)
+
+
 def _still_claimed(transaction: Transaction, claim: TaskClaim) -> Workflow:
     row = rows.load(transaction, claim.workflow.id)
-    if row.task_fence != claim.fence or row.workflow.task != claim.workflow.task:
+    rows.need_fence(claim.fence, row.task_fence)
+    if row.workflow.task != claim.workflow.task:
         raise Fenced
     return row.workflow
 
@@ -288,7 +317,7 @@ def _take_over_issue(transaction: Transaction, definition: Definition, but: str 
 
 
 def _need_room(transaction: Transaction, user: str, cap: int) -> None:
-    transaction.database.take_turns(transaction.connection, "turns")
+    transaction.across_workflows()
     query = select(*workflows.c["id", "batch"]).where(
         workflows.c.user_key == user, workflows.c.ended_at.is_(None)
     )

@@ -1,38 +1,81 @@
-"""`mergewright serve`."""
+"""`mergewright serve` and `mergewright worker`."""
 
 import asyncio
 import signal
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import structlog
 
 from controller import ownership
-from controller.cli.exits import Exit
+from controller.cli.exits import Exit, Usage
+from controller.databases import postgres_url, sqlite_path
+from controller.janitor import tidying
 from controller.logs import start_logging
 from controller.reloading import following
-from controller.service import open_service
-from controller.settings import find_settings, load_settings
-from controller.web.server import listening
-from controller.worker import working
+from controller.service import Service, open_service
+from controller.settings import Settings, find_settings, load_settings
+from controller.worker import drain, working
 
 log = structlog.get_logger()
 
 
 async def serve(config: Path | None) -> Exit:
     path = find_settings(config)
+    return await _run(load_settings(path), path, listens=True)
+
+
+async def work(config: Path | None) -> Exit:
+    path = find_settings(config)
     settings = load_settings(path)
-    told_to_stop = asyncio.Event()
+    if postgres_url(settings) is None:
+        raise Usage("An extra worker needs database_url. On SQLite, `mergewright serve` does all the work.")
+    return await _run(settings, path, listens=False)
+
+
+async def _run(settings: Settings, path: Path | None, *, listens: bool) -> Exit:
+    signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
-    with ownership.as_server(settings.data_dir):
-        async with open_service(settings) as service:
-            start_logging(service.redact)
-            sandbox = await service.isolate()
-            await service.store.polls.catch_up(settings.forges)
-            await service.store.workflows.grant_turns()
-            async with working(service), following(service, path), listening(service) as address:
-                log.info("ready", address=address, sandbox=sandbox.how, limits=sandbox.limits_by)
-                await told_to_stop.wait()
-                log.info("draining", seconds=settings.server.drain_seconds)
-                await service.dispatcher.drain(settings.server.drain_seconds)
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    async with AsyncExitStack() as stack:
+        stack.enter_context(ownership.as_server(settings.data_dir))
+        service = await stack.enter_async_context(open_service(settings))
+        start_logging(service.redact)
+        _warn_of_workflows_left_behind(settings)
+        sandbox = await service.isolate()
+        await service.store.polls.catch_up(settings.forges)
+        await service.store.workflows.grant_turns()
+        # Listening comes first: a port that is taken must not cut off work that has just begun.
+        address = await _listen(stack, service) if listens else None
+        for part in (working(service), following(service, path), tidying(service)):
+            await stack.enter_async_context(part)
+        worker = service.store.workflows.worker
+        log.info("ready", address=address, worker=worker, sandbox=sandbox.how, limits=sandbox.limits_by)
+        await signals.get()
+        await _drain(service, signals)
     return Exit.COMPLETED
+
+
+async def _listen(stack: AsyncExitStack, service: Service) -> str:
+    from controller.web.server import listening
+
+    return await stack.enter_async_context(listening(service))
+
+
+async def _drain(service: Service, signals: asyncio.Queue[int]) -> None:
+    """A second signal ends the wait."""
+    seconds = service.settings.server.drain_seconds
+    log.info("draining", seconds=seconds)
+    waits = asyncio.create_task(service.dispatcher.drain(seconds)), asyncio.create_task(signals.get())
+    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    for wait in waits:
+        wait.cancel()
+    await drain(service, 0)
+
+
+def _warn_of_workflows_left_behind(settings: Settings) -> None:
+    if postgres_url(settings) and sqlite_path(settings).exists():
+        log.warning(
+            "this SQLite database is not in use; `mergewright move-to-postgres` brings it over",
+            file=str(sqlite_path(settings)),
+        )

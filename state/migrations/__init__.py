@@ -12,15 +12,17 @@ KNOWN = sorted(path.name.partition("_")[0] for path in (FOLDER / "versions").glo
 
 
 async def upgrade(database: Database) -> None:
-    if await database.read(_version) == KNOWN[-1]:
+    if await database.read(version_of) == KNOWN[-1]:
         return
+    # Slow to import, and needed once for each version.
+    from alembic import command
+    from alembic.config import Config
 
     def migrate(connection: Connection) -> None:
-        # Slow to import, and needed once for each version.
-        from alembic import command
-        from alembic.config import Config
-
         database.take_turns(connection, "migrations")
+        # Another process may have come first.
+        if version_of(connection) == KNOWN[-1]:
+            return
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
         command.upgrade(config, "head")
@@ -28,7 +30,8 @@ async def upgrade(database: Database) -> None:
     await database.write(migrate)
 
 
-def _version(connection: Connection) -> str | None:
+def version_of(connection: Connection) -> str | None:
+    """None for an empty database. Raises NewerDatabase."""
     if not inspect(connection).has_table("alembic_version"):
         return None
     version: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
