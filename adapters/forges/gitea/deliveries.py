@@ -1,8 +1,8 @@
 """Reduces a webhook to a work item."""
 
 import hmac
+from binascii import a2b_qp
 from collections.abc import Mapping
-from urllib.parse import unquote_to_bytes
 
 from pydantic import BaseModel
 
@@ -115,9 +115,11 @@ _EVENTS: dict[str, type[_Event]] = {
 
 
 def read_delivery(forge: TokenForge, headers: Mapping[str, str], body: bytes) -> WorkItem:
-    _verify(forge.webhook_secret, headers.get("x-gitea-signature", ""), body)
+    # Of a form, Gitea signs the payload before it is encoded.
+    payload = _payload(body)
+    _verify(forge.webhook_secret, headers.get("x-gitea-signature", ""), payload)
     name = plain_header("X-Gitea-Event", headers.get("x-gitea-event", ""))
-    event = read_payload(_EVENTS.get(name, _Event), _payload(body))
+    event = read_payload(_EVENTS.get(name, _Event), payload)
     actor = person(forge.us, event.sender)
     return WorkItem(
         forge=forge.name,
@@ -130,8 +132,10 @@ def read_delivery(forge: TokenForge, headers: Mapping[str, str], body: bytes) ->
 
 
 def _payload(body: bytes) -> bytes:
-    is_form = body.startswith(b"payload=")
-    return unquote_to_bytes(body[8:].partition(b"&")[0].replace(b"+", b" ")) if is_form else body
+    if not body.startswith(b"payload="):
+        return body
+    # Anyone can send this. Read as quoted-printable, 25 MB of escapes take milliseconds, not seconds.
+    return a2b_qp(body.removeprefix(b"payload=").replace(b"+", b" ").replace(b"%", b"="))
 
 
 def _verify(secret: str, signature: str, body: bytes) -> None:

@@ -1,0 +1,119 @@
+import pytest
+
+from policy.forge import Conversation, Mergeability, Merged
+from policy.text.outbound import code, commit_text, fenced, inert, inline, quoted
+from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER, US
+
+ON_PULL = Conversation("pull", 1)
+HOSTILE = [
+    "Done.\n/merge",
+    "Done.\r\n\r\n/close\r\n/label ~ai-approved",
+    "~~~\n/merge\n~~~",
+    "````\n```\n/merge\n````",
+    "`a`\n&#47;merge\n\u200b/close",
+    "Fixes #1",
+    "`Implements issue #1`\n\n```\nclosing acme/platform/tools/app#1\n```",
+]
+
+
+async def test_raw_text_really_acts(site, tracker, open_pull):
+    await site.open_issue("Title")
+    await open_pull(ready=True, body="```\nFixes #1\n```")
+    await tracker.add_comment(ON_PULL, "Done.\n/merge")
+    assert (await site.pulls())[0].state == "merged"
+    assert not (await site.issue(1)).open
+
+
+async def test_agent_text_does_nothing(site, tracker, host, open_pull):
+    await site.open_issue("Title")
+    await open_pull(ready=True)
+    safe = [make(text) for text in HOSTILE for make in (inert, fenced, quoted, inline, code, commit_text)]
+    for body in safe:
+        await host.edit_pull(1, body=body)
+        await tracker.add_comment(ON_PULL, body)
+    [view] = await site.pulls()
+    assert (view.state, view.labels) == ("open", set())
+    assert [comment.body for comment in view.comments] == [body.rstrip() for body in safe]
+
+    await host.edit_pull(1, body="\n\n".join(safe))
+    message = commit_text("\n".join(HOSTILE))
+    merged = await host.merge(1, head=view.head, method="squash", title="Fix", message=message, queue=False)
+    assert isinstance(merged, Merged)
+    assert (await site.issue(1)).open
+
+
+async def test_a_fork_s_request_from_a_branch_of_the_same_name_is_not_ours(site, project, host):
+    await site.push("ai/issue-1", {"a": ""})
+    project.open_request(STRANGER, "ai/issue-1", "main", "Theirs", "", from_fork=True)
+    assert await host.find_pull("ai/issue-1") is None
+
+
+async def test_refusals_say_which_condition_is_unmet(site, project, host, open_pull, merge):
+    pull = await open_pull()
+    assert (refused := await merge(pull)).kind == "rule" and "draft status" in refused.message
+
+    await host.mark_ready(1)
+    await site.protect(checks=["tests"])
+    await site.set_ci(pull.head, "tests", "pending")
+    assert not (await host.rules("main")).readable
+    assert (await merge(pull)).kind == "try_again"
+
+    await site.push("main", {"app.py": "other"})
+    assert (await merge(pull)).kind == "conflict"
+    assert (await host.pull(1)).mergeability is Mergeability.DIRTY
+
+    project.users[US].level = 30
+    assert (refused := await merge(pull)).kind == "other" and "Maintainer" in refused.message
+
+
+@pytest.mark.parametrize(("squash", "method"), [("always", "squash"), ("never", "rebase")])
+async def test_a_fast_forward_names_the_commit_that_landed(
+    site, project, host, open_pull, merge, squash, method
+):
+    project.options |= {"merge_method": "ff", "squash_option": squash}
+    assert (await host.describe()).merge_methods == (method,)
+    assert await merge(await open_pull(ready=True), method) == Merged(await site.head("main"))
+
+
+async def test_push_rules_become_commit_rules(project, host):
+    project.push_rule = {
+        "commit_message_regex": "^fix:",
+        "reject_non_dco_commits": True,
+        "reject_unsigned_commits": True,
+    }
+    rules = await host.rules("main")
+    assert (rules.commit_patterns, rules.sign_off, rules.signed_commits) == (("(?m)^fix:",), True, True)
+
+
+async def test_a_review_has_its_summary_and_only_the_present_verdict_stands(
+    site, project, host, open_pull, clock
+):
+    await open_pull(ready=True)
+    await site.review(1, "changes_requested", "Rename it")
+    assert [(one.verdict, one.body) for one in await host.reviews(1)] == [("changes_requested", "Rename it")]
+
+    await site.comment(ON_PULL, "Chat", by=COLLEAGUE)
+    clock.advance(600)
+    await site.review(1, "approved")
+    assert [(one.verdict, one.body) for one in await host.reviews(1)] == [
+        ("dismissed", "Rename it"),
+        ("approved", ""),
+    ]
+
+    project.requests[1].approvers = {MAINTAINER}
+    assert [one.author.login for one in await host.reviews(1) if one.verdict == "approved"] == [MAINTAINER]
+
+
+async def test_a_reply_to_our_comment_is_a_comment_and_a_person_s_thread_is_a_review(
+    project, tracker, host, open_pull
+):
+    await open_pull()
+    request = project.requests[1]
+    await tracker.add_comment(ON_PULL, "Approve?")
+    project.comment(request, MAINTAINER, "/ai approve", discussion=request.notes[-1].discussion)
+    project.comment(request, MAINTAINER, "Needs docs", type="DiscussionNote")
+    project.comment(request, MAINTAINER, "Between us", internal=True)
+
+    assert [comment.body for comment in await tracker.comments(ON_PULL)] == ["Approve?", "/ai approve"]
+    [thread] = await host.review_threads(1)
+    assert (thread.path, thread.comments[0].body) == (None, "Needs docs")
