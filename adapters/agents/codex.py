@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from adapters.agents.driver import Start, parse_json
+from adapters.agents.driver import Start
 from adapters.agents.native import CONFIG, Native, headed, schema_text, with_fresh_config
 from adapters.agents.protocol import Activity, AgentCall, AgentReply
 from adapters.git.workspace import WORK
 from sandbox.gateway.provider import GATEWAY_URL
+from sandbox.gateway.tally import parse_json
 from sandbox.launch import TASK_FILES, Launch
 
 _SETTINGS = f"""

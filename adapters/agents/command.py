@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterable
 
-from adapters.agents.driver import Driver, Start, last_words, parse_json
+from adapters.agents.driver import Driver, Start, last_words
 from adapters.agents.protocol import Activity, AgentCall, AgentReply
+from sandbox.gateway.tally import parse_json
 from sandbox.launch import Launch, Outcome
 
 

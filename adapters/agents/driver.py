@@ -1,10 +1,9 @@
 """What differs between agent programs: how one is started, and how its output is read."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from adapters.agents.protocol import Activity, AgentCall, AgentReply
 from sandbox.gateway.provider import Route
@@ -47,13 +46,6 @@ class Start:
     argv: Sequence[str]
     model: str | None
     pictures: Sequence[Picture]
-
-
-def parse_json(text: str | bytes) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
 
 
 def last_words(outcome: Outcome) -> str:

@@ -7,9 +7,10 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from adapters.agents.driver import Driver, last_words, parse_json
+from adapters.agents.driver import Driver, last_words
 from adapters.agents.protocol import Activity, AgentCall, AgentReply
 from adapters.agents.schema import strict
+from sandbox.gateway.tally import parse_json
 from sandbox.launch import HOME, Outcome
 
 CONFIG = f"{HOME}/.agent-config"

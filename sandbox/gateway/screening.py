@@ -5,8 +5,11 @@ the price is a way round the budget. So everything here is an allow-list.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+from pydantic_core import from_json, to_json
 
 from sandbox.gateway.meter import Spend
 from sandbox.gateway.provider import Route
@@ -49,6 +52,7 @@ _MESSAGE_FIELDS = _words(
 _TEXT_PARTS = _words(
     "text input_text output_text refusal thinking redacted_thinking tool_use tool_reference encrypted_content"
 )
+_REFERENCES = _words("url image_url audio_url video_url file_url file_id")
 _PLAIN_ITEMS = _words(
     "function_call custom_tool_call tool_search_call reasoning "
     "compaction compaction_trigger context_compaction"
@@ -70,7 +74,7 @@ class Inference:
 
 def screen(route: Route, raw: bytes) -> Inference:
     try:
-        request = json.loads(raw)
+        request, write = _read(raw)
         if not isinstance(request, dict) or not isinstance(request.get("model"), str):
             raise Refused("a request that names no model")
         if forbidden := sorted(name for name in _NEVER if request.get(name)):
@@ -78,10 +82,19 @@ def screen(route: Route, raw: bytes) -> Inference:
         request = {name: value for name, value in request.items() if name in _FIELDS[route]}
         inline = _check(route, request)
         # Written anew, so that the provider cannot read a repeated key differently than we did.
-        body = json.dumps(request, separators=(",", ":"), allow_nan=False).encode()
+        body = write(request)
     except (ValueError, RecursionError):
         raise Refused("a body that is not JSON") from None
     return Inference(route, request["model"], body, _likely(request, len(body), inline))
+
+
+def _read(raw: bytes) -> tuple[Any, Callable[[object], bytes]]:
+    """The request, and how to write it."""
+    try:
+        return from_json(raw, allow_inf_nan=False), to_json
+    except ValueError:
+        # JavaScript programs cut text in the middle of an emoji, which only the slower parser takes.
+        return json.loads(raw), lambda request: json.dumps(request, allow_nan=False).encode()
 
 
 def _likely(request: dict[str, Any], size: int, inline: list[str]) -> Spend:
@@ -199,4 +212,4 @@ def _check_content(content: object, inline: list[str]) -> None:
 
 
 def _refers_elsewhere(part: dict[str, Any], but: str = "") -> bool:
-    return any(value for name, value in part.items() if name != but and name.endswith(("url", "file_id")))
+    return not _REFERENCES.isdisjoint(part) and any(part.get(name) for name in _REFERENCES - {but})

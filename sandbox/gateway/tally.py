@@ -13,7 +13,8 @@ _WORTH_PARSING = re.compile(rb'"usage"\s*:\s*\{|"error"|"response\.(?:completed|
 _LAST_EVENTS = ("message_delta", "response.completed", "response.incomplete", "response.failed")
 
 
-def _parsed(text: bytes) -> Any:
+def parse_json(text: str | bytes) -> Any:
+    """None for what is not JSON."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -42,7 +43,7 @@ class Tally:
 
     def whole(self, status: int, headers: dict[str, str], body: bytes) -> bytes:
         """Takes a reply that is not a stream, and returns what the agent may see of it."""
-        reply = _parsed(body)
+        reply = parse_json(body)
         if status != 200:
             return self._error(status, headers, reply)
         if not isinstance(reply, dict):
@@ -87,7 +88,7 @@ class Tally:
         data = line[5:].strip() if line.startswith(b"data:") else b""
         if data == b"[DONE]":
             self.finished = self.fault is None or self.finished
-        event = _parsed(data) if _WORTH_PARSING.search(data) else None
+        event = parse_json(data) if _WORTH_PARSING.search(data) else None
         if isinstance(event, dict):
             for holder in (event, event.get("message"), event.get("response")):
                 self._note_usage(holder)
@@ -110,6 +111,6 @@ class Tally:
         )
         if len(self._key) >= 8:
             text = text.replace(json.dumps(self._key)[1:-1], "[key]")
-        self.fault = classify(status, _parsed(text.encode()), headers)
+        self.fault = classify(status, parse_json(text), headers)
         self._refused = not self._output_began
         return text.encode()
