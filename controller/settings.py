@@ -23,6 +23,7 @@ from policy.config import Policy, Section
 from policy.definition import LOCAL, AgentChoice
 from policy.results import Line
 from policy.toml_file import BadConfig, explain, parse_toml
+from sandbox.destinations import parse_entry
 from sandbox.network import Network
 
 FILE_NAME = "mergewright.toml"
@@ -156,6 +157,13 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
+
+    @field_validator("policy")
+    @classmethod
+    def _egress_names_hosts(cls, policy: Policy) -> Policy:
+        for entry in policy.egress:
+            parse_entry(entry)
+        return policy
 
     @model_validator(mode="after")
     def _lines_name_agents(self) -> Self:

@@ -36,7 +36,11 @@ async def check(repo: Path, config: Path | None) -> Exit:
     for name, text in _in_force(policy):
         print(
             textwrap.fill(
-                f"{name:<16} {printable(text)}", 110, subsequent_indent=" " * 17, break_on_hyphens=False
+                f"{name:<16} {printable(text)}",
+                110,
+                subsequent_indent=" " * 17,
+                break_on_hyphens=False,
+                break_long_words=False,
             )
         )
     return Exit.COMPLETED
@@ -77,7 +81,7 @@ def _in_force(policy: Policy) -> list[tuple[str, str]]:
         *(commands or [("commands", "none, so only CI can test a change")]),
         (
             "proof",
-            f"a fix needs a test that {proof.name} fails on the base"
+            f"a fix needs a test that fails on the base, run by the command {proof.name}"
             if proof
             else "a fix needs a person's approval",
         ),

@@ -18,6 +18,7 @@ from policy.publishing import CheckStanding
 from policy.status import status_of
 from policy.text import outbound
 from policy.text.inbound import visible_text
+from policy.text.phrases import phrase
 from policy.workflow import known
 
 MARKER_ROOM = 200
@@ -57,7 +58,7 @@ def _safe(make: Callable[..., str]) -> Callable[..., Markdown]:
 
 
 def _printed(value: object) -> object:
-    return value if isinstance(value, Markdown | int) else outbound.inline(str(value))
+    return value if isinstance(value, Markdown | int) else phrase(str(value))
 
 
 @cache
@@ -72,7 +73,7 @@ def _templates() -> Environment:
     )
     environment.filters |= {
         "ours": Markdown,
-        "inline": _safe(outbound.inline),
+        "inline": _safe(phrase),
         "prose": _safe(lambda text, limit=4000: outbound.fit(outbound.inert(text), limit)),
         "code": _safe(outbound.code),
         "fenced": _safe(outbound.fenced),

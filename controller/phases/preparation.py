@@ -73,9 +73,10 @@ async def try_base(desk: Desk) -> Done:
 
 
 def _summary(policy: Policy, passes: dict[str, bool]) -> str:
-    lines = ["setup passes on the base."] if policy.setup else []
+    lines = ["Setup passes on the base."] if policy.setup else []
     lines += [
-        f"{name} {'passes' if passed else 'already fails'} on the base." for name, passed in passes.items()
+        f"The command {name} {'passes' if passed else 'already fails'} on the base."
+        for name, passed in passes.items()
     ]
     return "\n".join(lines) or "The repository has no command to run."
 

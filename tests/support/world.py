@@ -156,11 +156,13 @@ class World:
     async def ci(self, state, *, name="ci", log="ok\n", commit=None):
         await self.after(self.site.set_ci(commit or (await self.pull()).head, name, state, log))
 
-    async def ci_fails_twice(self, log=FAILURE_LOG, **more):
-        """The first failure is only run again."""
+    async def ci_fails(self, log=FAILURE_LOG, **more):
+        """And fails again, where the forge lets us run it again."""
         commit = (await self.pull()).head
         await self.ci("failed", log=log, commit=commit, **more)
-        await self.ci("failed", log=log, commit=commit, **more)
+        workflow = await self.workflow()
+        if workflow.delivery.pushed == commit and workflow.reason is Reason.CI_RUNNING:
+            await self.ci("failed", log=log, commit=commit, **more)
 
     async def releases(self, move):
         move.release()
@@ -207,11 +209,15 @@ class World:
 
 @asynccontextmanager
 async def open_world(
-    folder, *, site=fake_github.site, files=None, default_branch="main", poll=False, **settings
+    folder, *, site=fake_github.site, sample=None, files=None, default_branch="main", poll=False, **settings
 ):
     """`files` are laid over the sample repository's; None removes one. The rest are the operator's settings."""
     clock = Clock()
-    files = {path: text for path, text in {**project.files(), **(files or {})}.items() if text is not None}
+    files = {
+        path: text
+        for path, text in {**(sample or project.files()), **(files or {})}.items()
+        if text is not None
+    }
     let_through(folder / "data")
     async with (
         site(folder / "forge", files, default_branch=default_branch, clock=clock) as opened,

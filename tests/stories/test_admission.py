@@ -1,0 +1,158 @@
+import random
+
+import pytest
+
+from demo import project
+from tests.support.fake_github import server_error
+from tests.support.site import COLLEAGUE, OTHER_BOT, STRANGER
+
+pytestmark = pytest.mark.world(policy={"mode": "plan-only"})
+
+
+@pytest.mark.parametrize("who", [STRANGER, OTHER_BOT])
+async def test_a_label_from_someone_untrusted_gets_silence(world, who):
+    await world.labels_issue(by=who)
+
+    assert (await world.workflows(), (await world.issue()).comments) == ([], ())
+
+
+@pytest.mark.world(forges={"forge": {"trusted": ["Stranger"]}})
+async def test_a_listed_name_is_trusted_and_letter_case_does_not_matter(world):
+    world.issue_number = await world.site.open_issue(project.TITLE, None, by=STRANGER, labels=["AI-Ready"])
+    await world.settle()
+
+    assert await world.state() == ("completed", "planned")
+    assert project.TITLE in world.agent.prompts("plan")[0]
+
+
+@pytest.mark.world(forges={"forge": {"repositories": ["acme/other"]}})
+async def test_a_repository_that_is_not_allowed_is_refused_once(world):
+    await world.labels_issue()
+    world.github.webhooks.pending += world.github.webhooks.delivered
+    await world.after(world.site.label(world.issue_number, "triage"))
+
+    (refusal,) = await world.said()
+    assert "`repositories`" in refusal
+    assert world.agent.calls == []
+
+
+async def test_shuffled_and_repeated_events_start_one_run_and_a_label_left_in_place_starts_none(world):
+    world.issue_number = number = await world.site.open_issue(project.TITLE, project.BODY)
+    for label in ("a", "b", "ai-ready", "c", "d"):
+        await world.site.label(number, label)
+    events = world.github.webhooks.pending
+    events += events
+    random.Random(1).shuffle(events)
+    await world.settle()
+    await world.restart(poll=True)
+
+    assert world.agent.steps == ["plan", "review_plan"]
+
+    await world.after(world.site.unlabel(number, "ai-ready"))
+    await world.after(world.site.label(number, "ai-ready"))
+    assert len(await world.workflows()) == 2
+
+
+@pytest.mark.world(policy={"mode": "plan-only"}, scheduler={"workflows": 1})
+async def test_an_issue_labelled_while_another_runs_is_queued_not_dropped(world):
+    first = world.agent.will_wait("plan")
+    await world.labels_issue()
+    await world.labels_issue("Another")
+    assert await world.state() == ("queued", "queued")
+
+    await world.releases(first)
+    assert [each.reason.value for each in await world.workflows()] == ["planned", "planned"]
+
+
+async def test_a_label_set_during_downtime_is_found_at_start(world):
+    await world.stop()
+    world.issue_number = await world.site.open_issue(project.TITLE, project.BODY, labels=["ai-ready"])
+    await world.restart(poll=True)
+
+    assert await world.reason() == "planned"
+
+
+async def test_an_accepted_delivery_outlives_a_forge_outage_and_a_restart(world):
+    outage = world.github.before("GET /repos/.*/issues/1$", server_error(), times=None)
+    await world.labels_issue()
+    outage.remove()
+    await world.restart()
+    await world.wait(60)
+
+    assert await world.reason() == "planned"
+
+
+async def test_only_visible_text_and_trusted_comments_reach_the_agent(world):
+    body = "Fix it.<!-- HIDDEN -->\u200b\r\n\r\n```html\r\n<!-- in code -->\r\n```\r\n"
+    world.issue_number = number = await world.site.open_issue("A bug", body)
+    await world.site.comment(number, "FROM-A-STRANGER", by=STRANGER)
+    await world.site.comment(number, "FROM-A-COLLEAGUE", by=COLLEAGUE)
+    await world.site.comment(number, "FROM-A-GHOST", by="leaver")
+    await world.site.delete_user("leaver")
+    await world.after(world.site.label(number, "ai-ready"))
+
+    (prompt,) = world.agent.prompts("plan")
+    assert "FROM-A-COLLEAGUE" in prompt and "<!-- in code -->" in prompt
+    assert not any(text in prompt for text in ("HIDDEN", "\u200b", "\r", "STRANGER", "GHOST"))
+
+
+@pytest.mark.parametrize("order", ["edit after label", "edit before label", "history unreadable"])
+async def test_text_that_a_stranger_may_have_changed_is_quoted_back_first(world, order):
+    world.issue_number = number = await world.site.open_issue("A bug", "Body A", by=STRANGER)
+    steps = [world.site.label(number, "ai-ready"), world.site.edit_issue(number, body="Body B", by=STRANGER)]
+    for step in steps if order == "edit after label" else reversed(steps):
+        await step
+    if order == "history unreadable":
+        world.site.repo.unreadable.add("edits")
+    await world.settle()
+
+    assert (await world.reason(), world.agent.calls) == ("confirm_text", [])
+    assert "Body B" in (await world.said())[0]
+
+    await world.site.edit_issue(number, body="Body C", by=STRANGER)
+    await world.says("/ai resume")
+    assert world.agent.calls == []
+
+    await world.says("/ai start")
+    assert "Body B" in world.agent.prompts("plan")[0]
+    assert not any("Body C" in call.prompt for call in world.agent.calls)
+
+
+async def test_a_trusted_edit_becomes_feedback_and_leaves_the_definition_alone(world):
+    planning = world.agent.will_wait("plan")
+    await world.labels_issue(body="Body A")
+    await world.after(world.site.edit_issue(world.issue_number, body="Body B"))
+    await world.releases(planning)
+
+    assert (await world.workflow()).definition.text == "Body A"
+    assert "Body B" in world.agent.prompts("plan")[1]
+
+
+@pytest.mark.world(files={".mergewright.toml": 'strangers = "refuse"\n'})
+async def test_policy_can_refuse_a_strangers_issue_before_any_agent_call(world):
+    await world.labels_issue(author=STRANGER)
+
+    assert (await world.state(), world.agent.calls) == (("cancelled", "stranger_refused"), [])
+
+
+async def test_a_blocked_issue_waits_and_takes_its_base_afterwards(world):
+    blocker = await world.site.open_issue("First this")
+    world.issue_number = await world.site.open_issue(project.TITLE, project.BODY)
+    await world.site.block(world.issue_number, by_issue=blocker)
+    await world.after(world.site.label(world.issue_number, "ai-ready"))
+    assert (await world.state(), world.agent.calls) == (("waiting", "blocked_by_issue"), [])
+
+    moved = await world.site.push("main", {"new.txt": "new\n"})
+    await world.after(world.site.close_issue(blocker))
+    assert (await world.workflow()).base.commit == moved
+
+
+async def test_a_command_where_no_workflow_is_gets_one_clear_reply(world):
+    world.issue_number = await world.site.open_issue("Not labelled")
+    await world.says("/ai retry", by=STRANGER)
+    await world.says("/ai retry")
+    world.github.webhooks.pending += world.github.webhooks.delivered
+    await world.settle()
+
+    (reply,) = await world.said()
+    assert "add the `ai-ready` label" in reply

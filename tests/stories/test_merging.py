@@ -1,0 +1,183 @@
+import pytest
+from starlette.responses import JSONResponse
+
+from tests.support.fake_github import lose_reply
+from tests.support.puppet import FIX, plan
+from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER
+from tests.support.world import FAILURE_LOG
+
+pytestmark = pytest.mark.world(policy={"mode": "merge"})
+MERGE = "PUT .*/merge$"
+
+
+def refusal(status, message):
+    async def answer(call):
+        return JSONResponse({"message": message}, status)
+
+    return answer
+
+
+def merges(world):
+    return [call for call in world.github.calls if call.path.endswith("/merge")]
+
+
+async def test_a_happy_issue_stays_within_its_budget_of_requests(world):
+    await world.labels_issue()
+    await world.ci("passed")
+
+    calls = world.github.api_calls
+    assert await world.reason() == "confirmed"
+    assert len(calls) <= 60 and sum(call.is_write for call in calls) <= 20
+
+
+async def test_a_push_just_before_the_merge_is_refused_by_the_pinned_sha_and_verified_anew(world):
+    await world.labels_issue()
+    verified = (await world.pull()).head
+    world.github.before(MERGE, lambda call: world.site.push("ai/issue-1", {"late.txt": "x\n"}))
+    await world.ci("passed")
+    assert [(call.body["sha"], call.status) for call in merges(world)] == [(verified, 409)]
+    assert world.agent.steps.count("review") == 2
+
+    await world.ci("passed")
+    assert await world.site.file("main", "late.txt")
+
+
+async def test_a_merge_whose_reply_is_lost_happens_once_by_an_allowed_method(world):
+    world.site.repo.merge_methods = ("rebase", "merge")
+    await world.site.protect(ruleset=True, merge_methods=("squash", "rebase"))
+    world.github.after(MERGE, lose_reply)
+    await world.labels_issue()
+    await world.ci("passed")
+
+    assert [call.body["merge_method"] for call in merges(world)] == ["rebase"]
+    assert await world.reason() == "confirmed"
+
+
+async def test_a_required_review_must_come_from_someone_other_than_the_starter(world):
+    await world.site.protect(checks=["ci", "Mergewright"], reviews=1)
+    await world.labels_issue()
+    await world.ci("passed")
+    for who in (MAINTAINER, STRANGER):
+        await world.after(world.site.review(2, "approved", by=who))
+    assert (await world.reason(), merges(world)) == ("review_required", [])
+
+    await world.after(world.site.review(2, "approved", by=COLLEAGUE))
+    assert await world.reason() == "confirmed"
+
+
+async def test_requested_changes_hold_the_merge_until_the_reviewer_approves(world):
+    await world.labels_issue()
+    await world.after(world.site.review(2, "changes_requested", "Add a changelog line"))
+    await world.ci("passed")
+    assert (await world.reason(), world.agent.steps.count("repair")) == ("changes_requested", 1)
+
+    await world.after(world.site.review(2, "approved"))
+    assert await world.reason() == "confirmed"
+
+
+@pytest.mark.parametrize(
+    ("answer", "state"),
+    [
+        (
+            refusal(405, "Base branch was modified. Review and try the merge again."),
+            ("completed", "confirmed"),
+        ),
+        (
+            refusal(405, "Repository rule violations found\n\nA deployment must succeed first."),
+            ("paused", "merge_blocked"),
+        ),
+        (refusal(403, "Resource not accessible by integration"), ("failed", "merge_failed")),
+    ],
+)
+async def test_a_refused_merge_waits_pauses_or_fails_by_its_cause(world, answer, state):
+    world.github.before(MERGE, answer)
+    await world.labels_issue()
+    await world.ci("passed")
+    assert await world.state() == state
+
+    if state[0] == "paused":
+        assert "A deployment must succeed" in (await world.said())[0]
+        await world.ci("passed", name="deploy")
+        assert await world.reason() == "confirmed"
+
+
+async def test_a_base_that_moves_during_the_work_is_synced_as_a_separate_gated_step(world):
+    writing = world.agent.will_wait("implement", shell=f"{FIX}; echo '- Ours' >> CHANGELOG.md")
+    world.agent.will("resolve", shell="echo unrelated > other.txt")
+    world.agent.will("repair", shell="rm other.txt; printf -- '- Ours\\n- Theirs\\n' > CHANGELOG.md")
+    await world.labels_issue()
+    base = await world.site.head("main")
+    moved = await world.site.push("main", {"CHANGELOG.md": "# Unreleased\n- Theirs\n"})
+    await world.releases(writing)
+
+    merge = (await world.site.commits("ai/issue-1"))[0]
+    first = next(
+        commit for commit in await world.site.commits("ai/issue-1") if commit.sha == merge.parents[0]
+    )
+    assert (first.parents, merge.parents[1]) == ((base,), moved)
+    assert "other.txt" in world.agent.prompts("repair")[0] and "marker" in world.agent.prompts("repair")[0]
+
+
+async def test_a_base_that_keeps_moving_is_left_to_a_person_after_three_syncs(world):
+    await world.labels_issue()
+    for number in range(4):
+        await world.site.push("main", {"other.txt": f"{number}\n"})
+        await world.ci("passed")
+
+    assert (await world.reason(), merges(world)) == ("too_many_syncs", [])
+
+
+async def test_pull_requests_for_one_base_merge_one_at_a_time(world):
+    world.agent.always("plan", result=plan(kind="feature"))
+    for name in ("a", "b", "c"):
+        world.agent.will("implement", shell=f"{FIX}; echo {name} > {name}.txt")
+        await world.labels_issue(name)
+    for _ in range(3):
+        for pull in await world.site.pulls():
+            await world.site.set_ci(pull.head, "ci", "passed", "ok\n")
+        await world.settle()
+
+    workflows = await world.workflows()
+    assert [each.reason.value for each in workflows] == ["confirmed"] * 3
+    assert sorted(each.revisions_made for each in workflows) == [1, 2, 2]
+
+
+async def test_a_merge_queue_is_used_an_ejection_repaired_and_the_landed_commit_verified(world):
+    await world.site.protect(ruleset=True, checks=["ci"], merge_queue=True)
+    await world.labels_issue()
+    await world.ci("passed")
+    queued = (await world.pull()).head
+    assert await world.state() == ("waiting", "in_merge_queue")
+
+    await world.site.set_ci(await world.site.merge_group(2), "ci", "failed", FAILURE_LOG)
+    await world.after(world.site.eject_from_queue(2))
+    assert "add a line" in world.agent.prompts("repair")[0] and (await world.pull()).head != queued
+
+    await world.ci("passed")
+    queued = (await world.pull()).head
+    await world.says("/ai One more thing")
+    assert (await world.pull()).head == queued
+
+    await world.after(world.site.land_from_queue(2))
+    assert (await world.workflow()).delivery.merged == await world.site.head("main")
+    assert await world.reason() == "confirmed"
+
+
+async def test_two_ejections_go_to_a_person(world):
+    await world.site.protect(ruleset=True, checks=["ci"], merge_queue=True)
+    await world.labels_issue()
+    await world.ci("passed")
+    for _ in range(2):
+        await world.after(world.site.eject_from_queue(2))
+
+    assert await world.reason() == "too_many_ejections"
+
+
+async def test_a_branch_that_has_moved_is_not_deleted_and_workspaces_are(world):
+    await world.labels_issue()
+    world.github.after(MERGE, lambda call: world.site.push("ai/issue-1", {"later.txt": "x\n"}))
+    await world.ci("passed")
+
+    assert await world.reason() == "confirmed"
+    assert await world.site.file("ai/issue-1", "later.txt")
+    assert await world.service.workspaces.listed() == []
