@@ -1,6 +1,7 @@
 """The command driver in the real sandbox, and through it what `Agent` does for every driver."""
 
 import asyncio
+import sys
 
 import pytest
 
@@ -91,6 +92,12 @@ async def test_a_script_is_mounted_without_the_files_beside_it(line, tmp_path):
     (tmp_path / "link.sh").symlink_to(script)
     line.use(driver="command", command=["sh", str(script), str(tmp_path)])
     assert (await line.ask("Work")).result == "agent.sh"
+
+
+async def test_a_virtual_environments_python_brings_its_packages(line):
+    line.use(driver="command", command=[sys.executable, "-c", "import pytest; print(1)"])
+    reply = await line.ask("Work")
+    assert reply.result == 1, reply.detail
 
 
 async def test_extra_mounts_are_read_only(line, tmp_path):
