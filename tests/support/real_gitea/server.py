@@ -51,7 +51,8 @@ TYPE = channel
 [queue.push_update]
 TYPE = immediate
 [queue.pr_patch_checker]
-TYPE = immediate
+; Run at once, it would wait for a lock that its caller holds.
+BATCH_LENGTH = 1
 [queue.webhook_sender]
 TYPE = immediate
 [queue.actions_ready_job]
@@ -90,15 +91,18 @@ class Server:
         self.tokens = self._make_accounts()
 
     async def settle(self, client):
-        """The queues that matter run at once, but a push still starts work in the background.
+        """Webhooks are sent at once, but a push starts work in the background.
 
         This reads what `gitea manager processes --stacktraces` prints, until none of it is such work.
         """
         url = f"{self.url}/api/internal/manager/processes?stacktraces=true&flat=true"
         headers = {"X-Gitea-Internal-Auth": f"Bearer {self._internal_token}"}
+        quiet_looks = 0
         async with asyncio.timeout(60):
-            while _AT_WORK.search((await client.get(url, headers=headers)).raise_for_status().text):
-                await asyncio.sleep(0.01)
+            while quiet_looks < 2:  # One look may fall between a queue and its worker.
+                is_busy = _AT_WORK.search((await client.get(url, headers=headers)).raise_for_status().text)
+                quiet_looks = 0 if is_busy else quiet_looks + 1
+                await asyncio.sleep(0.01 if is_busy else 0)
 
     def _environment(self):
         home = str(self.home)
