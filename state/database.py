@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -31,6 +31,19 @@ class Database(Protocol):
     async def aclose(self) -> None: ...
 
 
+def shielded(work: Coroutine[Any, Any, T], among: set[asyncio.Task[Any]]) -> Awaitable[T]:
+    """Runs to its end, as one of `among`, even if the caller is cancelled. Its error is then nobody's."""
+
+    def ended(task: asyncio.Task[T]) -> None:
+        among.discard(task)
+        if not task.cancelled():
+            task.exception()
+
+    among.add(task := asyncio.create_task(work))
+    task.add_done_callback(ended)
+    return asyncio.shield(task)
+
+
 Queued = tuple[Callable[[Connection], Any], "asyncio.Future[Any]"]
 
 
@@ -44,11 +57,12 @@ class Sqlite:
         self._readers = _engine(path, "BEGIN")
         self._writer = _engine(path, "BEGIN IMMEDIATE")
         self._queue: list[Queued] = []
+        self._reading: set[asyncio.Task[Any]] = set()
         self._writing: asyncio.Task[None] | None = None
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         # A connection that is abandoned half way through a statement would be lost to the pool.
-        return await asyncio.shield(self._read(work))
+        return await shielded(self._read(work), self._reading)
 
     async def _read(self, work: Callable[[Connection], T]) -> T:
         try:
@@ -91,6 +105,7 @@ class Sqlite:
         """Writers take turns already."""
 
     async def aclose(self) -> None:
+        await asyncio.gather(*self._reading, return_exceptions=True)
         if self._writing:
             await self._writing
         await self._readers.dispose()

@@ -15,6 +15,7 @@ from sqlalchemy import Connection, Insert, Table, event, exc, func, select
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
+from state.database import shielded
 from state.errors import DatabaseUnavailable
 
 T = TypeVar("T")
@@ -86,17 +87,11 @@ class Postgres:
         self._open: set[asyncio.Task[Any]] = set()
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        return await self._shielded(self._readers, work)
+        # A connection that is abandoned half way through a statement would be lost to the pool.
+        return await shielded(self._transact(self._readers, work), self._open)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
-        return await self._shielded(self._writers, work)
-
-    async def _shielded(self, engine: AsyncEngine, work: Callable[[Connection], T]) -> T:
-        # A connection that is abandoned half way through a statement would be lost to the pool.
-        task = asyncio.create_task(self._transact(engine, work))
-        self._open.add(task)
-        task.add_done_callback(self._open.discard)
-        return await asyncio.shield(task)
+        return await shielded(self._transact(self._writers, work), self._open)
 
     async def _transact(self, engine: AsyncEngine, work: Callable[[Connection], T]) -> T:
         turns: set[int] = set()

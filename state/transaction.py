@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from state.database import Database
+from state.database import Database, shielded
 from state.errors import RETRY_SECONDS, DatabaseUnavailable
 from state.jobs import Dispatcher, Job
 
@@ -51,11 +51,12 @@ class Transactions:
         self.is_patient = True
         """A process that is shutting down waits for no database."""
         self._dispatcher = dispatcher
+        self._open: set[asyncio.Task[Any]] = set()
         self._watches: dict[str, set[Watch]] = {}
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
         # A caller that is cancelled must not take the news of its commit with it.
-        return await asyncio.shield(self._write(work))
+        return await shielded(self._write(work), self._open)
 
     async def write_patiently(self, work: Callable[[Transaction], T]) -> T:
         """Waits out an outage, for what an agent was paid for. The work must be safe to commit twice."""

@@ -1,0 +1,222 @@
+"""The whole controller, with real git, sandbox and gateway, crashing at chosen points of the full story.
+
+A point is one side of a commit or of a write to the forge, named by what is written and how far the workflow is.
+From a crash on, nothing that the controller still tries reaches the database or the forge.
+"""
+
+import asyncio
+import json
+import re
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from unittest.mock import patch
+
+import httpx
+from sqlalchemy import select
+
+from demo import project
+from state import rows
+from state.errors import DatabaseUnavailable
+from state.tables import charges, workflows
+from tests.resilience.promises import broken_by_usage, repeated_comments
+from tests.support.fake_github import lose_reply
+from tests.support.fake_github.model import APP_LOGIN
+from tests.support.model_server import ModelServer
+from tests.support.site import US
+from tests.support.world import FAILURE_LOG, World, open_world
+
+BRANCH = "ai/issue-1"
+_REQUEST = json.dumps({"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Go"}]})
+ASK_THE_MODEL = f"""\
+address=${{ANTHROPIC_BASE_URL#http://}}
+exec 3<>"/dev/tcp/${{address/://}}"
+printf 'POST /v1/messages HTTP/1.0\\r\\nx-api-key: %s\\r\\ncontent-length: {len(_REQUEST)}\\r\\n\\r\\n%s' \\
+  "$ANTHROPIC_API_KEY" '{_REQUEST}' >&3
+cat <&3 >/dev/null
+"""
+
+
+class Model(ModelServer):
+    def __init__(self):
+        super().__init__()
+        self.ticket, self.served = None, []
+
+    def reply(self, model, said, move):
+        reply = super().reply(model, said, move)
+        self.served.append((self.ticket, {"input_tokens": reply.input_tokens}))
+        return reply
+
+
+def _stage(connection):
+    document = connection.scalar(select(workflows.c.document))
+    if document is None:
+        return "no workflow", "", ""
+    workflow = rows.parse(document)
+    delivery = workflow.delivery
+    how_far = "merged" if delivery.merged else "pushed" if workflow.is_published else "unpushed"
+    reruns = delivery.ci.reruns if delivery.ci else 0
+    stage = f"revision {workflow.revisions_made} {how_far}, {reruns} reruns{', ended' * workflow.ended}"
+    return stage, workflow.step or "", workflow.task.step if workflow.task else ""
+
+
+class CrashingWorld(World):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.model = self.is_armed = None
+        self.met, self.struck = set(), []
+        self._stage = "no workflow"
+        self._crashed = asyncio.Event()
+        self._restarts = count()
+        script = self.agent._script
+        self.agent._script = lambda move, call: ASK_THE_MODEL + script(move, call)
+        self.github.before(lambda call: True, self._before_the_forge, times=None)
+        self.github.after(lambda call: call.is_write, self._after_the_forge, times=None)
+
+    def _strikes(self, side, what):
+        point = f"{self._stage}: {side} {what}"
+        self.met.add(point)
+        strikes = not self._crashed.is_set() and point not in self.struck and self.is_armed(point)
+        if strikes:
+            self.struck.append(point)
+        return strikes
+
+    def _crash_at(self, side, what):
+        if self._strikes(side, what):
+            self._crashed.set()
+        return self._crashed.is_set()
+
+    async def _before_the_forge(self, call):
+        if self._crashed.is_set() or (call.is_write and self._crash_at("before", _named(call))):
+            return await lose_reply(call)
+        return None
+
+    async def _after_the_forge(self, call):
+        if self._crash_at("after", _named(call)) or self._strikes("no reply to", _named(call)):
+            return await lose_reply(call)
+        return None
+
+    async def start(self, *, poll=False):
+        self._crashed.clear()
+        await super().start(poll=poll)
+        store = self.service.store
+        write, reserve = store.transactions.write, store.ledger.reserve
+        store.transactions.write = lambda work: self._write(write, work)
+
+        async def reserving(*arguments):
+            self.model.ticket = await reserve(*arguments)
+            return self.model.ticket
+
+        store.ledger.reserve = reserving
+
+    async def _write(self, write, work):
+        name, what = work.__qualname__.partition(".<")[0], None
+
+        def guarded(transaction):
+            nonlocal what
+            self._stage, step, task = _stage(transaction.connection)
+            what = f"commit {name} {step if name in ('Workflows.record', 'Workflows.claim') else task}"
+            if self._crash_at("before", what):
+                raise DatabaseUnavailable("crashed")
+            return work(transaction)
+
+        result = await write(guarded)
+        if self._crash_at("after", what):
+            raise DatabaseUnavailable("crashed")
+        return result
+
+    async def settle(self):
+        while True:
+            settling, crashed = (
+                asyncio.create_task(super().settle()),
+                asyncio.create_task(self._crashed.wait()),
+            )
+            await asyncio.wait([settling, crashed], return_when=asyncio.FIRST_COMPLETED)
+            crashed.cancel()
+            if not self._crashed.is_set():
+                return await settling
+            settling.cancel()
+            with suppress(asyncio.CancelledError, httpx.HTTPStatusError):
+                await settling
+            await self.stop()
+            if next(self._restarts) % 3 == 2:
+                self._lose_the_disk()
+            await self.start(poll=True)
+
+    def _lose_the_disk(self):
+        for name in ("mirrors", "sandbox"):
+            if (path := self.values["data_dir"] / name).exists():
+                path.rename(self.folder / f"lost-{name}-{len(self.struck)}")
+
+    async def play(self):
+        """A red CI run and its repair, a conflict, the merge and acceptance. People and CI react to what they see."""
+        await self.site.protect(checks=["ci"])
+        await self.labels_issue(project.TITLE, project.BODY)
+        for _ in range(12):
+            if (await self.workflow()).ended:
+                return
+            if await self.reason() != "ci_running":
+                await self.wait(301)
+                continue
+            changelog = await self.site.file((await self.pull()).head, "CHANGELOG.md")
+            if "Repair" not in changelog:
+                await self.ci("failed", log=FAILURE_LOG)
+            elif "Theirs" not in await self.site.file("main", "CHANGELOG.md"):
+                await self.after(self.site.push("main", {"CHANGELOG.md": "# Unreleased\n- Theirs\n"}))
+            elif "Theirs" in changelog:
+                await self.ci("passed")
+            else:
+                await self.wait(301)
+
+    async def check(self):
+        (workflow,), issue, pull = await self.workflows(), await self.issue(), await self.pull()
+        assert await self.state() == ("completed", "confirmed"), workflow.hold
+        assert (issue.open, issue.labels, pull.state) == (False, {"ai-ready", "ai:done"}, "merged")
+        assert "merged and verified" in await self.status_comment()
+        assert not repeated_comments(
+            each.body for each in (*issue.comments, *pull.comments) if each.author == US
+        )
+
+        ours = [(update.branch, bool(update.new)) for by, update in self.site.repo.pushes if by == APP_LOGIN]
+        assert ours == [*[(BRANCH, True)] * 3, ("main", True), (BRANCH, False)]
+        assert list(self.site.repo.git.branches()) == ["main"]
+        assert (await self.site.file("main", "CHANGELOG.md")).count("Repair") == 1
+        assert all(each.status != "running" for each in await self.milestones())
+
+        store = self.service.store
+        charged = await store.transactions.read(lambda each: each.execute(select(charges)).mappings().all())
+        assert len(self.model.served) >= 12
+        assert not list(broken_by_usage(self.model.served, charged, len(self.struck)))
+        shares = await store.ledger.by_milestone(workflow.id)
+        assert shares.keys() <= {each.id for each in await self.milestones()}
+        assert (
+            sum(share.tokens for share in shares.values()) == (await store.ledger.total(workflow.id)).tokens
+        )
+
+
+def _named(call):
+    return re.sub(r"/[0-9a-f]{40}|/\d+", "/N", str(call))
+
+
+@asynccontextmanager
+async def _crashing_world(folder, is_armed):
+    with Model() as model, patch("tests.support.world.World", CrashingWorld):
+        agents = {"default": {"protocol": "anthropic", "base_url": model.url, "api_key": model.key}}
+        policy = {"mode": "merge", "agent_attempts": 20}
+        async with open_world(folder, agents=agents, policy=policy) as world:
+            world.model, world.is_armed = model, is_armed
+            yield world
+
+
+async def story_with_crashes(folder, is_armed):
+    """Returns the points that it met, and those at which it crashed or lost a reply."""
+    folder.mkdir()
+    async with _crashing_world(folder, is_armed) as world:
+        try:
+            await world.play()
+            world.is_armed = lambda point: False
+            await world.wait(30)
+            await world.check()
+        except Exception as error:
+            error.add_note("\n".join(["It was struck at:", *world.struck]))
+            raise
+    return world.met, world.struck

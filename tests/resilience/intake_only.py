@@ -1,0 +1,21 @@
+"""The server without its sandbox, which the user namespace of a private file system has no account for."""
+
+import asyncio
+
+import structlog
+
+from controller.logs import start_logging
+from controller.service import open_service
+from controller.settings import load_settings
+from controller.web.server import listening
+
+
+async def main():
+    async with open_service(load_settings(None)) as service, listening(service) as address:
+        start_logging(service.redact)
+        structlog.get_logger().info("ready", address=address)
+        await asyncio.Future()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,104 @@
+"""Workspaces and an agent in memory. They tell the story what was really tested, reviewed and spent."""
+
+import re
+from dataclasses import asdict
+
+from adapters.agents.protocol import Activity, AgentReply
+from adapters.git.workspace import Snapshot
+from sandbox.gateway.meter import Spend
+from sandbox.launch import Launch, Outcome
+from tests.support.puppet import plan
+
+FAULT = "FAULT"
+"""The repository's tests fail while a file holds this word."""
+REPAIRED = "Repaired"
+
+
+class Workspaces:
+    def __init__(self, worker):
+        self._worker = worker
+
+    def open(self, workflow, name, mirror, cache_key):
+        return Workspace(self._worker, mirror)
+
+    async def remove(self, workflow):
+        pass
+
+    async def export_home(self, workflow, line, paths):
+        return self._worker.name.encode()
+
+    async def import_home(self, workflow, line, archive):
+        pass
+
+
+class Workspace:
+    def __init__(self, worker, mirror):
+        self._worker, self._mirror = worker, mirror
+        self.commit = self.files = None
+
+    @property
+    def tree(self):
+        return self._mirror.objects.tree(dict(self.files))
+
+    async def checkout(self, commit, tree=None, *, clean):
+        self.commit, self.files = (
+            commit,
+            dict(self._mirror.need(commit, tree or commit).files(tree or commit)),
+        )
+
+    async def snapshot(self):
+        return Snapshot(self._mirror.take(self.tree), ())
+
+    async def run(self, launch, *, line, on_line, **_):
+        await self._worker.takes(3)
+        fails = not line and any(FAULT in text for text in self.files.values())
+        if line:
+            on_line(self)
+        elif not fails:
+            self._worker.story.tested.add(self.tree)
+        return Outcome(
+            exit_code=int(fails), stdout=b"FAILED" if fails else b"Ran 2 tests\n\nOK", stderr=b"", seconds=1
+        )
+
+
+class Agent:
+    transcript_paths = ()
+
+    def __init__(self, worker):
+        self._worker, self._story = worker, worker.story
+
+    def problem(self):
+        return None
+
+    async def call(self, call, *, run, meter, on_activity, **_):
+        try:
+            ticket = await meter.reserve(Spend(input_tokens=1000))
+        except Exception:
+            return AgentReply(failure="budget")
+        spend = Spend(input_tokens=self._story.random.randrange(1, 999))
+        self._story.served.append((ticket, asdict(spend)))
+        await self._worker.takes(2)
+        await meter.settle(ticket, spend)
+        on_activity(Activity("text", f"Working on {call.step}"))
+        results = []
+        await run(Launch(argv=["agent"]), lambda workspace: results.append(self._work(call, workspace)))
+        return AgentReply(result=results[0], session="session")
+
+    def _work(self, call, workspace):
+        files, story = workspace.files, self._story
+        if call.step == "plan":
+            return plan(kind="feature")
+        if call.step == "implement":
+            part = re.search(r"part\d\.txt", call.prompt)[0]
+            files[part] = f"{FAULT}\n" if story.by_chance("faulty work") else "Done\n"
+        elif call.step == "repair":
+            files |= {path: "Done\n" for path, text in files.items() if FAULT in text}
+            files["CHANGELOG.md"] += f"{REPAIRED} {story.next_id()}\n"
+        elif call.step == "resolve":
+            files |= {path: re.sub(r"(?m)^[<=>]{7}.*\n", "", text) for path, text in files.items()}
+        else:
+            if call.step == "review":
+                story.reviewed.add(story.objects.patch_id(workspace.commit, workspace.tree))
+            seen = {"verdict": "met", "evidence": "Read it.", "path": "CHANGELOG.md", "line": 1}
+            return {"findings": [], "criteria": [{"id": each["id"], **seen} for each in call.criteria]}
+        return {"summary": "Done.", "replies": []}

@@ -1,0 +1,250 @@
+"""One seed's story, and the promises that must hold in it."""
+
+import asyncio
+import logging
+from collections import Counter
+from contextlib import contextmanager, suppress
+from contextvars import Context
+from functools import cache
+from itertools import count
+from random import Random
+from unittest.mock import patch
+
+import structlog
+from sqlalchemy import select
+
+from controller.settings import Settings
+from policy.forge import CheckState, Conversation
+from policy.holds import Reason
+from policy.showing import notice_key
+from policy.status import needs_person, state_label
+from state import rows
+from state.errors import DatabaseUnavailable
+from state.tables import charges, milestones, workflows
+from tests.resilience.promises import broken_by_usage, repeated_comments
+from tests.resilience.simulation.forge import BASE, MAINTAINER, NAME, Forge
+from tests.resilience.simulation.git import Objects
+from tests.resilience.simulation.loop import VirtualLoop
+from tests.resilience.simulation.workers import Queue, Worker, empty_database
+
+EPOCH = 1_800_000_000
+STORM_SECONDS = 400
+"""After this nothing goes wrong any more, and every workflow has to come to rest."""
+MOST_SECONDS = 3000
+POLL_SECONDS = 60
+MOST_CHANCES = {
+    "5xx": 0.06,
+    "rate limit": 0.01,
+    "lost reply": 0.06,
+    "crash": 0.006,
+    "freeze": 0.006,
+    "database outage": 0.01,
+    "lost webhook": 0.8,
+    "repeated webhook": 0.4,
+    "late webhook": 0.5,
+    "push at the last moment": 0.5,
+    "flaky CI": 0.2,
+    "faulty work": 0.3,
+    "faulty push": 0.3,
+}
+FAIR_STOPS = (Reason.PUSHED_CHANGE_FAILS, Reason.TOO_MANY_SYNCS, Reason.AGENT_FAILED)
+"""A person's own fault, a base that will not hold still, and a worker that dies in every attempt."""
+_DOCUMENTS = select(workflows.c.document).order_by(workflows.c.id)
+
+
+@cache
+def _settings():
+    forge = {"kind": "gitea", "url": "https://forge.example", "token": "dummy-token", "repositories": ["*/*"]}
+    return Settings(forges={NAME: {**forge, "poll_seconds": POLL_SECONDS}}, policy={"mode": "merge"})
+
+
+class Story:
+    def __init__(self, seed):
+        self.random, self.next_id = Random(seed), count(100).__next__
+        self.violations, self.tally = [], Counter()
+        self.tested, self.reviewed, self.served = set(), set(), []
+        # Each seed has its own weather, in which some kinds of trouble are absent.
+        self._chances = {
+            name: max(self.random.uniform(-most / 3, most), 0) for name, most in MOST_CHANCES.items()
+        }
+        self.needs_repair = self.random.random() < 0.5
+        self._numbers = (1, 2) if self.random.random() < 0.2 else (1,)
+        self._connection, self._claimants = empty_database(), {}
+        self._errands = []
+        self.objects, self.queue, self.workers = Objects(), Queue(self), []
+
+    def clock(self):
+        return EPOCH + self._loop.time()
+
+    def later(self, seconds, act, *arguments):
+        self._loop.call_later(seconds, act, *arguments, context=Context())
+
+    def by_chance(self, name):
+        happens = self._loop.time() < STORM_SECONDS and self.random.random() < self._chances[name]
+        self.tally[name] += happens
+        return happens
+
+    def violate(self, what):
+        self.violations.append(f"{what} (at {self._loop.time():.1f} s)")
+
+    def read(self, work):
+        with self._connection.begin():
+            return work(self._connection)
+
+    def write(self, work, run):
+        """A run's first write is its claim. Once another run of the job has claimed, it may change no workflow."""
+        has_claims = run is not None and run.job.kind in ("workflow", "task")
+        is_stale = has_claims and run.has_claimed and self._claimants[run.job] is not run
+        self.tally["writes tried after a takeover"] += is_stale
+        with self._connection.begin():
+            before = is_stale and self._connection.scalars(_DOCUMENTS).all()
+            result = work(self._connection)
+            if is_stale and before != self._connection.scalars(_DOCUMENTS).all():
+                self.violate(f"a stale record, by a {run.job.kind} job that another worker had taken over")
+        if has_claims and not run.has_claimed:
+            run.has_claimed, self._claimants[run.job] = True, run
+        return result
+
+    def send(self, item):
+        if not self.by_chance("lost webhook"):
+            for _ in range(1 + self.by_chance("repeated webhook")):
+                self.later(
+                    self.random.uniform(0, 90 if self.by_chance("late webhook") else 1), self._post, item
+                )
+
+    def _post(self, item):
+        async def deliver(worker):
+            with suppress(DatabaseUnavailable):
+                await worker.store.inbox.deliver(item)
+
+        if able := [each for each in self.workers if each.is_up]:
+            self._errands.append(asyncio.create_task(deliver(self.random.choice(able))))
+
+    def start_worker(self, disk=None):
+        async def catch_up(worker):
+            while True:
+                with suppress(DatabaseUnavailable):
+                    await worker.store.polls.catch_up([NAME])
+                    return self.queue.sweep()
+
+        self.workers.append(Worker(self, _settings(), disk))
+        self._errands.append(asyncio.create_task(catch_up(self.workers[-1])))
+
+    def judge_merge(self, head, merge_base):
+        self.tally["merges"] += 1
+        evidence = {
+            "CI": head in self.forge.ci and self.forge.ci[head].state is CheckState.PASSED,
+            "tests": self.objects.tree_of(head) in self.tested,
+            "review": self.objects.patch_id(merge_base, head) in self.reviewed,
+        }
+        if lacking := [name for name, has in evidence.items() if not has]:
+            self.violate(f"a merge without evidence: {', '.join(lacking)}")
+
+    async def run(self):
+        self._loop = asyncio.get_running_loop()
+        self.forge = Forge(self)
+        for _ in range(3):
+            self.start_worker()
+        self._cast_people()
+        await asyncio.sleep(STORM_SECONDS + 2 * POLL_SECONDS)
+        while not self._is_at_rest() and self._loop.time() < MOST_SECONDS:
+            await asyncio.sleep(POLL_SECONDS)
+        self._judge_the_end()
+        self.queue.sweep = self.queue.schedule = self.start_worker = lambda *_: None
+        for worker in self.workers:
+            worker.die()
+
+    def _cast_people(self):
+        chance, forge = self.random, self.forge
+        for number in self._numbers:
+            self.later(chance.uniform(0, 20), forge.open_ready_issue, number)
+            for _ in range(chance.choice((0, 0, 1, 2))):
+                self.later(chance.uniform(30, 250), forge.person_pushes, f"ai/issue-{number}")
+            if chance.random() < 0.2:
+                feedback = Conversation("issue", number), "/ai Note it in the changelog", MAINTAINER
+                self.later(chance.uniform(30, 150), forge.add_comment, *feedback)
+        for _ in range(chance.choice((0, 1, 1, 2))):
+            self.later(chance.uniform(20, 200), forge.person_pushes, BASE)
+
+    def workflows(self):
+        return [
+            rows.parse(each) for each in self.read(lambda connection: connection.scalars(_DOCUMENTS).all())
+        ]
+
+    def _is_at_rest(self):
+        waits = [
+            each.ended or needs_person(each) for each in self.workflows() if not (each.step or each.retry_at)
+        ]
+        is_busy = any(job.kind != "poll" for worker in self.workers if worker.is_up for job in worker.runs)
+        return not is_busy and sum(waits) >= len(self._numbers)
+
+    def _judge_the_end(self):
+        found = self.workflows()
+        if sorted(each.definition.issue for each in found) != list(self._numbers):
+            self.violate(f"{len(found)} workflows for {len(self._numbers)} issues")
+        for workflow in found:
+            self._judge(workflow)
+        on_base = self.objects.files(self.forge.branches[BASE])
+        on_branches = self.objects.reach(*filter(None, self.forge.branches.values()))
+        if any(
+            commit not in on_branches and path not in on_base for commit, path in self.forge.by_people.items()
+        ):
+            self.violate("lost commits: a person's is on no branch, and was not merged")
+        if self.read(
+            lambda each: each.scalar(select(milestones.c.id).where(milestones.c.status == "running"))
+        ):
+            self.violate("a milestone is left running")
+        charged = self.read(lambda connection: connection.execute(select(charges)).mappings().all())
+        mishaps = sum(self.tally[name] for name in ("crash", "freeze", "database outage"))
+        for broken in broken_by_usage(self.served, charged, mishaps):
+            self.violate(broken)
+
+    def _judge(self, workflow):
+        self.tally[f"ends: {workflow.reason}"] += 1
+        issue = self.forge.issues[workflow.definition.issue]
+        said = [each.body for each in self.forge.said[Conversation("issue", issue.number)]]
+        if workflow.reason not in (Reason.CONFIRMED, *FAIR_STOPS):
+            return self.violate(f"it rests at {workflow.hold}")
+        if issue.open == (workflow.reason is Reason.CONFIRMED):
+            self.violate(f"the issue's state does not fit {workflow.reason}")
+        for marker in ("status", notice_key(workflow)):
+            if not any(f"{workflow.id}:{marker} -->" in body for body in said):
+                self.violate(f"nobody was told of {workflow.reason}")
+        # A forge cannot be fenced: a worker that wakes may finish the one comment or label that it had begun.
+        repeats = repeated_comments(said)
+        self.tally["comments repeated by a worker that woke"] += len(repeats)
+        if len(repeats) > self.tally["freeze"]:
+            self.violate(f"repeated comments: {repeats}")
+        if issue.labels != {"ai-ready", state_label(workflow)} and not self.tally["freeze"]:
+            self.violate(f"the labels are {sorted(issue.labels)} at {workflow.reason}")
+        return None
+
+
+class _NoSecrets:
+    def __init__(self, known):
+        pass
+
+    def find(self, *_, **__):
+        return []
+
+
+@contextmanager
+def _silenced():
+    before = structlog.get_config()
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    try:
+        yield
+    finally:
+        structlog.configure(**before)
+
+
+def simulate(seed):
+    story = Story(seed)
+    with (
+        _silenced(),
+        patch("controller.starting.new_id", lambda: f"w{story.next_id()}"),
+        patch("adapters.secret_scan.SecretScanner", _NoSecrets),
+        asyncio.Runner(loop_factory=VirtualLoop) as runner,
+    ):
+        runner.run(story.run())
+    return story

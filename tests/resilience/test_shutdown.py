@@ -1,0 +1,53 @@
+"""One server on SQLite."""
+
+import asyncio
+import signal
+
+from controller.worker import drain
+from tests.resilience.processes import open_outside
+from tests.support.world import open_world
+
+
+async def test_a_server_that_is_stopped_and_then_killed_carries_on_where_it_was(tmp_path):
+    settings = {"server": {"drain_seconds": 600}, "policy": {"agent_attempts": 2}}
+    async with open_outside(tmp_path, **settings) as world:
+        drained, killed = world.agent.will_wait("plan"), world.agent.will_wait("plan")
+        server = await world.serve()
+        await world.labels_issue()
+        await world.until(drained.reached.is_set)
+
+        second, extra = await world.launch("serve"), await world.launch("worker")
+        assert (await second.exit(), await extra.exit()) == (2, 2)
+        assert "Another Mergewright process is using" in second.log[0]
+        assert "needs database_url" in extra.log[0]
+
+        server.send(signal.SIGTERM)
+        await world.until(lambda: "draining" in "".join(server.log))
+        await world.says("/ai help")
+        assert await server.exit(after=signal.SIGTERM) == 0
+        assert (await world.workflow()).tries.attempts == 0
+
+        server = await world.serve()
+        await world.until(killed.reached.is_set)
+        await server.exit(after=signal.SIGKILL)
+        await world.serve()
+        await world.until_it_waits_for("ci_running")
+
+        assert drained.abandoned and killed.abandoned
+        plans = [each.status for each in await world.milestones() if each.kind == "plan"]
+        assert plans == ["interrupted", "interrupted", "completed"]
+        assert len(await world.said()) == 1
+
+
+async def test_a_drain_lets_running_work_finish_and_starts_no_more(tmp_path):
+    async with open_world(tmp_path) as world:
+        planning = world.agent.will_wait("plan")
+        await world.labels_issue()
+
+        draining = asyncio.create_task(drain(world.service, 600))
+        await asyncio.sleep(0)
+        planning.release()
+        await draining
+
+        assert [(each.kind, each.status) for each in await world.milestones()][-1] == ("plan", "completed")
+        assert not world.service.dispatcher.running

@@ -1,0 +1,216 @@
+"""What only several processes on PostgreSQL can run into."""
+
+import asyncio
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+
+import pytest
+from sqlalchemy import func, select
+from sqlalchemy.util import await_only
+
+from controller.background import in_background
+from policy.work_item import Topic, WorkItem
+from state import postgres, queue_line, rows
+from state.errors import DatabaseUnavailable
+from state.jobs import Job
+from state.postgres import Postgres
+from state.queue import Queue
+from tests.state.stores import Clock, new_workflow, stop, store_on, with_task
+from tests.support.postgres import database_url, query, server
+from tests.support.sandboxes import until
+
+JOB = Job("task", "one")
+
+
+@pytest.fixture
+async def url():
+    async with database_url() as made:
+        yield made
+
+
+@pytest.fixture
+async def database(url):
+    async with aclosing(Postgres(url)) as opened:
+        yield opened
+
+
+class Worker:
+    """Holds each task job until the test lets go."""
+
+    def __init__(self, queue):
+        self.queue, self.jobs, self.let_go = queue, [], asyncio.Event()
+
+    async def handle(self, job):
+        if job.kind == "task":
+            self.jobs.append(job)
+            await self.let_go.wait()
+
+
+@asynccontextmanager
+async def worker(url, database, clock=None):
+    made = Worker(Queue(url, database, clock or Clock()))
+    async with in_background(made.queue.run(made.handle)):
+        yield made
+
+
+async def add_task(database):
+    store = await store_on(database)
+    await store.workflows.create([with_task(new_workflow("one"))])
+    await store.workflows.claim("one")
+
+
+async def holder(url):
+    return await query(url, "SELECT id, queue_manager_id FROM pgqueuer WHERE entrypoint = 'task'")
+
+
+async def age_the_heartbeats(url):
+    await query(url, "UPDATE pgqueuer SET heartbeat = heartbeat - interval '1 hour'")
+
+
+async def test_processes_that_start_together_migrate_once(url):
+    async with AsyncExitStack() as stack:
+        databases = [await stack.enter_async_context(aclosing(Postgres(url))) for _ in range(3)]
+        await asyncio.gather(*map(store_on, databases))
+
+    assert len(await query(url, "SELECT * FROM alembic_version")) == 1
+
+
+async def test_a_deadlock_is_tried_again(store):
+    await store.workflows.create([new_workflow("a"), new_workflow("b")])
+    both_hold_one, tries = asyncio.Barrier(2), []
+
+    def locking(first, second):
+        def work(transaction):
+            tries.append(first)
+            rows.lock(transaction, first)
+            if len(tries) <= 2:
+                await_only(both_hold_one.wait())
+            rows.lock(transaction, second)
+
+        return store.transactions.write(work)
+
+    await asyncio.gather(locking("a", "b"), locking("b", "a"))
+
+    assert len(tries) == 3
+
+
+async def test_the_store_s_own_writes_never_deadlock(store, monkeypatch):
+    monkeypatch.setattr(postgres, "COLLISIONS", ())
+    ids = [f"w{number}" for number in range(10)]
+    await store.workflows.create([new_workflow(id, issue=1 + number) for number, id in enumerate(ids)])
+
+    async def signal(round):
+        items = [
+            WorkItem(
+                forge="forge",
+                delivery=f"{round} {n}",
+                action="",
+                repository="acme/app",
+                topics=Topic.ISSUE,
+                issue=n,
+            )
+            for n in range(10, 0, -1)
+        ]
+        await store.polls.done("forge:acme/app", items, None, 0)
+
+    async def live(id):
+        for act in (
+            store.workflows.claim,
+            store.workflows.claim,
+            lambda id: stop(store, id),
+            store.workflows.claim,
+        ):
+            await act(id)
+
+    await asyncio.gather(*map(live, ids), *map(signal, range(10)))
+
+    assert all([(await store.workflows.get(id)).ended for id in ids])
+
+
+async def test_a_worker_that_freezes_in_a_transaction_loses_its_locks(url, monkeypatch):
+    monkeypatch.setitem(postgres.SESSION, "idle_in_transaction_session_timeout", "1s")
+    async with aclosing(Postgres(url)) as database:
+        store = await store_on(database)
+        await store.workflows.create([new_workflow("one")])
+        frozen, thawed = asyncio.Event(), asyncio.Event()
+
+        def freezing(transaction):
+            workflow = rows.load(transaction, "one").workflow
+            frozen.set()
+            await_only(thawed.wait())
+            rows.save(transaction, workflow, workflow)
+
+        stale = asyncio.create_task(store.transactions.write(freezing))
+        await frozen.wait()
+        await stop(store, "one")
+        thawed.set()
+        await stale
+
+        assert (await store.workflows.get("one")).ended
+
+
+async def test_a_worker_s_own_clock_takes_no_job_from_another(url, database, monkeypatch):
+    monkeypatch.setattr(queue_line, "GRACE_SECONDS", 0)
+    await add_task(database)
+    async with worker(url, database) as first:
+        await until(lambda: first.jobs)
+        async with worker(url, database, lambda: Clock.now + 10**6) as hasty:
+            await until(lambda: hasty.queue._next_sweep)
+            hasty.queue.schedule(Job("task", "other"))
+            await until(lambda: len(first.jobs + hasty.jobs) == 2)
+
+            assert JOB not in hasty.jobs
+
+
+async def test_a_silent_worker_that_finishes_leaves_the_job_with_its_successor(url, database, monkeypatch):
+    monkeypatch.setattr(queue_line, "GRACE_SECONDS", 0)
+    await add_task(database)
+    async with AsyncExitStack() as first_life:
+        first = await first_life.enter_async_context(worker(url, database))
+        await until(lambda: first.jobs)
+        await first.queue.drain(0)
+        async with worker(url, database) as second:
+            await age_the_heartbeats(url)
+            await until(lambda: second.jobs)
+            taken_over = await holder(url)
+
+            await first_life.aclose()
+
+            assert await holder(url) == taken_over
+
+
+async def test_a_worker_that_shuts_down_frees_its_jobs_at_once(url, database):
+    await add_task(database)
+    async with worker(url, database) as first:
+        await until(lambda: first.jobs)
+
+    assert not await holder(url)
+
+
+async def test_a_restart_of_the_server_needs_none_of_ours_and_moves_no_job():
+    async with server() as own, aclosing(Postgres(url := await own.new_database())) as database:
+        await add_task(database)
+        async with worker(url, database) as first:
+            await until(lambda: first.jobs)
+            async with worker(url, database) as second:
+                await until(lambda: second.queue._next_sweep)
+                before = await holder(url)
+                own.crash()
+                with pytest.raises(DatabaseUnavailable, match="Check the server"):
+                    await database.read(lambda connection: connection.scalar(select(1)))
+                await own.start()
+                await age_the_heartbeats(url)
+                second.queue.schedule(Job("task", "other"))
+                await until(lambda: len(first.jobs + second.jobs) >= 2)
+
+                assert JOB not in second.jobs
+                assert before[0] in await holder(url)
+
+
+async def test_connections_that_the_server_dropped_cost_no_error(url, database):
+    await asyncio.gather(
+        *(database.read(lambda each: each.scalar(select(func.pg_sleep(0.05)))) for _ in range(4))
+    )
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    await query(url, f"SELECT pg_terminate_backend(pid) {others}")
+
+    assert await database.write(lambda connection: connection.scalar(select(1))) == 1

@@ -1,0 +1,196 @@
+"""Migrations, backups, and the move to PostgreSQL."""
+
+import asyncio
+import json
+import sqlite3
+from contextlib import aclosing, closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from pydantic import TypeAdapter
+from sqlalchemy import select, text
+
+from controller import databases, ownership
+from controller.cli import app
+from policy.revision import Revision
+from policy.work_item import WorkItem
+from policy.workflow import Workflow
+from state import migrations
+from state.database import Sqlite
+from state.errors import NewerDatabase
+from state.postgres import Postgres
+from state.tables import deliveries, metadata, milestones, revisions, workflows
+from tests.state.stores import PLENTY, SPEND, claim_task, column, running_task, store_on
+from tests.state.write_dump import FOLDER
+from tests.support.postgres import database_url
+
+DOCUMENTS = {
+    workflows.c.document: Workflow,
+    milestones.c.checkpoint: Workflow,
+    revisions.c.document: Revision,
+    deliveries.c.document: WorkItem,
+}
+
+
+def restored(path, format=migrations.KNOWN[-1]):
+    path.parent.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript((FOLDER / f"{format}.sql").read_text())
+    return path
+
+
+def values_in(document, path=""):
+    """Lists may be sets, so the place in one does not count."""
+    if isinstance(document, dict):
+        return {each for key, value in document.items() for each in values_in(value, f"{path}.{key}")}
+    if isinstance(document, list):
+        return {each for value in document for each in values_in(value, path)}
+    return {(path, document)}
+
+
+async def contents(database):
+    def work(connection):
+        tables = metadata.sorted_tables
+        return {each.name: sorted(map(repr, connection.execute(select(each)))) for each in tables}
+
+    async with aclosing(database):
+        return await database.read(work)
+
+
+@pytest.fixture
+def mergewright(tmp_path, capsys):
+    """Runs a command, and gives its exit code and its words."""
+
+    async def run(*words, **settings):
+        config = tmp_path / "mergewright.toml"
+        config.write_text(
+            "".join(f'{key} = "{value}"\n' for key, value in {"data_dir": "data", **settings}.items())
+        )
+        exit = await asyncio.to_thread(app, [*map(str, words), "--config", str(config)])
+        return exit, "".join(capsys.readouterr())
+
+    return run
+
+
+async def test_the_migrations_give_exactly_the_tables(store, database):
+    differences = await database.read(
+        lambda each: compare_metadata(MigrationContext.configure(each), metadata)
+    )
+
+    assert differences == []
+
+
+@pytest.mark.parametrize("format", migrations.KNOWN)
+async def test_a_database_of_every_format_opens_whole_and_carries_on(tmp_path, format):
+    async with aclosing(Sqlite(restored(tmp_path / "old.db", format))) as database:
+        store = await store_on(database)
+
+        assert (
+            await database.read(lambda each: compare_metadata(MigrationContext.configure(each), metadata))
+            == []
+        )
+        for where, kind in DOCUMENTS.items():
+            adapter, query = TypeAdapter(kind), select(where).where(where.is_not(None))
+            documents = await database.read(lambda connection, query=query: connection.scalars(query).all())
+            assert documents
+            for document in documents:
+                understood = adapter.dump_python(adapter.validate_json(document), mode="json")
+                assert not values_in(json.loads(document)) - values_in(understood)
+        (ended,) = set(await column(store, workflows.c.id)) - {"interrupted"}
+        assert (await store.workflows.claim(ended)).workflow.reason == "confirmed"
+        assert await store.events(ended) and await store.artifacts.load(ended, "pack/")
+        assert (await store.ledger.by_milestone(ended)).keys() <= {
+            each.id for each in await store.milestones(ended)
+        }
+        await claim_task(store, "interrupted")
+        assert (await store.workflows.claim("interrupted")).workflow.tries.attempts >= 1
+
+
+async def test_a_database_from_a_newer_version_is_refused(store, database):
+    await database.write(
+        lambda each: each.execute(text("UPDATE alembic_version SET version_num = '9999'")).close()
+    )
+
+    with pytest.raises(NewerDatabase, match="Upgrade Mergewright"):
+        await migrations.upgrade(database)
+
+
+async def test_a_newer_file_is_left_untouched(tmp_path):
+    path = restored(tmp_path / "newer.db")
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript("PRAGMA journal_mode=WAL; UPDATE alembic_version SET version_num = '9999'")
+    before = path.read_bytes(), path.stat().st_mtime_ns
+
+    async with aclosing(Sqlite(path)) as database:
+        with pytest.raises(NewerDatabase):
+            await migrations.upgrade(database)
+
+    assert (path.read_bytes(), path.stat().st_mtime_ns) == before
+
+
+async def test_a_backup_of_a_database_in_use_holds_every_commit(tmp_path, mergewright):
+    path = restored(tmp_path / "data" / databases.DATABASE_FILE)
+    async with aclosing(Sqlite(path)) as live:
+        await running_task(await store_on(live), "just-begun")
+        with ownership.as_server(path.parent):
+            exit, _ = await mergewright("backup", tmp_path / "it's a backup")
+
+    assert exit == 0
+    assert (tmp_path / "it's a backup").stat().st_mode & 0o777 == 0o600
+    assert await contents(Sqlite(tmp_path / "it's a backup")) == await contents(Sqlite(path))
+
+
+async def test_everything_moves_to_postgresql_and_back_into_a_backup(tmp_path, mergewright):
+    path = restored(tmp_path / "data" / databases.DATABASE_FILE)
+    before = await contents(Sqlite(path))
+    async with database_url() as url, database_url() as another:
+        moved = await mergewright("move-to-postgres", database_url=url)
+        await mergewright("backup", tmp_path / "backup", database_url=url)
+        twice = await mergewright("move-to-postgres", tmp_path / "backup", database_url=url)
+        await mergewright("move-to-postgres", tmp_path / "backup", database_url=another)
+
+        assert all(before.values())
+        assert moved[0] == 0 and not path.exists()
+        assert twice[0] == 2 and "holds workflows already" in twice[1]
+        for copy in (Postgres(url), Sqlite(tmp_path / "backup"), Postgres(another)):
+            assert await contents(copy) == before
+        async with aclosing(Postgres(url)) as database:
+            store = await store_on(database)
+            old = await column(store, milestones.c.id)
+            claim = await running_task(store, "new")
+            assert claim.milestone > max(old)
+            assert await store.ledger.reserve("new", claim.milestone, SPEND, PLENTY, PLENTY) > 1
+
+
+async def test_what_cannot_be_copied_is_refused_with_a_remedy(tmp_path, mergewright):
+    junk, backup = tmp_path / "junk", tmp_path / "backup"
+    junk.write_text("These are not the pages of a database.\n" * 50)
+    async with database_url() as url:
+        assert "There is no database" in (await mergewright("backup", backup))[1]
+        restored(tmp_path / "data" / databases.DATABASE_FILE)
+        assert "exists already" in (await mergewright("backup", junk))[1]
+        assert "Choose another folder" in (await mergewright("backup", tmp_path / "no" / "backup"))[1]
+        assert "is empty" in (await mergewright("backup", backup, database_url=url))[1]
+        assert "Set database_url" in (await mergewright("move-to-postgres"))[1]
+        assert f"{junk} cannot be used" in (await mergewright("move-to-postgres", junk, database_url=url))[1]
+        with ownership.as_server(tmp_path / "data"):
+            assert "Another Mergewright" in (await mergewright("move-to-postgres", database_url=url))[1]
+
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "junk", "mergewright.toml"]
+
+
+async def test_a_wrong_database_url_is_explained_without_its_password(tmp_path, mergewright, monkeypatch):
+    async def complaint(url):
+        exit, words = await mergewright("backup", tmp_path / "backup", database_url=url)
+        assert exit and "hunter2" not in words and "Traceback" not in words
+        return words
+
+    async with database_url() as url:
+        address = url.partition("@")[2]
+        assert "must begin with postgresql://" in await complaint(f"mysql://tests:hunter2@{address}")
+        assert "password authentication failed" in await complaint(f"postgresql://tests:hunter2@{address}")
+        assert "percent-encoded" in await complaint("postgresql://tests@127.0.0.1:hunter2/name")
+        assert "does not exist" in await complaint(f"{url}_missing")
+        monkeypatch.setattr(databases, "find_spec", lambda name: None)
+        assert "`postgres` extra" in await complaint(url)
