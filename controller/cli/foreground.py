@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import signal
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from pathlib import Path
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 
 from controller import ownership, views
 from controller.background import in_background
@@ -15,12 +15,12 @@ from controller.cli.progress import Progress
 from controller.logs import start_logging
 from controller.service import Service, open_service
 from controller.settings import Settings
+from controller.views import News, Result
 from controller.worker import working
 from policy import controls
 from policy.controls import Control, Refused
 from policy.holds import Kind, Reason
 from policy.looking import signalled
-from policy.status import needs_person
 from policy.work_item import Topic
 from policy.workflow import Workflow
 
@@ -37,48 +37,46 @@ async def foreground(settings: Settings, id: str) -> AsyncIterator[Service]:
 
 async def drive(service: Service, id: str, progress: Progress, after: int = 0) -> Exit:
     """Shows the events after `after`. An interrupt stops the workflow."""
+
+    async def stop() -> None:
+        await service.store.workflows.change(
+            id, lambda workflow: controls.apply(workflow, Control("stop", workflow.definition.actor))
+        )
+
+    async with working(service), on_interrupt(stop), in_background(_look(service, id)):
+        result = await follow(partial(views.news_of, service, id), progress, after)
+    patch = await _saved_patch(service, await service.store.workflows.get(id))
+    return conclude(result.model_copy(update={"patch": patch}), progress)
+
+
+async def follow(news_after: Callable[[int], Awaitable[News]], progress: Progress, after: int = 0) -> Result:
+    with progress:
+        while (news := await news_after(after)).result is None:
+            for event in news.events:
+                after = event.id
+                progress.show(event)
+        return news.result
+
+
+def on_interrupt(stop: Callable[[], Awaitable[object]]) -> AbstractAsyncContextManager[None]:
     interrupted = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
-    async with (
-        working(service),
-        in_background(_stop_when(interrupted, service, id)),
-        in_background(_look(service, id)),
-    ):
-        with progress:
-            workflow = await _follow(service, id, progress, after)
-    result = await views.result_of(service, workflow)
-    progress.finish(result.model_copy(update={"patch": await _saved_patch(service, workflow)}))
-    return exit_for(result)
+
+    async def wait() -> None:
+        await interrupted.wait()
+        with suppress(Refused):
+            await stop()
+
+    return in_background(wait())
 
 
-def exit_for(result: views.Result) -> Exit:
+def conclude(result: Result, progress: Progress) -> Exit:
+    progress.finish(result)
     if result.reason is Reason.ISOLATION:
         return Exit.ISOLATION
     ends = {"completed": Exit.COMPLETED, "failed": Exit.FAILED, "cancelled": Exit.FAILED}
     return ends.get(result.status, Exit.PERSON_NEEDED)
-
-
-async def _follow(service: Service, id: str, progress: Progress, after: int) -> Workflow:
-    with service.store.watch(id) as watch:
-        while True:
-            workflow = await service.store.workflows.at_rest(id)
-            while events := await views.events_after(service, id, after):
-                after = events[-1].id
-                for event in events:
-                    progress.show(event)
-            if workflow and (workflow.ended or needs_person(workflow)):
-                return workflow
-            await watch.next_change()
-
-
-async def _stop_when(interrupted: asyncio.Event, service: Service, id: str) -> None:
-    await interrupted.wait()
-    actor = (await service.store.workflows.get(id)).definition.actor
-    with suppress(Refused):
-        await service.store.workflows.change(
-            id, lambda workflow: controls.apply(workflow, Control("stop", actor))
-        )
 
 
 async def _look(service: Service, id: str) -> None:
@@ -100,7 +98,7 @@ async def _saved_patch(service: Service, workflow: Workflow) -> str | None:
         return None
     case = Case(service, workflow)
     await case.have_objects()
-    path: Path = service.settings.data_dir / "patches" / f"{workflow.id}.patch"
+    path = views.patch_file(service, workflow.id)
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(await case.mirror.patch(revision.footing.merge_base, revision.tree, binary=True))
     return str(path)

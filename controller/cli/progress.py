@@ -1,17 +1,20 @@
 """Shows a workflow's events as they come: to a person, or as JSON lines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from rich.console import Console
 from rich.padding import Padding
+from rich.table import Table
 from rich.text import Text
 
-from controller.views import EventView, GateView, MilestoneView, Result
+from controller.views import EventView, GateView, MilestoneView, Result, Standing, WorkflowView, objections
+from controller.web.outputs import Found
 from policy.text.characters import printable
 
 MARKS = {"completed": ("✓", "green"), "failed": ("✗", "red")}
 GATE_MARKS = {"passed": ("✓", "green"), "failed": ("✗", "red"), "needs_approval": ("?", "yellow")}
+COLOURS = {"completed": "green", "failed": "red"}
 QUIET_KINDS = ("definition", "stop")
 
 
@@ -70,19 +73,21 @@ class Terminal:
         line.truncate(self._console.width - 3, overflow="ellipsis")
         self._spinner.update(line)
 
-    def _settled(self, milestone: MilestoneView) -> None:
+    def _settled(self, milestone: MilestoneView, label: str = "") -> None:
         content, stats, usage = milestone.content, milestone.stats, milestone.usage
-        objections = _objections(content)
-        mark = MARKS.get("failed" if objections else milestone.status, ("-", "dim"))
+        against = objections(content)
+        mark = MARKS.get("failed" if against else milestone.status, ("-", "dim"))
         seconds = (milestone.ended_at or 0) - milestone.created_at
         facts = [f"{seconds:.1f} s"] if seconds > 0.05 else []
         facts += [f"{stats['files']} changed, +{stats['added']} -{stats['removed']}"] if stats else []
         facts += [f"${usage.cost_usd:.2f}"] if usage and usage.requests else []
         self._console.print(
-            Text.assemble(mark, " ", _plain(milestone.title, "bold"), "  ", (", ".join(facts), "dim"))
+            Text.assemble(
+                mark, " ", (label, "dim"), _plain(milestone.title, "bold"), "  ", (", ".join(facts), "dim")
+            )
         )
         text = content.get("text") if milestone.kind in ("prepare", "write") else None
-        for line in (milestone.error, text, *_plan_lines(content), *objections):
+        for line in (milestone.error, text, *_plan_lines(content), *against):
             if line:
                 self._indented(line)
 
@@ -90,15 +95,38 @@ class Terminal:
         self._console.print(Padding(_plain(text, style), (0, 0, 0, 4), expand=False))
 
     def finish(self, result: Result) -> None:
+        self._standing(result, {"Patch": result.patch})
+
+    def describe(self, workflow: WorkflowView, milestones: Sequence[MilestoneView]) -> None:
+        issue = f" #{workflow.issue}" if workflow.issue else ""
+        self._console.print(_plain(workflow.title, "bold"))
+        self._console.print(_plain(f"{workflow.id}  {workflow.repository}{issue}  {workflow.actor}\n", "dim"))
+        for milestone in milestones:
+            if milestone.kind not in QUIET_KINDS:
+                self._settled(milestone, f"[{milestone.id}] ")
+        self._standing(workflow, {"Controls": ", ".join(workflow.controls)})
+
+    def table(self, found: Found) -> None:
+        table = Table("ID", "STATUS", "REPOSITORY", "TITLE", box=None, pad_edge=False)
+        table.columns[0].no_wrap = table.columns[1].no_wrap = True
+        table.columns[2].overflow = "fold"
+        for each in found.workflows:
+            status = Text(each.status.value, "yellow" if each.needs_person else COLOURS.get(each.status, ""))
+            issue = f" #{each.issue}" if each.issue else ""
+            table.add_row(each.id, status, _plain(each.repository + issue), _plain(each.title))
+        self._console.print(table if found.workflows else "No workflows.")
+        if more := found.total - len(found.workflows):
+            self._console.print(f"{more:,} more; narrow the search, or raise --limit.", style="dim")
+
+    def _standing(self, result: Standing, more: Mapping[str, str | None]) -> None:
         console = self._console
         console.print()
         for gate in result.gates:
             self._gate(gate)
-        colour = {"completed": "green", "failed": "red"}.get(result.status, "yellow")
+        colour = COLOURS.get(result.status, "yellow")
         heading = result.status.replace("_", " ").capitalize()
-        console.print(
-            Text.assemble("\n" if result.gates else "", (heading, f"bold {colour}"), f": {result.what}.")
-        )
+        what = f": {result.what}." if result.what else "."
+        console.print(Text.assemble("\n" if result.gates else "", (heading, f"bold {colour}"), what))
         if result.detail:
             self._indented(result.detail)
         cost = (
@@ -108,7 +136,7 @@ class Terminal:
         facts = {
             "Branch": branch,
             "Pull request": result.pull,
-            "Patch": result.patch,
+            **more,
             "Cost": cost,
             "Next": result.next,
         }
@@ -128,6 +156,10 @@ class Terminal:
                 self._indented(gate.output, "dim")
 
 
+def progress_for(json: bool) -> Progress:
+    return JsonLines() if json else Terminal()
+
+
 def _plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
@@ -138,20 +170,3 @@ def _plan_lines(content: Mapping[str, Any]) -> list[str]:
         return []
     lines = [f"{plan['title']} ({plan['kind']})", plan["summary"], *(f"- {step}" for step in plan["steps"])]
     return lines + [f"Must hold: {criterion}" for criterion in plan["criteria"]]
-
-
-def _objections(content: Mapping[str, Any]) -> list[str]:
-    judgement = content.get("judgement") or {"findings": [], "criteria": []}
-    return [
-        *(
-            f"{gate['name']}: {gate['summary']}"
-            for gate in content.get("gates", ())
-            if gate["state"] == "failed"
-        ),
-        *(finding["message"] for finding in judgement["findings"] if finding["severity"] == "blocker"),
-        *(
-            f"Criterion {each['id']}: {each['evidence']}"
-            for each in judgement["criteria"]
-            if each["verdict"] == "unmet"
-        ),
-    ]

@@ -2,19 +2,23 @@
 
 import getpass
 import sys
+from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
-from adapters.forges.local import LocalHost
+from pydantic import ValidationError
+
 from controller import starting
 from controller.cli.exits import Exit, Usage
-from controller.cli.foreground import drive, foreground
-from controller.cli.progress import JsonLines, Terminal
+from controller.cli.foreground import conclude, drive, follow, foreground, on_interrupt
+from controller.cli.progress import Progress, progress_for
+from controller.ownership import InUse
 from controller.service import Service
 from controller.settings import Settings, find_settings, load_settings
+from controller.web import creating
+from controller.web.inputs import Create
 from policy.admission import MOST_TEXT
-from policy.config import Mode
-from policy.definition import LOCAL
-from policy.workflow import Workflow
+from policy.text.characters import normalised
 
 
 async def run(
@@ -26,22 +30,42 @@ async def run(
         raise Usage(
             "Say what should change in exactly one way: as TEXT, with --file, or by an issue's URL as REPO."
         )
-    requirement = _read(file) if file else text or ""
-    wanted = Mode(mode) if mode else None
-    async with foreground(settings, id) as service:
-        if is_url:
-            workflow = await _from_url(service, repo, wanted, id)
-        else:
-            folder = str(Path(repo).expanduser().resolve())
-            await LocalHost(folder).describe()
-            request = starting.Request(
-                forge=LOCAL, repository=folder, actor=getpass.getuser(), mode=wanted, id=id
-            )
-            workflow = starting.from_text(service, request, requirement)
+    if is_url:
+        wanted = _request(issues=[repo], mode=mode)
+    else:
+        folder = str(Path(repo).expanduser().resolve())
+        wanted = _request(
+            repository=folder, requirement=normalised(_read(file) if file else text or ""), mode=mode
+        )
+    async with AsyncExitStack() as stack:
+        try:
+            service = await stack.enter_async_context(foreground(settings, id))
+        except InUse:
+            return await _on_server(settings, wanted, progress_for(json))
+        forge, repository = creating.target_of(service, wanted)
+        new = await creating.workflows_for(service, wanted, forge, repository, getpass.getuser(), id)
         _need_agents(service, settings)
         await service.isolate()
-        await service.store.workflows.create([workflow])
-        return await drive(service, id, JsonLines() if json else Terminal())
+        await service.store.workflows.create(new)
+        return await drive(service, id, progress_for(json))
+
+
+def _request(**values: object) -> Create:
+    try:
+        return Create.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise Usage(f"The {fault['loc'][0]} cannot be used: {fault['msg']}.") from None
+
+
+async def _on_server(settings: Settings, wanted: Create, progress: Progress) -> Exit:
+    from controller.cli.client import connect, workflow_path
+    from controller.web.outputs import Created
+
+    async with connect(settings) as client:
+        (workflow,) = (await client.ask(Created, "POST", "/workflows", **wanted.model_dump())).workflows
+        async with on_interrupt(partial(client.send, "POST", f"{workflow_path(workflow.id)}/stop")):
+            return conclude(await follow(partial(client.news, workflow.id), progress), progress)
 
 
 def _read(file: Path) -> str:
@@ -58,24 +82,6 @@ def _read(file: Path) -> str:
     if "\0" in text:
         raise Usage(f"{file} is not UTF-8 text; save it as UTF-8.")
     return text
-
-
-async def _from_url(service: Service, url: str, mode: Mode | None, id: str) -> Workflow:
-    for name, forge in service.forges.items():
-        if found := forge.locate(url):
-            repository, number = found
-            if not service.settings.forges[name].allows(repository):
-                raise Usage(f"{repository} is not among the `repositories` of [forges.{name}]; add it there.")
-            issue = await forge.tracker(repository).issue(number)
-            if not issue.open:
-                raise Usage("That issue is closed; reopen it first.")
-            request = starting.Request(
-                forge=name, repository=repository, actor=getpass.getuser(), mode=mode, id=id
-            )
-            return await starting.from_issue(service, request, issue, at=service.clock())
-    raise Usage(
-        "That is not the URL of an issue on a forge in the settings; `mergewright init` adds a forge."
-    )
 
 
 def _need_agents(service: Service, settings: Settings) -> None:

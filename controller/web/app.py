@@ -1,10 +1,11 @@
-"""The HTTP application."""
+"""The HTTP application. The API and the page load on first use, so that webhooks are taken at once."""
+
+import asyncio
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from sqlalchemy import select
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from controller.service import Service
@@ -12,25 +13,38 @@ from controller.web.problems import problem
 from controller.web.webhooks import PREFIX, Webhooks
 from state.errors import DatabaseUnavailable
 
+if TYPE_CHECKING:
+    from controller.web.site import Site
 
-def build_app(service: Service) -> ASGIApp:
-    async def healthz(request: Request) -> Response:
-        return JSONResponse({"status": "ok"})
 
-    async def readyz(request: Request) -> Response:
+class App:
+    def __init__(self, service: Service, admin_token: str) -> None:
+        self._service = service
+        self._admin_token = admin_token
+        self._webhooks = Webhooks(service)
+        self._site: Site | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        await (self._webhooks if path.startswith(PREFIX) else await self._other(path))(scope, receive, send)
+
+    async def _other(self, path: str) -> ASGIApp:
+        if path == "/healthz":
+            return JSONResponse({"status": "ok"})
+        if path == "/readyz":
+            return await self._readiness()
+        if self._site is None:
+            module = await asyncio.to_thread(import_module, "controller.web.site")
+            self._site = self._site or module.Site(self._service, self._admin_token)
+        return self._site
+
+    async def _readiness(self) -> JSONResponse:
         try:
-            await service.store.transactions.read(lambda connection: connection.scalar(select(1)))
+            await self._service.store.transactions.read(lambda connection: connection.scalar(select(1)))
         except DatabaseUnavailable:
             return problem(503, "The database cannot be reached.")
         return JSONResponse({"status": "ready"})
 
-    webhooks, site = (
-        Webhooks(service),
-        Starlette(routes=[Route("/healthz", healthz), Route("/readyz", readyz)]),
-    )
-
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        is_webhook = scope["type"] == "http" and scope["path"].startswith(PREFIX)
-        await (webhooks if is_webhook else site)(scope, receive, send)
-
-    return app
+    def end_streams(self) -> None:
+        if self._site:
+            self._site.shared.feeds.close()

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 
 from controller.service import Service
-from controller.web.app import build_app
+from controller.web import whereabouts
+from controller.web.app import App
 from policy.toml_file import BadConfig
 
 
@@ -22,6 +23,9 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def listening(service: Service) -> AsyncIterator[str]:
     """Yields the address. Connections wait in the socket's queue until the server takes them."""
+    admin_token = whereabouts.admin_token(service.settings)
+    service.extra_secrets.append(admin_token)
+    app = App(service, admin_token)
     host, port = service.settings.server.host, service.settings.server.port
     try:
         listener = socket.create_server(
@@ -32,7 +36,7 @@ async def listening(service: Service) -> AsyncIterator[str]:
             f"Cannot listen on {host}:{port}: {error.strerror}. Change server.host or server.port."
         ) from None
     config = uvicorn.Config(
-        build_app(service),
+        app,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -45,7 +49,9 @@ async def listening(service: Service) -> AsyncIterator[str]:
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
-        yield address
+        with whereabouts.announced(service.settings, address):
+            yield address
     finally:
+        app.end_streams()
         server.should_exit = True
         await serving

@@ -1,0 +1,108 @@
+"""The command line's way to the API: the server that owns the data folder, or else the same routes in this process."""
+
+import getpass
+import json
+import logging
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel
+
+from controller import ownership
+from controller.cli.exits import Usage
+from controller.databases import postgres_url
+from controller.logs import start_logging
+from controller.service import open_service
+from controller.settings import Settings
+from controller.views import News
+from controller.web import whereabouts
+from controller.web.errors import Denied
+from policy.text.characters import printable
+from state.errors import DatabaseUnavailable
+
+M = TypeVar("M", bound=BaseModel)
+
+PATIENCE_SECONDS = 600
+"""A batch in a large repository waits for a first fetch."""
+NO_WORKFLOW = "none"
+
+
+class Unreachable(DatabaseUnavailable):
+    """The server is the only way to the database while it runs."""
+
+
+class Client:
+    def __init__(self, http: httpx.AsyncClient, *, has_workers: bool) -> None:
+        self._http = http
+        self.has_workers = has_workers
+        """Other processes take up whatever is due."""
+
+    async def send(self, method: str, path: str, **values: Any) -> bytes:
+        """`values` are the query of a read, and the body of anything else. Those that are None are left out."""
+        given = {name: value for name, value in values.items() if value is not None}
+        params, body = (given, None) if method == "GET" else (None, json.dumps(given))
+        try:
+            response = await self._http.request(method, f"/api/autonomous{path}", params=params, content=body)
+        except httpx.TransportError:
+            raise Unreachable(f"The server at {self._http.base_url} does not answer; see its log.") from None
+        if response.is_success:
+            return response.content
+        if response.status_code == 401:
+            raise Usage("The server has another admin token; use the settings and environment that it has.")
+        detail = printable(response.json()["detail"])
+        raise Unreachable(detail) if response.is_server_error else Denied(response.status_code, detail)
+
+    async def ask(self, answer: type[M], method: str, path: str, **values: Any) -> M:
+        return answer.model_validate_json(await self.send(method, path, **values))
+
+    async def news(self, id: str, after: int) -> News:
+        return await self.ask(News, "GET", f"{workflow_path(id)}/events", after=after)
+
+
+def workflow_path(id: str) -> str:
+    if not (id.strip().isascii() and id.strip().isalnum()):
+        raise Usage(
+            f"{printable(id)[:80]!r} is not a workflow's id; `mergewright workflows list` shows them."
+        )
+    return f"/workflows/{id.strip().lower()}"
+
+
+@asynccontextmanager
+async def connect(settings: Settings) -> AsyncIterator[Client]:
+    async with AsyncExitStack() as stack:
+        try:
+            stack.enter_context(ownership.in_foreground(settings.data_dir))
+        except ownership.InUse:
+            http, has_workers = _to_server(settings), True
+        else:
+            http, has_workers = await _in_process(settings, stack), postgres_url(settings) is not None
+        yield Client(await stack.enter_async_context(http), has_workers=has_workers)
+
+
+def _to_server(settings: Settings) -> httpx.AsyncClient:
+    address = whereabouts.announced_address(settings)
+    if address is None:
+        raise Usage(
+            f"The process that uses {settings.data_dir} has no API, or is still starting. "
+            "Try again, or use the settings of `mergewright serve`."
+        )
+    # With a transport of its own, the client sends the token to no proxy from the environment.
+    return _http(address, whereabouts.admin_token(settings), httpx.AsyncHTTPTransport())
+
+
+async def _in_process(settings: Settings, stack: AsyncExitStack) -> httpx.AsyncClient:
+    from controller.web.site import Site
+
+    # Without `only`, a change here would hand out slots to workflows that no process runs.
+    only = None if postgres_url(settings) else NO_WORKFLOW
+    service, token = await stack.enter_async_context(open_service(settings, only=only)), secrets.token_hex()
+    start_logging(service.redact, logging.WARNING)
+    return _http("http://localhost", token, httpx.ASGITransport(Site(service, token, getpass.getuser())))
+
+
+def _http(address: str, token: str, transport: httpx.AsyncBaseTransport) -> httpx.AsyncClient:
+    headers = {"Authorization": f"Bearer {token}"}
+    return httpx.AsyncClient(base_url=address, headers=headers, transport=transport, timeout=PATIENCE_SECONDS)

@@ -1,0 +1,120 @@
+"""What the `workflows` commands do. Each is a call to the API, with or without a server."""
+
+import sys
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from controller import ownership
+from controller.cli.client import Client, connect, workflow_path
+from controller.cli.exits import Exit, Usage
+from controller.cli.foreground import conclude, drive, follow, foreground
+from controller.cli.progress import Terminal, progress_for
+from controller.settings import Settings, find_settings, load_settings
+from controller.views import WorkflowView
+from controller.web.errors import Denied
+from controller.web.outputs import Found, Timeline
+from policy.text.characters import printable
+from state.listing import Listing
+
+CARRYING_ON = ("resume", "retry")
+
+
+def _settings(config: Path | None) -> Settings:
+    return load_settings(find_settings(config))
+
+
+async def list_all(search: dict[str, Any], json: bool, config: Path | None) -> Exit:
+    async with connect(_settings(config)) as client:
+        found = await client.ask(Found, "GET", "/workflows", **search)
+    print(found.model_dump_json(ensure_ascii=True)) if json else Terminal().table(found)
+    return Exit.COMPLETED
+
+
+async def show(id: str, json: bool, config: Path | None) -> Exit:
+    async with connect(_settings(config)) as client:
+        workflow = await _view(client, id)
+        timeline = await client.ask(Timeline, "GET", f"{workflow_path(id)}/timeline")
+    if json:
+        print(_Shown(**dict(workflow), milestones=timeline.milestones).model_dump_json(ensure_ascii=True))
+    else:
+        Terminal().describe(workflow, timeline.milestones)
+    return Exit.COMPLETED
+
+
+class _Shown(Timeline, WorkflowView):
+    pass
+
+
+async def watch(id: str, json: bool, config: Path | None) -> Exit:
+    settings, progress = _settings(config), progress_for(json)
+    async with connect(settings) as client:
+        workflow = await _view(client, id)
+        if _is_abandoned(client, settings, workflow):
+            raise Usage(
+                f"No process is running it; `mergewright workflows resume {workflow.id}` carries it on."
+            )
+        return conclude(await follow(partial(client.news, workflow.id), progress), progress)
+
+
+async def diff(id: str, config: Path | None) -> Exit:
+    async with connect(_settings(config)) as client:
+        patch = await client.send("GET", f"{workflow_path(id)}/patch")
+    # A terminal would obey the escape codes in a file that an agent wrote.
+    sys.stdout.buffer.write(
+        printable(patch.decode(errors="replace")).encode() if sys.stdout.isatty() else patch
+    )
+    return Exit.COMPLETED
+
+
+async def delete(id: str, config: Path | None) -> Exit:
+    async with connect(_settings(config)) as client:
+        await client.send("DELETE", workflow_path(id))
+    print(f"Deleted {id.strip()}.")
+    return Exit.COMPLETED
+
+
+async def control(id: str, route: str, json: bool, config: Path | None, **values: Any) -> Exit:
+    """Where no other process would take the workflow up, this one does."""
+    settings = _settings(config)
+    async with connect(settings) as client:
+        workflow = await _view(client, id)
+        if not (route in CARRYING_ON and _is_abandoned(client, settings, workflow)):
+            workflow = await client.ask(WorkflowView, "POST", f"{workflow_path(id)}/{route}", **values)
+    if not client.has_workers and route != "pause":
+        exit = await _carry_on(settings, workflow.id, json)
+        if exit is not None:
+            return Exit.COMPLETED if route == "stop" else exit
+    status = workflow.status.replace("_", " ")
+    print(workflow.model_dump_json(ensure_ascii=True) if json else f"{workflow.id} is {status}.")
+    return Exit.COMPLETED
+
+
+async def _carry_on(settings: Settings, id: str, json: bool) -> Exit | None:
+    """None when another process is at it already."""
+    async with AsyncExitStack() as stack:
+        try:
+            service = await stack.enter_async_context(foreground(settings, id))
+        except ownership.InUse:
+            return None
+        await service.isolate()
+        seen = await Listing(service.store.transactions).newest_events([id])
+        return await drive(service, id, progress_for(json), seen[id])
+
+
+async def _view(client: Client, id: str) -> WorkflowView:
+    try:
+        return await client.ask(WorkflowView, "GET", workflow_path(id))
+    except Denied:
+        raise Usage(
+            f"There is no workflow {id.strip()}; `mergewright workflows list` shows those there are."
+        ) from None
+
+
+def _is_abandoned(client: Client, settings: Settings, workflow: WorkflowView) -> bool:
+    """It could go on, but its process was killed."""
+    if not (client.has_workers or workflow.ended or workflow.needs_person):
+        with suppress(ownership.InUse), ownership.driving(settings.data_dir, workflow.id):
+            return True
+    return False

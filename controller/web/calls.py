@@ -1,0 +1,148 @@
+"""A request, once it is known who sent it and that they may see what it names. The API and the page share this."""
+
+import re
+from dataclasses import dataclass
+from typing import TypeVar, get_origin
+
+import structlog
+from starlette.requests import Request
+
+from controller.metrics import Metrics
+from controller.service import Service
+from controller.web.access import Access, Viewer
+from controller.web.errors import Denied
+from controller.web.feeds import Feeds
+from controller.web.inputs import Input
+from policy.routing import place_of
+from policy.workflow import Workflow, known
+from state.errors import Missing
+from state.listing import Listing
+from state.timeline import Milestone
+
+I = TypeVar("I", bound=Input)  # noqa: E741
+
+MOST_BYTES = 3 << 20
+"""The longest requirement fits, however its characters are escaped."""
+ID = r"[\w-]{1,64}"
+MILESTONE_ID = r"[0-9]{1,15}"
+SAFE_METHODS = ("GET", "HEAD")
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    service: Service
+    access: Access
+    listing: Listing
+    feeds: Feeds
+    metrics: Metrics
+
+    @property
+    def is_https(self) -> bool:
+        return (self.service.settings.server.public_url or "").startswith("https://")
+
+    def cookie(self, purpose: str) -> str:
+        # With the prefix, browsers let no other host under the same domain set it.
+        return f"{'__Host-' if self.is_https else ''}mergewright-{purpose}"
+
+
+class Call:
+    def __init__(self, shared: Shared, request: Request, viewer: Viewer, workflow: Workflow | None) -> None:
+        self.shared = shared
+        self.service = shared.service
+        self.access = shared.access
+        self.listing = shared.listing
+        self.request = request
+        self.viewer = viewer
+        self._workflow = workflow
+
+    @property
+    def workflow(self) -> Workflow:
+        return known(self._workflow)
+
+    async def milestone(self) -> Milestone:
+        id = int(self.request.path_params["mid"])
+        for milestone in await self.service.store.milestones(self.workflow.id, [id]):
+            return milestone
+        raise Missing(id)
+
+    async def is_still_allowed(self) -> bool:
+        viewer = await viewer_of(self.shared, self.request)
+        return viewer is not None and await self.access.can_write(viewer, _place(self.workflow))
+
+
+async def admit(shared: Shared, request: Request) -> Call:
+    """Raises Denied or Missing. A workflow that someone may not see does not exist for them."""
+    viewer = await viewer_of(shared, request)
+    if viewer is None:
+        raise Denied(
+            401, "Log in, or send the admin token or a personal one as `Authorization: Bearer <token>`."
+        )
+    if "authorization" not in request.headers and request.method not in SAFE_METHODS:
+        need_our_own_page(shared, request)
+    for name, value in request.path_params.items():
+        if not re.fullmatch(MILESTONE_ID if name == "mid" else ID, value, re.ASCII):
+            raise Missing(name)
+    if "id" not in request.path_params:
+        await shared.access.need_some_repository(viewer)
+        return Call(shared, request, viewer, None)
+    workflow = await shared.service.store.workflows.get(request.path_params["id"])
+    if not await shared.access.can_write(viewer, _place(workflow)):
+        raise Missing(workflow.id)
+    structlog.contextvars.bind_contextvars(workflow=workflow.id)
+    return Call(shared, request, viewer, workflow)
+
+
+def _place(workflow: Workflow) -> str:
+    return place_of(workflow.definition.forge, workflow.definition.repository)
+
+
+async def viewer_of(shared: Shared, request: Request) -> Viewer | None:
+    if "authorization" in request.headers:
+        scheme, _, secret = request.headers["authorization"].partition(" ")
+        return (
+            await shared.access.holder_of("personal", secret.strip()) if scheme.lower() == "bearer" else None
+        )
+    session = request.cookies.get(shared.cookie("session"))
+    return await shared.access.holder_of("session", session) if session else None
+
+
+def need_our_own_page(shared: Shared, request: Request) -> None:
+    """A browser sends our cookie for other sites' pages too, but it says whose page asked, and no page can lie."""
+    headers, public_url = request.headers, shared.service.settings.server.public_url or ""
+    if "sec-fetch-site" in headers:
+        is_ours = headers["sec-fetch-site"] == "same-origin"
+    else:
+        host = headers.get("origin", "").partition("://")[2]
+        is_ours = bool(host) and host in (headers.get("host"), public_url.partition("://")[2])
+    if not is_ours:
+        raise Denied(403, "This request did not come from Mergewright's own page. Scripts use a token.")
+
+
+async def body_of(request: Request) -> bytes:
+    too_large = Denied(413, f"A request may have at most {MOST_BYTES >> 20} MB.")
+    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MOST_BYTES:
+            raise too_large
+    return bytes(body)
+
+
+async def input_of(request: Request, model: type[I]) -> I:
+    """From the query of a read, and from the JSON body of anything else. Raises ValidationError."""
+    if request.method not in SAFE_METHODS:
+        return model.model_validate_json(
+            (await body_of(request)).removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
+        )
+    values: dict[str, object] = {}
+    for name, value in request.query_params.items():
+        field = model.model_fields.get(name)
+        if field and get_origin(field.annotation) is list:
+            values[name] = [
+                word for each in request.query_params.getlist(name) for word in each.split(",") if word
+            ]
+        elif value:
+            values[name] = value
+    return model.model_validate(values)

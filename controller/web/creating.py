@@ -1,0 +1,210 @@
+"""From a request to workflows, for the API, the page and `run`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from adapters.forges.local import LocalHost
+from adapters.forges.protocol import ForgeError, NotFound
+from controller import starting
+from controller.case import Case
+from controller.service import Service
+from controller.web.errors import BadField
+from controller.web.inputs import MOST_IN_BATCH, Create, Fork
+from policy.admission import task_branch
+from policy.controls import BadArgument
+from policy.definition import LOCAL, BranchStrategy, Definition
+from policy.workflow import Workflow, known
+
+_PATH = re.compile(r"(?:(?!\.+/)[\w.-]{1,255}/){1,20}(?!\.+$)[\w.-]{1,255}", re.ASCII)
+_NUMBERS = re.compile(r"#?([1-9]\d{0,8})(?:(?:-|\u2013|\.\.)#?([1-9]\d{0,8}))?", re.ASCII)
+_SPACED_DASH = re.compile(r" ?([-\u2013]) ?")
+_SEPARATORS = re.compile(r"[ ,;\uff0c\u3001]+")
+
+
+def target_of(service: Service, wanted: Create) -> tuple[str, str]:
+    """The forge and the repository. Nothing is asked of either, so the caller's rights can be checked first."""
+    if (wanted.requirement is None) == (wanted.issues is None):
+        raise BadField("requirement", "Give either a requirement or issues, and not both.")
+    if wanted.repository is None:
+        located = (found for word in _words(wanted) if (found := _located(service, word)))
+        if first := next(located, None):
+            return first[0], first[1]
+        if any("://" in word for word in _words(wanted)):
+            raise BadField("issues", "That is not the URL of an issue on a forge in the settings.")
+        raise BadField("repository", "Name the repository, or give an issue's URL.")
+    return _named(service, wanted.repository)
+
+
+def _named(service: Service, name: str) -> tuple[str, str]:
+    if name.startswith("/"):
+        return LOCAL, name
+    forge, colon, path = name.rpartition(":")
+    if not colon and len(service.forges) == 1:
+        (forge,) = service.forges
+    if forge not in service.forges or not _PATH.fullmatch(path):
+        forms = [f"{each}:owner/name" for each in service.forges] + [
+            "the absolute path of a local repository"
+        ]
+        raise BadField("repository", f"Name a repository as {', or '.join(forms)}.")
+    return forge, path
+
+
+def listed_folder(service: Service, path: str) -> str:
+    for listed in service.settings.local_repositories:
+        if Path(path) in (listed, listed.resolve()):
+            return str(listed.resolve())
+    raise BadField(
+        "repository", f"{path} is not among the `local_repositories` of the settings; add it there."
+    )
+
+
+async def workflows_for(
+    service: Service, wanted: Create, forge: str, repository: str, actor: str, id: str | None = None
+) -> list[Workflow]:
+    """Not yet stored. `id` is for a request that makes only one."""
+    if wanted.agent is not None and wanted.agent not in service.settings.agents:
+        raise BadField(
+            "agent", f"Choose one of the agents in the settings: {', '.join(service.settings.agents)}."
+        )
+    request = starting.Request(
+        forge=forge,
+        repository=repository,
+        actor=actor,
+        mode=wanted.mode,
+        agent=wanted.agent,
+        model=wanted.model,
+        strategy=_strategy(wanted),
+        branch=wanted.branch,
+        id=id,
+    )
+    numbers = _numbers(service, wanted, request) if wanted.requirement is None else []
+    base = await _base_branch(service, request)
+    if request.branch == base:
+        raise BadField("branch", f"{base} is the base branch, and work is never pushed straight to it.")
+    workflows = [await _from_issue(service, request, number) for number in numbers] or [
+        _from_text(service, request, known(wanted.requirement))
+    ]
+    case = Case(service, workflows[0])
+    if request.branch:
+        await _check_branch(case, request.branch, must_exist=request.strategy == "current")
+    return await _batch(case, workflows, base) if len(workflows) > 1 else workflows
+
+
+async def fork_definition(
+    service: Service, source: Workflow, wanted: Fork, id: str, actor: str
+) -> Definition:
+    """The issue stays with the source: only one workflow at a time answers on it."""
+    if wanted.branch:
+        await _check_branch(Case(service, source), wanted.branch, must_exist=False)
+    return replace(
+        source.definition,
+        actor=actor,
+        branch=wanted.branch or task_branch(None, id),
+        strategy="new-branch" if wanted.branch else "worktree",
+        issue=None,
+        by_label=False,
+        batch=None,
+        position=0,
+        forked_from=source.id,
+    )
+
+
+def _strategy(wanted: Create) -> BranchStrategy:
+    strategy = wanted.branch_strategy or ("new-branch" if wanted.branch else "worktree")
+    if strategy == "worktree" and wanted.branch:
+        raise BadField("branch", "The worktree strategy names its own branch; use new-branch or current.")
+    if strategy != "worktree" and not wanted.branch:
+        raise BadField("branch", f"The {strategy} strategy needs the name of a branch.")
+    return strategy
+
+
+async def _check_branch(case: Case, branch: str, *, must_exist: bool) -> None:
+    head = await case.at_remote(lambda remote: case.mirror.remote_head(remote, branch))
+    if must_exist and head is None:
+        raise BadField("branch", f"There is no branch {branch} to continue on.")
+    if head and not must_exist:
+        raise BadField("branch", f"The branch {branch} exists already; name a new one.")
+
+
+async def _base_branch(service: Service, request: starting.Request) -> str:
+    forge, repository = request.forge, request.repository
+    if forge != LOCAL and not service.settings.forges[forge].allows(repository):
+        raise BadField(
+            "repository", f"{repository} is not among the `repositories` of [forges.{forge}]; add it there."
+        )
+    try:
+        origin = LocalHost(repository) if forge == LOCAL else service.forge(forge).code_host(repository)
+        return (await origin.describe()).default_branch
+    except ForgeError as error:
+        raise BadField("repository", str(error)) from None
+
+
+def _from_text(service: Service, request: starting.Request, requirement: str) -> Workflow:
+    try:
+        return starting.from_text(service, request, requirement)
+    except BadArgument as error:
+        raise BadField("requirement", str(error)) from None
+
+
+async def _from_issue(service: Service, request: starting.Request, number: int) -> Workflow:
+    try:
+        issue = await service.forge(request.forge).tracker(request.repository).issue(number)
+        if not issue.open:
+            raise BadArgument("It is closed; reopen it first.")
+        return await starting.from_issue(service, request, issue, at=service.clock())
+    except NotFound:
+        raise BadField("issues", f"{request.repository} has no issue {number}.") from None
+    except BadArgument as error:
+        raise BadField("issues", f"Issue {number}: {error}") from None
+
+
+async def _batch(case: Case, workflows: list[Workflow], base: str) -> list[Workflow]:
+    batch = starting.as_batch(workflows, await case.fetch_base(base))
+    for place, item in enumerate(batch):
+        if await case.tracker.open_blockers(known(item.definition.issue)):
+            # It builds on its blocker's change, which today's base does not have.
+            batch[place] = replace(item, definition=replace(item.definition, locked_base=None))
+    return batch
+
+
+def _words(wanted: Create) -> Iterator[str]:
+    for given in wanted.issues if isinstance(wanted.issues, list) else [wanted.issues or ""]:
+        text = _SPACED_DASH.sub(r"\1", " ".join(str(given).removeprefix("\ufeff").split()))
+        yield from filter(None, _SEPARATORS.split(text))
+
+
+def _located(service: Service, url: str) -> tuple[str, str, int] | None:
+    found = ((name, *at) for name, forge in service.forges.items() if (at := forge.locate(url)))
+    return next((each for each in found if _PATH.fullmatch(each[1])), None)
+
+
+def _numbers(service: Service, wanted: Create, request: starting.Request) -> list[int]:
+    """In the order given, each once."""
+    if request.forge == LOCAL:
+        raise BadField("issues", "A local repository has no issues; give a requirement.")
+    numbers: dict[int, None] = {}
+    for word in _words(wanted):
+        numbers |= dict.fromkeys(_numbers_in(service, word, request)[: MOST_IN_BATCH + 1])
+        if len(numbers) > MOST_IN_BATCH:
+            raise BadField("issues", f"A batch may have at most {MOST_IN_BATCH} issues.")
+    if not numbers:
+        raise BadField("issues", "Name at least one issue.")
+    if len(numbers) > 1 and request.branch:
+        raise BadField("branch", "Each issue of a batch gets a branch of its own; name none.")
+    return list(numbers)
+
+
+def _numbers_in(service: Service, word: str, request: starting.Request) -> range:
+    if span := _NUMBERS.fullmatch(word):
+        if numbers := range(int(span[1]), int(span[2] or span[1]) + 1):
+            return numbers
+        raise BadField("issues", f"The range {word} runs backwards.")
+    found = _located(service, word)
+    if found is None:
+        raise BadField("issues", f"{word[:100]!r} is not a number, a range such as 7-9, or an issue's URL.")
+    forge, repository, number = found
+    if (forge, repository.casefold()) != (request.forge, request.repository.casefold()):
+        raise BadField("issues", f"{word[:100]} is not in {request.repository}; a batch has one repository.")
+    return range(number, number + 1)

@@ -1,0 +1,134 @@
+"""A patch as files of numbered, highlighted lines."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import groupby
+from typing import TYPE_CHECKING, Literal
+
+from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+MOST_LINES = 20_000
+MOST_HIGHLIGHTED = 200_000
+LONGEST_HIGHLIGHTED_LINE = 500
+"""Some lexers need far more than linear time for a long line."""
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_NOTES = ("new file", "deleted file", "old mode", "new mode", "rename from", "Binary files")
+# Whoever approves a change must see the characters that would hide or reorder code.
+_HIDDEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+)
+
+
+@dataclass(slots=True)
+class Line:
+    kind: Literal["hunk", "added", "removed", "same"]
+    text: str
+    old: int | None = None
+    new: int | None = None
+
+
+@dataclass(slots=True)
+class File:
+    path: str
+    notes: list[str] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+
+    def count(self, kind: str) -> int:
+        return sum(line.kind == kind for line in self.lines)
+
+
+def files_in(patch: str) -> tuple[list[File], bool]:
+    """Also says whether lines were left out."""
+    files: list[File] = []
+    lines, old, new = patch.removesuffix("\n").split("\n"), 0, 0
+    for text in lines[:MOST_LINES] if patch else ():
+        if text.startswith("diff --git "):
+            both = text.removeprefix("diff --git ")
+            files.append(File(_path(both[len(both) // 2 + 1 :]).removeprefix("b/")))
+        elif hunk := _HUNK.match(text):
+            old, new = int(hunk[1]), int(hunk[2])
+            files[-1].lines.append(Line("hunk", _visible(text)))
+        elif not files[-1].lines:
+            _read_header(files[-1], text)
+        else:
+            line = _line(text, old, new)
+            old, new = old + (line.old is not None), new + (line.new is not None)
+            files[-1].lines.append(line)
+    _highlight(files)
+    return files, len(lines) > MOST_LINES
+
+
+def _read_header(file: File, text: str) -> None:
+    if text.startswith("rename to "):
+        file.path = _path(text.removeprefix("rename to "))
+    elif text.startswith(_NOTES):
+        file.notes.append(
+            "binary" if text.startswith("Binary") else _visible(text).replace(" mode 100644", "")
+        )
+
+
+def _line(text: str, old: int, new: int) -> Line:
+    code = _visible(text[1:].removesuffix("\r"))
+    match text[:1]:
+        case "+":
+            return Line("added", code, None, new)
+        case "-":
+            return Line("removed", code, old, None)
+        case " ":
+            return Line("same", code, old, new)
+    return Line("hunk", _visible(text))
+
+
+def _path(name: str) -> str:
+    if len(name) > 1 and name[0] == name[-1] == '"':
+        name = codecs.decode(name[1:-1].encode(), "unicode_escape", "replace")
+        name = name.encode("latin-1", "replace").decode(errors="replace")
+    return _visible(name)
+
+
+def _visible(text: str) -> str:
+    return _HIDDEN.sub(lambda found: f"\u27e8U+{ord(found[0]):04X}\u27e9", text)
+
+
+def _highlight(files: list[File]) -> None:
+    room = MOST_HIGHLIGHTED
+    for file in files:
+        code = [line for line in file.lines if line.kind != "hunk"]
+        lengths = [len(line.text) for line in code]
+        if code and sum(lengths) <= room and max(lengths) <= LONGEST_HIGHLIGHTED_LINE:
+            room -= sum(lengths)
+            for hunk in _hunks(file):
+                _colour(file.path, hunk)
+
+
+def _hunks(file: File) -> Iterator[list[Line]]:
+    """One at a time, so that a string left open in one does not colour the next."""
+    for is_code, lines in groupby(file.lines, lambda line: line.kind != "hunk"):
+        if is_code:
+            yield list(lines)
+
+
+def _colour(path: str, lines: list[Line]) -> None:
+    from pygments import highlight
+    from pygments.formatters.html import HtmlFormatter
+
+    if lexer := _lexer(path.rpartition("/")[2]):
+        html = highlight("".join(f"{line.text}\n" for line in lines), lexer, HtmlFormatter(nowrap=True))
+        coloured = html.split("\n")[:-1]
+        if len(coloured) == len(lines):
+            for line, text in zip(lines, coloured, strict=True):
+                line.text = Markup(text)
+
+
+@lru_cache(maxsize=256)
+def _lexer(name: str) -> "Lexer | None":
+    from pygments.lexers import find_lexer_class_for_filename
+
+    found = find_lexer_class_for_filename(name)
+    return found(stripnl=False) if found else None

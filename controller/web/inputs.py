@@ -1,0 +1,134 @@
+"""What a request may say. The OpenAPI document is made from these, and from `outputs`."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StringConstraints
+
+from adapters.git.errors import GitError
+from adapters.git.mirror import branch_ref
+from policy.config import Mode
+from policy.controls import MOST_FEEDBACK, PLANNING_EXTENSION
+from policy.definition import BranchStrategy
+from policy.status import Status
+from policy.text.characters import printable
+
+MOST_IN_BATCH = 50
+# A name from a request ends up as one in git, where these stand for something else.
+NOT_BRANCHES = ("HEAD", "refs", "origin")
+
+
+def _a_branch(name: str) -> str:
+    try:
+        branch_ref(name)
+    except GitError as error:
+        raise ValueError(str(error)) from None
+    if printable(name) != name or name.partition("/")[0] in NOT_BRANCHES:
+        raise ValueError(
+            f"{printable(name)[:80]!r} is not a valid branch name; choose one such as fix/parser."
+        )
+    return name
+
+
+def _words(most: int) -> object:
+    return StringConstraints(strip_whitespace=True, min_length=1, max_length=most)
+
+
+Visible = AfterValidator(printable)
+Branch = Annotated[str, _words(200), AfterValidator(_a_branch)]
+Remark = Annotated[str, StringConstraints(max_length=MOST_FEEDBACK), Visible]
+Amount = Annotated[StrictFloat, Field(gt=0, lt=1e6)]
+Serial = Annotated[int, Field(ge=0, lt=2**53)]
+Reference = Annotated[StrictInt, Field(gt=0, lt=10**9)] | Annotated[str, StringConstraints(max_length=20_000)]
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Nothing(Input):
+    pass
+
+
+class Create(Input):
+    repository: Annotated[str, _words(1000), Visible] | None = Field(
+        None, description="`<forge name>:<path>`, or a listed local path. Not needed with issues' URLs."
+    )
+    requirement: str | None = Field(None, description="What should change. Give this or `issues`.")
+    issues: Reference | Annotated[list[Reference], Field(max_length=1000)] | None = Field(
+        None, description="Numbers, ranges and URLs, such as `4, 7-9`. Several make a batch."
+    )
+    mode: Mode | None = Field(None, description="Default: as the policy says.")
+    agent: Annotated[str, _words(200)] | None = Field(None, description="For the main line.")
+    model: (
+        Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^\s*[A-Za-z0-9][!-~]{0,199}\s*$")]
+        | None
+    ) = Field(None, description="For the main line.")
+    branch_strategy: BranchStrategy | None = Field(
+        None, description="Default: `worktree`, or `new-branch` when a branch is named."
+    )
+    branch: Branch | None = None
+
+
+class Search(Input):
+    status: list[Status | Literal["open", "ended"]] = Field([], description="Repeat it for several.")
+    needs_person: bool = Field(False, description="Only those that wait for a person.")
+    repository: Annotated[str, _words(1000), Visible] | None = None
+    batch: Annotated[str, _words(64), Visible] | None = None
+    search: Annotated[str, StringConstraints(max_length=200), Visible] = Field(
+        "", description="Words of the title, an id, or the number of an issue or pull request."
+    )
+    limit: int = Field(50, ge=1, le=200)
+    offset: int = Field(0, ge=0, lt=2**31)
+
+
+class After(Input):
+    after: Serial = Field(0, description="The id of the last event that the reader has.")
+
+
+class Before(Input):
+    before: Serial | None = Field(None, description="Only entries before this id.")
+    limit: int = Field(200, ge=1, le=500)
+
+
+class Period(Input):
+    days: int = Field(30, ge=1, le=366)
+
+
+class Start(Input):
+    mode: Mode | None = None
+
+
+class Approve(Input):
+    tree: Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{7,40}$")] | None = Field(
+        None, description="The tree that was read. If another is current, nothing is approved."
+    )
+
+
+class Override(Input):
+    reason: Remark
+
+
+class Budget(Input):
+    usd: Amount
+
+
+class Extend(Input):
+    seconds: Amount = PLANNING_EXTENSION
+
+
+class Feedback(Input):
+    feedback: Remark
+
+
+class CancelRound(Input):
+    feedback: Remark = Field("", description="What to do instead. Without it, the workflow waits.")
+
+
+class Fork(Input):
+    feedback: Remark = Field("", description="What the fork should do differently.")
+    branch: Branch | None = None
+
+
+class NewToken(Input):
+    name: Annotated[str, _words(100), Visible]
+    days: StrictInt = Field(90, ge=1, le=366)

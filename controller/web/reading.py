@@ -1,0 +1,258 @@
+"""The API's routes that change nothing. The page is drawn from the same answers."""
+
+import asyncio
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Row
+from sse_starlette import EventSourceResponse
+from starlette.responses import Response
+
+from controller import views
+from controller.case import Case
+from controller.messages.words import PAUSED, WORDS
+from controller.views import MilestoneView, News, StatsView, WorkflowView
+from controller.web import outputs
+from controller.web.calls import Call
+from controller.web.endpoints import Table
+from controller.web.errors import BadField, Denied
+from controller.web.feeds import KEEP_ALIVE_SECONDS
+from controller.web.inputs import After, Before, Period, Search
+from policy.budgets import DAY, day_of
+from policy.controls import Refused
+from policy.definition import LOCAL
+from policy.holds import Reason
+from policy.routing import place_of
+from policy.status import Status
+from state.ledger import Usage
+from state.listing import ENDED, OPEN, Filter, Page
+
+MOST_DIFF = 1_000_000
+MOST_FORKS = 200
+STALLED_SECONDS = 120
+GROUPS = {"open": OPEN, "ended": ENDED}
+
+ROUTES = Table()
+
+
+@ROUTES.route("GET", "/workflows")
+async def list_workflows(call: Call, search: Search) -> outputs.Found:
+    """List workflows, newest first."""
+    wanted = Filter(
+        statuses=[status for word in search.status for status in GROUPS.get(word) or [Status(word)]],
+        needs_person=search.needs_person,
+        search=search.search,
+        batch=search.batch,
+    )
+    places, confirmed = await call.access.likely_places(call.viewer), set[str]()
+    if search.repository:
+        named = _places_named(call, search.repository)
+        places = [place for place in named if places is None or place in places]
+    while True:
+        page = await call.listing.page(replace(wanted, places=places), search.limit, search.offset)
+        shown = {row.place for row in page.rows} if page.rows or not page.total else set(places or ())
+        confirmed.update(await call.access.writable(call.viewer, shown - confirmed))
+        if shown <= confirmed:
+            return outputs.Found(workflows=_summaries(page), total=page.total)
+        places = [place for place in places or () if place in confirmed or place not in shown]
+
+
+def _places_named(call: Call, name: str) -> list[str]:
+    if name.startswith("/"):
+        return [place_of(LOCAL, str(Path(name)))]
+    forge, _, path = name.rpartition(":")
+    return [place_of(each, path) for each in ([forge] if forge else call.service.forges)]
+
+
+def _summaries(page: Page) -> list[outputs.Summary]:
+    return [_summary(row, page.costs.get(row.id, 0)) for row in page.rows]
+
+
+def _summary(row: Row[Any], cost: float) -> outputs.Summary:
+    reason = Reason(row.reason) if row.reason else None
+    words = PAUSED if row.is_paused and row.ended_at is None else WORDS[reason] if reason else None
+    return outputs.Summary.model_validate(
+        {
+            **row._asdict(),
+            "reason": views.reason_shown(reason),
+            "what": words[0] if words else None,
+            "repository": views.repository_name(row.place),
+            "pull_number": row.pull,
+            "actor": row.user_key.partition(":")[2],
+            "cost_usd": cost,
+        }
+    )
+
+
+@ROUTES.route("GET", "/workflows/{id}")
+async def show(call: Call) -> WorkflowView:
+    """Where a workflow stands, and the controls that it would take now."""
+    return await views.view_of(call.service, call.workflow)
+
+
+@ROUTES.route("GET", "/workflows/{id}/timeline")
+async def timeline(call: Call) -> outputs.Timeline:
+    """Its milestones, by creation and then by id."""
+    store, id = call.service.store, call.workflow.id
+    milestones, usage = await store.milestones(id), await store.ledger.by_milestone(id)
+    return outputs.Timeline(milestones=[MilestoneView.of(each, usage) for each in milestones])
+
+
+@ROUTES.route("GET", "/workflows/{id}/forks")
+async def forks(call: Call) -> outputs.Forks:
+    """The workflows that were forked from it."""
+    page = await call.listing.page(Filter(forked_from=call.workflow.id), MOST_FORKS)
+    return outputs.Forks(forks=_summaries(page))
+
+
+@ROUTES.route("GET", "/workflows/{id}/pr-stats")
+async def pr_stats(call: Call) -> StatsView:
+    """The size of the whole change."""
+    revision = call.workflow.revision
+    return StatsView.model_validate(revision.scope.stats) if revision else StatsView()
+
+
+@ROUTES.route("GET", "/workflows/{id}/pr-diff")
+async def pr_diff(call: Call) -> outputs.Diff:
+    """The whole change against its merge base, pushed or not."""
+    revision = call.workflow.revision
+    sides = (revision.footing.merge_base, revision.tree) if revision else None
+    return await _diff(call, sides, await pr_stats(call))
+
+
+@ROUTES.route("GET", "/workflows/{id}/milestones/{mid}/diff")
+async def milestone_diff(call: Call) -> outputs.Diff:
+    """What one milestone changed."""
+    milestone = await call.milestone()
+    sides = (milestone.old_tree, milestone.new_tree) if milestone.old_tree and milestone.new_tree else None
+    return await _diff(call, sides, StatsView(**milestone.stats or {}))
+
+
+async def _diff(call: Call, sides: tuple[str, str] | None, stats: StatsView) -> outputs.Diff:
+    if sides is None:
+        return outputs.Diff(diff="", stats=stats)
+    case = Case(call.service, call.workflow)
+    await case.have_objects(*sides)
+    # With room to spare, so that a secret is never cut in half before it is looked for.
+    patch = (await case.mirror.patch(*sides))[: 2 * MOST_DIFF]
+    text = await asyncio.to_thread(call.service.redact, patch.decode(errors="replace"))
+    if len(patch) <= MOST_DIFF:
+        return outputs.Diff(diff=text, stats=stats)
+    return outputs.Diff(diff=text[: text.rfind("\n", 0, MOST_DIFF) + 1], stats=stats, cut=True)
+
+
+@ROUTES.route("GET", "/workflows/{id}/patch", media_type="text/x-diff")
+async def patch(call: Call) -> Response:
+    """The whole change, byte for byte, for `git apply`."""
+    revision = call.workflow.revision
+    if revision is None or not revision.scope.paths:
+        raise Refused("The workflow has made no change yet.")
+    case = Case(call.service, call.workflow)
+    await case.have_objects()
+    content = await case.mirror.patch(revision.footing.merge_base, revision.tree, binary=True)
+    is_scanned = any(gate.name == "secrets" and gate.passed for gate in revision.gates or ())
+    if not is_scanned and not call.viewer.is_admin:
+        raise Denied(403, "Until a revision passes the secrets gate, only the admin gets it unredacted.")
+    attachment = {"Content-Disposition": f'attachment; filename="{call.workflow.id}.patch"'}
+    return Response(content, media_type="text/x-diff", headers=attachment)
+
+
+@ROUTES.route("GET", "/workflows/{id}/milestones/{mid}/session")
+async def session(call: Call, wanted: Before) -> outputs.Transcript:
+    """The transcript of the milestone's line, up to the end of that milestone."""
+    milestone = await call.milestone()
+    if milestone.line is None:
+        raise Denied(404, "No agent took part in that milestone, so it has no transcript.")
+    entries, earlier = await call.listing.transcript(
+        call.workflow.id, milestone.line, milestone.id, wanted.before, wanted.limit
+    )
+    return outputs.Transcript.model_validate({"line": milestone.line, "entries": entries, "earlier": earlier})
+
+
+@ROUTES.route("GET", "/workflows/{id}/events")
+async def events(call: Call, since: After) -> News:
+    """The next events. When there are none, the answer waits up to a second for a change."""
+    return await views.news_of(call.service, call.workflow.id, since.after)
+
+
+@ROUTES.route("GET", "/workflows/{id}/events/stream", media_type="text/event-stream")
+async def stream(call: Call, since: After) -> Response:
+    """Server-sent events: `connected`, then `status`, `milestone_updated` and `activity`."""
+    try:
+        after = After.model_validate(
+            {"after": call.request.headers.get("last-event-id") or since.after}
+        ).after
+    except ValueError:
+        raise BadField("Last-Event-ID", "Give the id of an event, which is a number.") from None
+    frames = call.shared.feeds.stream(call.workflow.id, after, call.is_still_allowed)
+    return EventSourceResponse(frames, ping=KEEP_ALIVE_SECONDS, sep="\n", send_timeout=STALLED_SECONDS)
+
+
+@ROUTES.route("GET", "/tools")
+async def tools(call: Call) -> outputs.Tools:
+    """The agents in the settings."""
+    settings = call.service.settings
+    return outputs.Tools(
+        tools=[
+            outputs.Tool(
+                name=name,
+                driver=agent.driver,
+                model=agent.model,
+                lines=[line for line, choice in settings.choices().items() if choice.name == name],
+            )
+            for name, agent in settings.agents.items()
+        ]
+    )
+
+
+@ROUTES.route("GET", "/models")
+async def models(call: Call) -> outputs.Models:
+    """The models in the settings."""
+    agents = call.service.settings.agents.items()
+    return outputs.Models(
+        models=[outputs.Model(name=each.model, agent=name) for name, each in agents if each.model]
+    )
+
+
+@ROUTES.route("GET", "/repositories")
+async def repositories(call: Call) -> outputs.Repositories:
+    """Where the caller can start a workflow."""
+    viewer, access = call.viewer, call.access
+    if not viewer.is_admin:
+        return outputs.Repositories(
+            repositories=await access.lately_writable(viewer, await access.repositories(viewer.forge))
+        )
+    hosted = [place for forge in call.service.forges for place in await access.repositories(forge)]
+    return outputs.Repositories(
+        repositories=[*sorted(hosted), *map(str, call.service.settings.local_repositories)]
+    )
+
+
+@ROUTES.route("GET", "/insights")
+async def insights(call: Call, period: Period) -> outputs.Insights:
+    """Spend and outcomes for each day (UTC), oldest first."""
+    places, first = await call.access.places(call.viewer), day_of(call.service.clock()) - period.days + 1
+    spend, ends = (
+        await call.listing.spend_by_day(places, first),
+        await call.listing.outcomes_by_day(places, first),
+    )
+
+    def of(day: int) -> outputs.Day:
+        usage = spend.get(day, Usage())
+        return outputs.Day(
+            day=datetime.fromtimestamp(day * DAY, UTC).date(),
+            cost_usd=usage.cost_usd,
+            tokens=usage.tokens,
+            requests=usage.requests,
+            **{status.value: ends[day, status.value] for status in ENDED},
+        )
+
+    return outputs.Insights(days=[of(day) for day in range(first, first + period.days)])
+
+
+@ROUTES.route("GET", "/tokens")
+async def list_tokens(call: Call) -> outputs.TokenList:
+    """The caller's personal tokens."""
+    return outputs.TokenList.model_validate({"tokens": await call.access.tokens.personal(call.viewer.key)})

@@ -1,0 +1,140 @@
+"""Templates, and the filters through which others' words reach the page. Everything else is escaped."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+from starlette.responses import HTMLResponse
+
+from controller.messages.words import WORDS
+from controller.views import objections
+from controller.web.steering import CONTROLS
+from policy.text.characters import printable
+from state.timeline import Event
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+TAGS = {
+    *("p", "br", "hr", "blockquote", "pre", "code", "em", "strong", "s", "a", "ul", "ol", "li"),
+    *(
+        "h1",
+        "h2",
+        "h3",
+        "h4",
+        "h5",
+        "h6",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "sub",
+        "details",
+        "summary",
+    ),
+}
+ATTRIBUTES = {"a": {"href"}, "ol": {"start"}}
+MOST_MARKDOWN = 70_000
+"""Parsing takes the event loop's time, so more than a forge's longest comment is shown as it is."""
+GLIMPSE = 400
+_COMMAND = re.compile(r"<code>mergewright workflows (\w+) [^<]*</code>")
+
+
+def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    return HTMLResponse(_templates().get_template(f"{template}.html").render(values), status)
+
+
+@cache
+def _parser(with_tags: bool) -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("js-default", {"html": with_tags, "breaks": True}).disable("image")
+
+
+def markdown(text: str, *, is_ours: bool = False) -> Markup:
+    """Tags stay text, except in what Mergewright wrote itself. Pictures become links."""
+    import nh3
+
+    if len(text) > MOST_MARKDOWN:
+        return Markup("<pre>{}</pre>").format(printable(text))
+    html = _parser(is_ours).render(printable(text))
+    schemes = {"http", "https", "mailto"}
+    return Markup(nh3.clean(html, tags=TAGS, attributes=ATTRIBUTES, url_schemes=schemes, url_relative="deny"))
+
+
+def phrase(text: str) -> Markup:
+    """One line, in which only code spans are formatted."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+
+
+def on_page(advice: str) -> Markup:
+    """Advice names the command line's commands; here they are buttons of the same names."""
+    return Markup(_COMMAND.sub(lambda found: f"<b>{found[1].capitalize()}</b>", phrase(advice)))
+
+
+def moment(at: float, style: str = "relative") -> Markup:
+    """The page's script puts it into the reader's own time."""
+    text = datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
+    return Markup(f'<time datetime="{text}" data-style="{style}">{text[:10]} {text[11:16]} UTC</time>')
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def dollars(usd: float) -> str:
+    return "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"
+
+
+def compact(number: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size:
+            return f"{number / size:.1f}".removesuffix(".0") + suffix
+    return f"{number:g}"
+
+
+def _entries(events: Sequence[Event]) -> str:
+    return json.dumps([{"id": each.id, "kind": each.kind, "text": each.text[:GLIMPSE]} for each in events])
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("controller.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "markdown": markdown,
+        "phrase": phrase,
+        "printable": printable,
+        "on_page": on_page,
+        "moment": moment,
+        "duration": duration,
+        "dollars": dollars,
+        "compact": compact,
+        "sentence": lambda text: text[:1].upper() + text[1:],
+        "words": lambda name: name.replace("_", " ").replace("-", " ").capitalize(),
+        "plural": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        "entries": _entries,
+        "is_web": lambda url: bool(url) and url.startswith(("https://", "http://")),
+    }
+    environment.globals |= {
+        "routes": {name: route for name, (route, _, _) in CONTROLS.items()},
+        "reasons": {reason.value: what for reason, (what, _) in WORDS.items()},
+        "objects": lambda content: bool(objections(content)),
+    }
+    return environment

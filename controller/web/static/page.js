@@ -1,0 +1,179 @@
+// What every page does: local times, forms and buttons that call the API, and parts that refresh themselves.
+// Markup comes only from the server's templates; any other text is set as text.
+
+export const API = "/api/autonomous";
+export const $ = (selector, within = document) => within.querySelector(selector);
+export const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+const UNITS = [["year", 31536000], ["month", 2592000], ["day", 86400], ["hour", 3600], ["minute", 60]];
+const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+function fromNow(date) {
+  const seconds = (date - Date.now()) / 1000;
+  const found = UNITS.find(([, size]) => Math.abs(seconds) >= size);
+  return found ? relative.format(Math.round(seconds / found[1]), found[0]) : "just now";
+}
+
+export function localise(within = document) {
+  for (const time of $$("time", within)) {
+    const date = new Date(time.dateTime);
+    time.title = exact.format(date);
+    const text = time.dataset.style === "exact" ? time.title : fromNow(date);
+    if (time.textContent !== text) time.textContent = text;
+  }
+}
+
+export class Refusal extends Error {
+  constructor(message, status, errors = []) {
+    super(message);
+    Object.assign(this, { status, errors });
+  }
+}
+
+async function request(url, options) {
+  try {
+    return await fetch(url, options);
+  } catch {
+    throw new Refusal("The server cannot be reached.", 0);
+  }
+}
+
+export async function load(url) {
+  const response = await request(url);
+  if (response.redirected) throw new Refusal("Your login has ended. Reload the page.", 401);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!response.ok) throw new Refusal($(".blank p", page)?.textContent ?? response.statusText, response.status);
+  localise(page);
+  return page;
+}
+
+async function call(method, path, values = {}) {
+  const options = { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(values) };
+  const response = await request(API + path, options);
+  const answer = await response.json().catch(() => ({}));
+  if (!response.ok) throw new Refusal(answer.detail ?? response.statusText, response.status, answer.errors);
+  return answer;
+}
+
+// Leaves alone what has not changed, so that selections and scroll positions last.
+export function swap(old, fresh) {
+  if (!old || !fresh || old.isEqualNode(fresh)) return;
+  const focused = old.contains(document.activeElement) && document.activeElement;
+  old.replaceWith(fresh);
+  if (focused) (document.getElementById(focused.id) ?? $("button, a", fresh))?.focus({ preventScroll: true });
+}
+
+let toastTimer;
+export function toast(message) {
+  Object.assign($("#toast"), { textContent: message, hidden: false });
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => ($("#toast").hidden = true), 8000);
+}
+
+async function refreshParts() {
+  const page = await load(location.href);
+  for (const part of $$("[data-fresh]")) swap(part, page.getElementById(part.id));
+}
+
+export const hooks = { refresh: refreshParts };
+
+const THEN = {
+  list: () => location.assign("/"),
+  fork: (fork) => location.assign(`/workflows/${fork.id}`),
+  created: ({ workflows: [first] }) => location.assign(first.batch ? `/?batch=${first.batch}` : `/workflows/${first.id}`),
+  issued({ token }) {
+    $("#issued").hidden = false;
+    $("#secret").value = token;
+    $("#secret").select();
+    return hooks.refresh();
+  },
+};
+
+function valuesOf(form) {
+  const given = [...new FormData(form)].filter(([, value]) => value.trim());
+  const typed = ([name, value]) => [name, form.elements[name].dataset?.number === "" ? Number(value) : value];
+  return Object.fromEntries(given.map(typed));
+}
+
+function complain(form, refusal) {
+  for (const field of $$("[aria-invalid]", form)) field.removeAttribute("aria-invalid");
+  const complaint = $(".complaint", form);
+  const fault = refusal?.errors?.[0];
+  const field = fault && $(`.field [name="${CSS.escape(fault.field)}"]:enabled`, form);
+  Object.assign(complaint, { hidden: !refusal, textContent: field ? fault.message : refusal?.message });
+  if (field) {
+    field.after(complaint);
+    field.setAttribute("aria-invalid", "true");
+    field.focus();
+  }
+}
+
+async function submit(form) {
+  const { api, method = "POST", then } = form.dataset;
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  try {
+    const answer = await call(method, api, valuesOf(form));
+    complain(form, null);
+    form.closest("dialog")?.close();
+    form.reset();
+    await (THEN[then] ?? hooks.refresh)(answer);
+  } catch (refusal) {
+    complain(form, refusal);
+  } finally {
+    form.ariaBusy = null;
+  }
+}
+
+function press(button) {
+  const { ask, api, tree } = button.dataset;
+  if (!ask) return call("POST", api).catch((refusal) => toast(refusal.message)).then(hooks.refresh);
+  const form = $(`#${ask}-dialog form`);
+  form.dataset.api = api;
+  // Taken now, so that a revision that arrives while the dialog is open is not approved unseen.
+  if (form.elements.tree) form.elements.tree.value = tree ?? "";
+  complain(form, null);
+  form.closest("dialog").showModal();
+}
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.matches("[data-api]")) return;
+  event.preventDefault();
+  submit(event.target);
+});
+
+document.addEventListener("click", ({ target }) => {
+  target.closest("[data-close]")?.closest("dialog").close();
+  const button = target.closest("button[data-api]");
+  if (button) press(button);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.name === "branch_strategy") target.form.elements.branch.disabled = target.value === "worktree";
+});
+
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target.matches("input, textarea, select");
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && isTyping) event.target.form?.requestSubmit();
+  if (event.key === "/" && !isTyping && $("[type=search]")) {
+    event.preventDefault();
+    $("[type=search]").focus();
+  }
+});
+
+// A link can carry the admin token after `#token=`, which browsers send to no server.
+const linkedToken = new URLSearchParams(location.hash.slice(1)).get("token");
+if (linkedToken) {
+  history.replaceState(null, "", location.pathname + location.search);
+  if ($("#login")) {
+    $("#token").value = linkedToken;
+    $("#login").submit();
+  }
+}
+
+localise();
+setInterval(localise, 30_000);
+if ($("[data-every]")) {
+  setInterval(() => document.hidden || refreshParts().catch(() => {}), $("[data-every]").dataset.every * 1000);
+}

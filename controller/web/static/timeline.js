@@ -1,0 +1,211 @@
+// Keeps a timeline current. The stream says that something has changed, and the server draws it.
+
+import { $, $$, API, hooks, load, swap, toast } from "./page.js";
+
+const STALE_SECONDS = 180;
+const NEAR_THE_END = 80;
+const MOST_ENTRIES = 100;
+const GLIMPSE = 400;
+const USAGE_EVERY_MS = 5000;
+const RECONNECT_MS = 5000;
+
+const list = $("#milestones");
+const base = `/workflows/${list.dataset.workflow}`;
+const viewer = $("#viewer");
+let lastEvent = Number(list.dataset.cursor);
+let lastSound = Date.now();
+
+// Folding
+
+const openedByReader = new Set();
+const foldedByReader = new Set();
+const isBeingRead = (item) => $("details", item).open && openedByReader.has(item.id);
+
+function expandNewest() {
+  const newest = list.lastElementChild;
+  const others = [...list.children].filter((item) => item !== newest);
+  if (others.some(isBeingRead)) return;
+  for (const item of others) $("details", item).open = false;
+  if (!foldedByReader.has(newest.id) && $(".body", newest)) $("details", newest).open = true;
+}
+
+list.addEventListener("click", (event) => {
+  const item = event.target.closest(".milestone");
+  if (!item) return;
+  const details = $("details", item);
+  if (event.target.closest("summary")?.parentElement !== details) {
+    if (event.target.closest(".body")) openedByReader.add(item.id);
+  } else if (details.matches(".bare")) {
+    event.preventDefault();
+  } else {
+    (details.open ? foldedByReader : openedByReader).add(item.id);
+    (details.open ? openedByReader : foldedByReader).delete(item.id);
+  }
+});
+
+async function fillBody({ target: details }) {
+  const item = details.parentElement;
+  if (!item.matches(".milestone") || !details.open || $(".body", details)) return;
+  try {
+    const page = await load(`${base}/milestones/${item.id.slice(1)}`);
+    if (!$(".body", details)) details.append($(".body", page));
+  } catch (refusal) {
+    details.open = false;
+    toast(refusal.message);
+  }
+}
+list.addEventListener("toggle", fillBody, true);
+
+// Activity
+
+function following(box, change) {
+  const follows = box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_THE_END;
+  change();
+  if (follows) box.scrollTop = box.scrollHeight;
+}
+
+function addEntry(panel, { id, kind, text }) {
+  if (id <= Number(panel.dataset.last ?? 0) || kind === "prompt") return;
+  panel.dataset.last = id;
+  const log = $("ol", panel);
+  const glimpse = text.length >= GLIMPSE ? `${text.slice(0, GLIMPSE)}…` : text;
+  following(log, () => {
+    log.append(Object.assign(document.createElement("li"), { className: kind, textContent: glimpse }));
+    if (log.children.length > MOST_ENTRIES) log.firstElementChild.remove();
+  });
+}
+
+function takeEntries(panel, from) {
+  for (const entry of JSON.parse(from.dataset.entries)) addEntry(panel, entry);
+  if (panel === from) lastSound = Date.now() - from.dataset.silent * 1000;
+}
+
+function showPulse() {
+  const panel = $(".activity");
+  if (!panel) return;
+  const isPaused = list.dataset.status === "paused";
+  if (isPaused) lastSound = Date.now();
+  const silent = (Date.now() - lastSound) / 1000;
+  const [state, words] = isPaused ? ["paused", "Paused"]
+    : silent >= STALE_SECONDS ? ["stale", `Stale: nothing new for ${Math.floor(silent / 60)} minutes`]
+    : $("li", panel) ? ["working", "Working"]
+    : ["waiting", "Waiting for the agent's first words"];
+  panel.dataset.state = state;
+  if ($(".pulse", panel).textContent !== words) $(".pulse", panel).textContent = words;
+}
+
+// Changes
+
+const order = (item) => [Number(item.dataset.at), Number(item.id.slice(1))];
+const comesAfter = (a, b) => (order(a)[0] - order(b)[0] || order(a)[1] - order(b)[1]) > 0;
+
+function place(fresh) {
+  const item = document.getElementById(fresh.id);
+  const [panel, freshPanel] = [item && $(".activity", item), $(".activity", fresh)];
+  if (item) {
+    for (const part of [".badge", ".head"]) swap($(part, item), $(part, fresh));
+    if (item.className !== fresh.className) swap($(".body", item), $(".body", fresh));
+    item.className = fresh.className;
+    if (!freshPanel) panel?.remove();
+    else if (!panel) item.append(freshPanel);
+  } else {
+    list.insertBefore(fresh, [...list.children].find((each) => comesAfter(each, fresh)) ?? null);
+  }
+  if (freshPanel) takeEntries(panel ?? freshPanel, freshPanel);
+}
+
+function apply(page) {
+  const changed = $("#milestones", page);
+  const count = list.children.length;
+  Object.assign(list.dataset, changed.dataset);
+  for (const id of ["standing", "advice", "facts"]) swap($(`#${id}`), $(`#${id}`, page));
+  for (const fresh of [...changed.children]) place(fresh);
+  if (list.children.length > count) expandNewest();
+  showPulse();
+}
+
+let refreshing = null;
+let isBehind = false;
+
+// One request at a time, and one more if anything happened meanwhile.
+function refresh() {
+  isBehind = true;
+  return (refreshing ??= catchUp().finally(() => (refreshing = null)));
+}
+
+async function catchUp() {
+  try {
+    while (isBehind) {
+      isBehind = false;
+      const page = await load(`${base}/changes?after=${list.dataset.cursor}`);
+      following(document.documentElement, () => apply(page));
+    }
+    $("#connection").hidden = true;
+  } catch (refusal) {
+    Object.assign($("#connection"), { textContent: `This page is not up to date. ${refusal.message}`, hidden: false });
+    if (![401, 404].includes(refusal.status)) setTimeout(refresh, RECONNECT_MS);
+  }
+}
+hooks.refresh = refresh;
+
+let usageTimer;
+
+function onActivity(entry) {
+  const panel = $(`#m${entry.milestone_id} .activity`);
+  lastSound = Date.now();
+  if (!panel) {
+    // Its panel may be on the way, drawn just before this entry was made.
+    if (refreshing) refresh();
+    return;
+  }
+  addEntry(panel, entry);
+  showPulse();
+  usageTimer ??= setTimeout(() => refresh().then(() => (usageTimer = null)), USAGE_EVERY_MS);
+}
+
+// A browser has few connections to one server, so a tab that nobody looks at gives its own back.
+let stream = null;
+
+function listen() {
+  stream?.close();
+  if (document.hidden) return;
+  stream = new EventSource(`${API}${base}/events/stream?after=${lastEvent}`);
+  const on = (name, react) =>
+    stream.addEventListener(name, (event) => {
+      lastEvent = Number(event.lastEventId) || lastEvent;
+      react(JSON.parse(event.data));
+    });
+  on("connected", () => (list.dataset.live = "true"));
+  on("status", refresh);
+  on("milestone_updated", refresh);
+  on("activity", onActivity);
+  stream.onerror = async () => {
+    stream.close();
+    delete list.dataset.live;
+    await refresh();
+    setTimeout(() => stream.readyState === EventSource.CLOSED && listen(), RECONNECT_MS);
+  };
+}
+
+// Documents
+
+document.addEventListener("click", async (event) => {
+  const link = event.target.closest("a[data-view]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  try {
+    const page = await load(link.href);
+    $("h2", viewer).textContent = $("h1", page).textContent;
+    $(".scroller", viewer).replaceChildren($("article", page));
+    if (!viewer.open) viewer.showModal();
+    $(".scroller", viewer).scrollTop = 0;
+  } catch (refusal) {
+    toast(refusal.message);
+  }
+});
+
+for (const panel of $$(".activity")) takeEntries(panel, panel);
+showPulse();
+setInterval(showPulse, 5000);
+document.addEventListener("visibilitychange", listen);
+listen();

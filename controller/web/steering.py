@@ -1,0 +1,149 @@
+"""The API's routes that change something. The page and the command line call these too."""
+
+from dataclasses import asdict
+
+import structlog
+
+from controller import starting, views
+from controller.views import WorkflowView
+from controller.web import creating, inputs, outputs
+from controller.web.calls import Call
+from controller.web.endpoints import Endpoint, Table
+from controller.web.errors import BadField, Denied
+from policy import controls
+from policy.budgets import DAY
+from policy.controls import BadArgument, Control, Refused
+from policy.definition import LOCAL
+from policy.routing import place_of
+from state.errors import Missing
+from state.listing import Filter
+
+log = structlog.get_logger()
+
+MOST_TOKENS = 50
+CONTROLS: dict[str, tuple[str, type[inputs.Input], str]] = {
+    "start": ("start", inputs.Start, "Go on from a plan, a patch, open questions or text to confirm."),
+    "pause": ("pause", inputs.Nothing, "Freeze the work and its clock."),
+    "resume": ("resume", inputs.Nothing, "Go on after a pause, or after a cause has been mended."),
+    "stop": ("stop", inputs.Nothing, "End the workflow, and the rest of its batch."),
+    "retry": ("retry", inputs.Nothing, "Go on from a failure, with fresh allowances."),
+    "approve": ("approve", inputs.Approve, "Approve the revision or the plan that waits for it."),
+    "merge": ("merge", inputs.Nothing, "Merge, within the repository's rules."),
+    "done": ("done", inputs.Nothing, "Finish a waiting workflow."),
+    "override": ("verification_override", inputs.Override, "Accept a merged change against its verdict."),
+    "revert": ("revert", inputs.Nothing, "Prepare a revert of a merged change that was not accepted."),
+    "budget": ("budget", inputs.Budget, "Set the workflow's budget."),
+    "extend": ("extend-planning-timeout", inputs.Extend, "Give planning more time."),
+    "feedback": ("resume-with-feedback", inputs.Feedback, "Say what should be different."),
+}
+"""Each control's route, and its body, whose one field is the control's argument."""
+
+ROUTES = Table()
+
+
+@ROUTES.route("POST", "/workflows", 201)
+async def create(call: Call, wanted: inputs.Create) -> outputs.Created:
+    """Start a workflow, or a batch of them."""
+    service = call.service
+    forge, repository = creating.target_of(service, wanted)
+    if not await call.access.can_write(call.viewer, place_of(forge, repository)):
+        raise Denied(403, f"You cannot write to {repository}, or Mergewright does not work there.")
+    if forge == LOCAL:
+        repository = creating.listed_folder(service, repository)
+    new = await creating.workflows_for(service, wanted, forge, repository, call.viewer.login)
+    await service.store.workflows.create(new, cap=service.settings.scheduler.open_per_user)
+    for workflow in new:
+        log.info("created", workflow=workflow.id, by=call.viewer.login)
+    return outputs.Created(workflows=[await views.view_of(service, workflow) for workflow in new])
+
+
+def _control(name: str, route: str, takes: type[inputs.Input], summary: str) -> Endpoint:
+    async def handle(call: Call, given: inputs.Input) -> WorkflowView:
+        field, value = next(iter(given), ("", None))
+        argument = f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value or "")
+        control = Control(name, call.viewer.login, call.service.redact(argument))
+        try:
+            changed = await call.service.store.workflows.change(
+                call.workflow.id, lambda workflow: controls.apply(workflow, control)
+            )
+        except BadArgument as error:
+            raise BadField(field, str(error)) from None
+        log.info("control", control=name, by=control.by)
+        return await views.view_of(call.service, changed)
+
+    path = f"/workflows/{{id}}/{route}"
+    return Endpoint(
+        method="POST", path=path, name=name, summary=summary, handle=handle, takes=takes, gives=WorkflowView
+    )
+
+
+ROUTES.extend(_control(name, *about) for name, about in CONTROLS.items())
+
+
+@ROUTES.route("POST", "/workflows/{id}/milestones/{mid}/cancel")
+async def cancel(call: Call, wanted: inputs.CancelRound) -> outputs.RoundCancelled:
+    """Drop what came after this milestone."""
+    service, id, milestone = call.service, call.workflow.id, await call.milestone()
+    feedback = service.redact(wanted.feedback)
+    count = await service.store.workflows.cancel_round(id, milestone.id, call.viewer.login, feedback)
+    log.info("control", control="cancel", by=call.viewer.login)
+    view = await views.view_of(service, await service.store.workflows.get(id))
+    return outputs.RoundCancelled(**dict(view), cancelled=count)
+
+
+@ROUTES.route("POST", "/workflows/{id}/milestones/{mid}/fork", 201)
+async def fork(call: Call, wanted: inputs.Fork) -> WorkflowView:
+    """Start a new workflow from the work as it stood at this milestone."""
+    service, id, milestone = call.service, starting.new_id(), await call.milestone()
+    forked = await service.store.workflows.fork(
+        call.workflow.id,
+        milestone.id,
+        new_id=id,
+        definition=await creating.fork_definition(service, call.workflow, wanted, id, call.viewer.login),
+        feedback=service.redact(wanted.feedback),
+        cap=service.settings.scheduler.open_per_user,
+    )
+    log.info("control", control="fork", by=call.viewer.login, fork=id)
+    return await views.view_of(service, forked)
+
+
+@ROUTES.route("DELETE", "/workflows/{id}", 204)
+async def delete(call: Call) -> None:
+    """Erase an ended workflow, with its transcripts and unpushed work."""
+    await _erase(call, [call.workflow.id])
+
+
+@ROUTES.route("DELETE", "/batches/{batch}", 204)
+async def delete_batch(call: Call) -> None:
+    """Erase every workflow of a batch that has ended."""
+    batch = call.request.path_params["batch"]
+    rows = (await call.listing.page(Filter(batch=batch), inputs.MOST_IN_BATCH)).rows
+    if not rows or not await call.access.can_write(call.viewer, rows[0].place):
+        raise Missing(batch)
+    await _erase(call, [row.id for row in rows])
+
+
+async def _erase(call: Call, ids: list[str]) -> None:
+    await call.service.store.workflows.delete(ids)
+    for id in ids:
+        views.patch_file(call.service, id).unlink(missing_ok=True)
+        log.info("deleted", workflow=id, by=call.viewer.login)
+
+
+@ROUTES.route("POST", "/tokens", 201)
+async def create_token(call: Call, wanted: inputs.NewToken) -> outputs.IssuedToken:
+    """Make a personal token, which can do what its holder can."""
+    viewer, tokens = call.viewer, call.access.tokens
+    if viewer.token and viewer.token.kind == "personal":
+        # Or a stolen one would outlive its revocation.
+        raise Denied(403, "A personal token cannot make another; log in to the page for that.")
+    if len(await tokens.personal(viewer.key)) >= MOST_TOKENS:
+        raise Refused(f"You have {MOST_TOKENS} tokens, which is the most; revoke one first.")
+    token, secret = await tokens.issue("personal", viewer.key, wanted.name, wanted.days * DAY)
+    return outputs.IssuedToken.model_validate({**asdict(token), "token": secret})
+
+
+@ROUTES.route("DELETE", "/tokens/{token}", 204)
+async def revoke_token(call: Call) -> None:
+    """Revoke one of the caller's personal tokens."""
+    await call.access.tokens.revoke(call.viewer.key, call.request.path_params["token"])

@@ -1,0 +1,47 @@
+"""What a server leaves in its data folder, so that the command line can reach it."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from controller.ownership import writing_data
+from controller.settings import Settings
+
+TOKEN_FILE = "admin-token"
+ADDRESS_FILE = "address"
+REACHED_AS = {"//0.0.0.0:": "//127.0.0.1:", "//[::]:": "//[::1]:", "//:": "//127.0.0.1:"}
+
+
+def admin_token(settings: Settings) -> str:
+    """The one in the settings, or else the one in the data folder, which is made on first use."""
+    given = settings.server.admin_token
+    if given and given.get_secret_value().strip():
+        return given.get_secret_value().strip()
+    with writing_data():
+        descriptor = os.open(settings.data_dir / TOKEN_FILE, os.O_RDWR | os.O_CREAT, 0o600)
+        with os.fdopen(descriptor, "r+", encoding="utf-8-sig") as file:
+            if not (token := file.read().strip()):
+                token = secrets.token_urlsafe(32)
+                os.pwrite(descriptor, f"{token}\n".encode(), 0)
+    return token
+
+
+@contextmanager
+def announced(settings: Settings, address: str) -> Iterator[None]:
+    path = settings.data_dir / ADDRESS_FILE
+    for everywhere, here in REACHED_AS.items():
+        address = address.replace(everywhere, here)
+    with writing_data():
+        path.write_text(f"{address}\n")
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def announced_address(settings: Settings) -> str | None:
+    try:
+        return (settings.data_dir / ADDRESS_FILE).read_text().strip()
+    except FileNotFoundError:
+        return None
