@@ -14,6 +14,7 @@ class Runner:
         self._service = f"{url}/api/actions/runner.v1.RunnerService"
         self._headers = {}
         self._tasks = []
+        self._finished = []
 
     async def register(self, token):
         runner = (await self._call("Register", name="stand-in", token=token, version="1", labels=[LABEL]))[
@@ -27,8 +28,14 @@ class Runner:
             self._tasks.append(task)
         return [task for task in self._tasks if _commit(task) == commit and name in _names(task)]
 
+    def finished_contexts(self, commit, name):
+        return [
+            _names(task)[1] for task in self._finished if _commit(task) == commit and name in _names(task)
+        ]
+
     async def finish(self, task, state, log):
         self._tasks.remove(task)
+        self._finished.append(task)
         now = datetime.now(UTC).isoformat()
         rows = [{"time": now, "content": line} for line in log.splitlines() or [""]]
         await self._call("UpdateLog", taskId=task["id"], index=0, rows=rows, noMore=True)
@@ -50,4 +57,4 @@ def _commit(task):
 def _names(task):
     workflow = re.search(r"^name: (.*)", base64.b64decode(task["workflowPayload"]).decode(), re.MULTILINE)
     job, event = task["context"]["job"], task["context"]["event_name"]
-    return job, f"{workflow[1] if workflow else ''} / {job} ({event})"
+    return job, f"{workflow[1] if workflow else ''} / {job} ({event})".strip()

@@ -185,7 +185,7 @@ class GiteaSite:
         Otherwise a real job runs on a side branch, and a status of this name links to it as Gitea's own do.
         """
         await self.settle()
-        status = {"context": name, "state": _STATES.get(state, "failure")}
+        status = {"state": _STATES.get(state, "failure")}
         if state == "cancelled":
             status["description"] = "Has been cancelled"
         if log is not None:
@@ -197,7 +197,9 @@ class GiteaSite:
             await self._push(side, _SIDE_BRANCH + side)
             assert await self._run(side, "job", state, log)
             status["target_url"] = (await self.api("GET", f"commits/{side}/statuses"))[0]["target_url"]
-        await self.api("POST", f"statuses/{commit}", **status)
+        # The API cannot run a job again, so a further attempt takes over the status of the first.
+        for context in (self._runner and self._runner.finished_contexts(commit, name)) or [name]:
+            await self.api("POST", f"statuses/{commit}", context=context, **status)
 
     async def _run(self, commit, name, state, log):
         if self._runner is None:
