@@ -1,6 +1,9 @@
 """`mergewright.toml`, with the environment laid over it."""
 
 import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.request import getproxies_environment
@@ -15,7 +18,13 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from adapters.agents.settings import AgentSettings, detect_agent
 from adapters.forges.settings import ForgeSettings
@@ -27,12 +36,15 @@ from sandbox.destinations import parse_entry
 from sandbox.network import Network
 
 FILE_NAME = "mergewright.toml"
+PREFIX = "MERGEWRIGHT_"
 DEFAULT_AGENT = "default"
+NAMED_TABLES = {"forges": "kind", "agents": "driver"}
+"""Tables whose keys are the operator's own names, and the key in each entry that says what it is."""
 Count = Annotated[int, Field(gt=0)]
 Quantity = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-def _in_url(name: str) -> str:
+def forge_name(name: str) -> str:
     if name == LOCAL or not name.replace("-", "").replace("_", "").isalnum() or not name.isascii():
         raise ValueError(f"name a forge with letters, digits, - and _, and not {LOCAL!r}")
     return name
@@ -44,13 +56,15 @@ class Server(Section):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8080, ge=0, le=65535, description="The port to listen on.")
     public_url: str | None = Field(None, description="Where people and forges reach the server.")
-    admin_token: SecretStr | None = Field(None, description="Default: generated, and kept in `data_dir`.")
+    admin_token: SecretStr | None = Field(
+        None, description="Logs in to the page and the API. Default: generated, and kept in `data_dir`."
+    )
     drain_seconds: float = Field(30, ge=0, description="How long a shutdown waits for running work.")
 
     @field_validator("public_url")
     @classmethod
     def _is_a_web_address(cls, url: str | None) -> str | None:
-        if url is not None and not url.strip().startswith(("http://", "https://")):
+        if url is not None and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url.strip()):
             raise ValueError("must be an address such as https://mergewright.example.com")
         return url and url.strip().rstrip("/")
 
@@ -100,7 +114,7 @@ class Budgets(Section):
 
 
 class Outbound(Section):
-    proxy: SecretStr | None = Field(None, description="Default: HTTPS_PROXY.")
+    proxy: SecretStr | None = Field(None, description="For all outbound traffic. Default: HTTPS_PROXY.")
     no_proxy: str | None = Field(None, description="Hosts reached directly. Default: NO_PROXY.")
     ca_bundle: Path | None = Field(None, description="Certificates to trust. Default: SSL_CERT_FILE.")
 
@@ -121,7 +135,8 @@ class Storage(Section):
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="MERGEWRIGHT_",
+        env_prefix=PREFIX,
+        env_ignore_empty=True,
         env_nested_delimiter="__",
         extra="forbid",
         frozen=True,
@@ -130,14 +145,14 @@ class Settings(BaseSettings):
 
     data_dir: Path = Field(
         default_factory=lambda: user_state_path("mergewright"),
-        description="Default: the user's state folder.",
+        description="Holds the database, mirrors and workspaces. Default: the user's state folder.",
     )
     database_url: SecretStr | None = Field(
         None, description="A PostgreSQL URL. Default: SQLite in `data_dir`."
     )
     local_repositories: tuple[Path, ...] = Field((), description="Local repositories that the API may use.")
     server: Server = Server()
-    forges: dict[Annotated[str, AfterValidator(_in_url)], ForgeSettings] = {}
+    forges: dict[Annotated[str, AfterValidator(forge_name)], ForgeSettings] = {}
     agents: dict[str, AgentSettings] = {}
     lines: Lines = Lines()
     policy: Policy = Policy()
@@ -156,7 +171,8 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        written = init_settings()
+        return InitSettingsSource(settings_cls, _under_written_names(env_settings(), written)), init_settings
 
     @field_validator("policy")
     @classmethod
@@ -198,10 +214,54 @@ class Settings(BaseSettings):
         return [secret.get_secret_value() for secret in held if secret]
 
 
+def spelling(key: str) -> str:
+    return re.sub(r"[\s-]+", "_", key.strip().lower())
+
+
+def as_written(key: str, written: Iterable[str]) -> str:
+    return next((typed for typed in written if spelling(typed) == spelling(key)), key)
+
+
+def _under_written_names(given: dict[str, Any], written: Mapping[str, Any]) -> dict[str, Any]:
+    """A variable's name has no dash and no letter case, yet must reach [agents.Second-Opinion]."""
+    for table in NAMED_TABLES:
+        if isinstance(given.get(table), dict) and isinstance(names := written.get(table), dict):
+            given[table] = {as_written(name, names): entry for name, entry in given[table].items()}
+    return given
+
+
+def _spelled(values: dict[str, Any], source: str) -> dict[str, Any]:
+    """`[Server]` and `Kind = "GitHub"` mean what they do in lower case, also to a variable that overrides them."""
+
+    def keys(table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        last = {spelling(key): key for key in table}
+        if twice := next((key for key in table if last[spelling(key)] != key), None):
+            raise BadConfig(f"{source}: {twice[:60]!r} is set twice, in two spellings; keep one.")
+        return {spelling(key): value for key, value in table.items()}
+
+    def entry(table: Any, kind: str) -> Any:
+        table = keys(table)
+        is_word = isinstance(table, dict) and isinstance(table.get(kind), str)
+        return {**table, kind: spelling(table[kind])} if is_word else table
+
+    return {
+        key: {name: entry(table, NAMED_TABLES[key]) for name, table in value.items()}
+        if key in NAMED_TABLES and isinstance(value, dict)
+        else keys(value)
+        for key, value in keys(values).items()
+    }
+
+
+def usual_file() -> Path:
+    return user_config_path("mergewright") / FILE_NAME
+
+
 def find_settings(given: Path | None) -> Path | None:
     if given:
         return given.expanduser().absolute()
-    usual = (Path.cwd() / FILE_NAME, user_config_path("mergewright") / FILE_NAME)
+    usual = (Path.cwd() / FILE_NAME, usual_file())
     return next((path for path in usual if path.exists()), None)
 
 
@@ -209,7 +269,7 @@ def load_settings(path: Path | None) -> Settings:
     """Raises BadConfig. Paths in the file are relative to its folder."""
     source = str(path) if path else "The environment"
     try:
-        values = parse_toml(path.read_bytes(), source) if path else {}
+        values = _spelled(parse_toml(path.read_bytes(), source), source) if path else {}
         # BaseSettings would take these for options of its own.
         if odd := next((key for key in values if key.startswith("_") or key == "self"), None):
             raise BadConfig(f"{source}: {odd} is not a setting; remove it.")
@@ -219,10 +279,47 @@ def load_settings(path: Path | None) -> Settings:
             f"{source}: {error.strerror}. Give --config a settings file, or run `mergewright init`."
         ) from None
     except ValidationError as error:
-        raise explain(error, Settings, source) from None
+        raise explain(error, Settings, " with ".join([source, *_variables_behind(error)[:1]])) from None
     except SettingsError as error:
-        raise BadConfig(f"A MERGEWRIGHT_ variable cannot be read: {error}. Write lists as JSON.") from None
-    return _completed(settings, path.parent if path else Path.cwd())
+        table = str(error).partition('"')[2].partition('"')[0].upper()
+        raise BadConfig(
+            f'A variable that starts with {PREFIX}{table} cannot be read. Write a list as JSON: ["a", "b"].'
+        ) from None
+    settings = _completed(settings, path.parent if path else Path.cwd())
+    if (bundle := settings.network.ca_bundle) and not os.access(bundle, os.R_OK):
+        raise BadConfig(f"{source}: network.ca_bundle cannot be read; name a file of PEM certificates.")
+    return settings
+
+
+def _variables_behind(error: ValidationError) -> list[str]:
+    """Those that set a faulty key, or a table that holds it or lacks it."""
+    places = [fault["loc"][:-1] if fault["type"] == "missing" else fault["loc"] for fault in error.errors()]
+    faulty = [spelling(PREFIX + "".join(f"{part}__" for part in place)) for place in places if place]
+    given = {name: f"{name.lower()}__" for name, value in os.environ.items() if value}
+    return [
+        name for name, key in given.items() if any(key.startswith(at) or at.startswith(key) for at in faulty)
+    ]
+
+
+def unknown_variables(environ: Iterable[str]) -> Iterator[str]:
+    """Not refused, since container platforms set such variables for anything that is named mergewright."""
+    for name in environ:
+        key = name.upper().removeprefix(PREFIX).lower()
+        if name.upper().startswith(PREFIX) and key.partition("__")[0] not in Settings.model_fields:
+            inside = [
+                f"{table}__{key[len(table) + 1 :]}"
+                for table in Settings.model_fields
+                if key.startswith(f"{table}_")
+            ]
+            if nearest := inside or get_close_matches(key, Settings.model_fields, n=1, cutoff=0.8):
+                yield f"{name} has no effect. Did you mean {PREFIX}{nearest[0].upper()}?"
+
+
+def usual_agent(environ: Mapping[str, str]) -> AgentSettings | None:
+    try:
+        return detect_agent(environ)
+    except ValidationError as error:
+        raise explain(error, AgentSettings, "The agent's usual key and address variables") from None
 
 
 def _completed(settings: Settings, folder: Path) -> Settings:
@@ -238,6 +335,6 @@ def _completed(settings: Settings, folder: Path) -> Settings:
                 return value.model_copy(update={key: anchored(each) for key, each in value})
         return value
 
-    detected = None if settings.agents else detect_agent(os.environ)
+    detected = None if settings.agents else usual_agent(os.environ)
     completed: Settings = anchored(settings)
     return completed.model_copy(update={"agents": {DEFAULT_AGENT: detected}}) if detected else completed

@@ -1,9 +1,16 @@
 """Runs a command, and turns what a person can mend into one line and an exit code."""
 
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from enum import IntEnum
+from importlib import import_module
 from typing import Any
+
+RUN_ANYWHERE = ("policy", "completion")
+_LINUX_FROM = {
+    "darwin": "Start a virtual machine with `brew install lima && limactl start && lima`",
+    "win32": "Start a virtual machine with `wsl --install`",
+}
 
 
 class Exit(IntEnum):
@@ -18,9 +25,23 @@ class Usage(Exception):
     pass
 
 
-def launch(command: Coroutine[Any, Any, Exit]) -> Exit:
-    import uvloop
+def need_linux(commands: Sequence[str]) -> None:
+    if _is_linux() or not commands or commands[0] in RUN_ANYWHERE:
+        return
+    print(
+        f"mergewright: `{commands[0]}` needs Linux, since agents only ever run in its sandbox.\n"
+        f"{_LINUX_FROM.get(sys.platform, 'Start a Linux virtual machine')}, and install Mergewright there.\n"
+        "Or run it in a container, with config/compose.yaml. docs/setup.md has both ways.",
+        file=sys.stderr,
+    )
+    sys.exit(Exit.ISOLATION)
 
+
+def _is_linux() -> bool:
+    return sys.platform == "linux"
+
+
+def launch(command: Coroutine[Any, Any, Exit]) -> Exit:
     from adapters.forges.protocol import ForgeError, ForgeHiccup
     from adapters.git.errors import GitError
     from policy.controls import Refused
@@ -29,7 +50,8 @@ def launch(command: Coroutine[Any, Any, Exit]) -> Exit:
     from state.errors import DatabaseUnavailable, NewerDatabase
 
     try:
-        return uvloop.run(command)
+        exit: Exit = import_module("uvloop" if _is_linux() else "asyncio").run(command)
+        return exit
     except (Usage, BadConfig, Refused, ForgeError, NewerDatabase) as error:
         return _complain(error, Exit.USAGE)
     except (ForgeHiccup, GitError, DatabaseUnavailable) as error:

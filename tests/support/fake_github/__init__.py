@@ -8,7 +8,7 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from tests.support.fake_github import app_routes, commit_routes, issue_routes  # noqa: F401 (they register)
+from tests.support.fake_github import app_routes, commit_routes, issue_routes, onboarding  # noqa: F401 (they register)
 from tests.support.fake_github.calls import Call, lose_reply, rate_limited, server_error, unauthorized
 from tests.support.fake_github.hub import Hub
 from tests.support.fake_github.model import Rules

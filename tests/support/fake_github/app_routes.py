@@ -6,17 +6,12 @@ import re
 from starlette.responses import HTMLResponse
 
 from tests.support.fake_github import access, shapes, web
-from tests.support.fake_github.model import APP_ID, Refusal, not_found, stamp
+from tests.support.fake_github.model import Refusal, not_found, stamp
 from tests.support.fake_github.routing import REPO, Route
 
 
 def _owners(hub):
     return sorted({repo.owner for repo in hub.repos.values() if repo.installed})
-
-
-@Route("GET", "/app", "app")
-def _app(ask):
-    return shapes.app(ask.hub, APP_ID) | {"permissions": ask.hub.permissions}
 
 
 @Route("GET", "/app/installations", "app")

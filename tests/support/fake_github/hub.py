@@ -9,7 +9,7 @@ from itertools import count
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from tests.support.fake_github import access, graph, openapi, routing, web
+from tests.support.fake_github import access, graph, onboarding, openapi, routing, web
 from tests.support.fake_github.calls import Call, Hook, LostReply, run_hooks
 from tests.support.fake_github.limits import Limits
 from tests.support.fake_github.model import Refusal, not_found
@@ -40,6 +40,7 @@ class Hub:
         self.limits = Limits(clock)
         self.permissions = dict(access.PERMISSIONS)
         """Of the App. A token keeps those that it was minted with."""
+        self.registration = onboarding.Registration()
         self.deleted_users = set()
         self.signs_commits = True
         self.installations = 1
@@ -101,10 +102,12 @@ class Hub:
     async def _answer(self, request, call):
         credential = request.headers.get("authorization", "").partition(" ")[2]
         try:
+            if request.url.path.endswith(("/settings/apps/new", "/installations/new")):
+                return await onboarding.answer(self, request)
             if not request.url.path.startswith("/api/"):
                 return await web.answer(self, request, call)
             route, arguments = (None, {}) if call.path.startswith("/graphql") else routing.find_route(call)
-            if route and route.needs in ("app", "user"):
+            if route and route.needs in ("app", "user", "nothing"):
                 if route.needs == "app":
                     access.verify_jwt(credential)
                 return self._rest(request, call, route, arguments, credential)

@@ -28,7 +28,7 @@ class Repo:
         self.signed = set()
         self.pushes = []
         """Each move of a branch, as (login, RefUpdate)."""
-        self._labels = {}
+        self.labels = {}
         self._commits = set()
 
         # What a test may set.
@@ -104,7 +104,7 @@ class Repo:
             updated=(now, id),
             pull=pull,
         )
-        issue.labels = [self._labels.setdefault(name.casefold(), name) for name in labels]
+        issue.labels = [self.labels.setdefault(name.casefold(), name) for name in labels]
         self.issues[number] = issue
         self.announce(issue, "opened", by)
         for name in issue.labels:
@@ -134,13 +134,13 @@ class Repo:
         self.departed[self.issues.pop(issue.number).number] = 410 if action == "deleted" else 301
 
     def label(self, issue, name, by):
-        name = self._labels.setdefault(name.casefold(), name)
+        name = self.labels.setdefault(name.casefold(), name)
         if name not in issue.labels:
             issue.labels.append(name)
             self._labelled(issue, "labeled", name, by)
 
     def unlabel(self, issue, name, by):
-        name = self._labels.get(name.casefold())
+        name = self.labels.get(name.casefold())
         if name not in issue.labels:
             return False
         issue.labels.remove(name)

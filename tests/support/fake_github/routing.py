@@ -36,7 +36,7 @@ class Ask:
 
 
 class Route:
-    """Decorates a handler. `needs` is a permission, or `app` or `user` for those credentials."""
+    """Decorates a handler. `needs` is a permission, `app` or `user` for those credentials, or `nothing`."""
 
     def __init__(self, method, template, needs, status=200):
         self.method, self.template, self.needs, self.status = method, template, needs, status

@@ -77,7 +77,8 @@ def installation(hub, owner):
         _node("I", id, url, "access_tokens repositories")
         | _DATES
         | {
-            **_nulls("single_file_name suspended_by suspended_at"),
+            **_nulls("single_file_name suspended_by"),
+            "suspended_at": hub.registration.suspended_at,
             "app_id": APP_ID,
             "app_slug": APP_SLUG,
             # The description wants an account to be a user and an enterprise at once.
@@ -85,7 +86,7 @@ def installation(hub, owner):
             "target_id": number_for(owner),
             "target_type": "Organization",
             "repository_selection": "selected",
-            "permissions": hub.permissions,
+            "permissions": hub.registration.accepted or hub.permissions,
             "events": [],
         }
     )

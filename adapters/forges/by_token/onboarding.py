@@ -1,0 +1,121 @@
+"""Setting up from an access token, with a webhook in each repository."""
+
+import re
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
+
+from adapters.forges.by_token.forge import TokenForge
+from adapters.forges.onboarding import Enrolment, Finding, Guide, Wishes
+from adapters.forges.protocol import Forbidden, ForgeError
+from adapters.forges.registry import open_forge
+from adapters.forges.settings import ForgeSettings
+from sandbox.network import Network
+
+_MOST_SHOWN = 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hook:
+    id: int
+    url: str
+    is_active: bool
+    missing_events: Sequence[str]
+
+
+class TokenOnboarding(ABC):
+    usual_url: ClassVar[str | None] = None
+    token_advice: ClassVar[str]
+
+    def __init__(self, name: str, settings: ForgeSettings, network: Network) -> None:
+        self.forge = open_forge(name, settings, network, time.time)
+        self.api = cast(TokenForge, self.forge).account
+
+    @classmethod
+    async def enrol(cls, wishes: Wishes, guide: Guide, network: Network) -> Enrolment:
+        if wishes.organisation or wishes.workflows:
+            raise ForgeError("--organisation and --workflows are for a forge that has Apps; leave them out.")
+        url = wishes.url or guide.ask("The server's address", cls.usual_url, flag="--url")
+        table: dict[str, Any] = {"kind": wishes.kind, "url": url, "repositories": ["*"]}
+        ForgeSettings.model_validate({**table, "token": "to come"})
+        guide.say(cls.token_advice)
+        table["token"] = guide.token("The token")
+        everywhere = ForgeSettings.model_validate(table)
+        async with aclosing(open_forge(wishes.kind, everywhere, network, time.time)) as forge:
+            visible = await forge.repositories()
+        table |= {
+            "url": everywhere.url,
+            "repositories": _chosen(everywhere, visible, wishes, guide),
+            "webhook_secret": secrets.token_hex(32) if wishes.webhook_url else None,
+        }
+        return Enrolment(table)
+
+    async def await_access(self, guide: Guide) -> None:  # noqa: B027
+        """A token has its account's access from the start."""
+
+    async def add_webhook(self, repository: str, url: str, *, has_new_secret: bool) -> bool:
+        old = await self._ours(repository, url)
+        if old and not has_new_secret:
+            return False
+        path = self.hooks_path(repository)
+        await self.api.request("POST", path, json=self.new_hook(url))
+        for hook in old:
+            await self.api.request("DELETE", f"{path}/{hook.id}")
+        return True
+
+    async def examine_repository(self, repository: str, webhook_url: str | None) -> AsyncIterator[Finding]:
+        async for finding in self.examine_rights(repository):
+            yield finding
+        if webhook_url:
+            yield await self._examine_webhook(repository, webhook_url)
+
+    async def _examine_webhook(self, repository: str, url: str) -> Finding:
+        init = f"`mergewright init --name {self.forge.name}`"
+        try:
+            ours = await self._ours(repository, url)
+        except Forbidden:
+            return Finding("note", f"The account may not see webhooks. Check yourself that one goes to {url}")
+        if not ours:
+            return Finding("FAIL", f"No webhook of the repository's own goes to {url}. Run {init}.")
+        hook = min(ours, key=lambda hook: (not hook.is_active, len(hook.missing_events)))
+        if not hook.is_active:
+            return Finding("FAIL", f"The webhook is switched off. Delete it, and run {init}.")
+        if hook.missing_events:
+            return Finding(
+                "FAIL", f"The webhook lacks {', '.join(hook.missing_events)}. Delete it, and run {init}."
+            )
+        return Finding("ok", f"A webhook goes to {url}")
+
+    async def _ours(self, repository: str, url: str) -> list[Hook]:
+        return [hook for hook in await self.hooks(repository) if hook.url.rstrip("/") == url]
+
+    @abstractmethod
+    def hooks_path(self, repository: str) -> str: ...
+
+    @abstractmethod
+    async def hooks(self, repository: str) -> Sequence[Hook]: ...
+
+    @abstractmethod
+    def new_hook(self, url: str) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def examine_rights(self, repository: str) -> AsyncIterator[Finding]: ...
+
+
+def _chosen(settings: ForgeSettings, visible: Sequence[str], wishes: Wishes, guide: Guide) -> list[str]:
+    if not visible:
+        raise ForgeError("The token's account may write to no repository. Add it to one, and run this again.")
+    shown = ", ".join(visible[:_MOST_SHOWN]) + (" and more" if len(visible) > _MOST_SHOWN else "")
+    patterns = list(wishes.repositories)
+    if not patterns:
+        guide.say(f"The token reaches {shown}.")
+        only = visible[0] if len(visible) == 1 else None
+        answer = guide.ask("Repositories to work in, such as acme/*", only, flag="--repository")
+        patterns = re.findall(r"[^\s,]+", answer)
+    if not any(map(settings.model_copy(update={"repositories": patterns}).allows, visible)):
+        raise ForgeError(f"None of those is a repository that the token reaches. It reaches {shown}.")
+    return patterns

@@ -1,0 +1,113 @@
+"""Labels, webhooks, and what the token may do."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel
+
+from adapters.forges.by_token.onboarding import Hook, TokenOnboarding
+from adapters.forges.gitea import shapes
+from adapters.forges.gitea.repository import InRepository
+from adapters.forges.http import segment
+from adapters.forges.onboarding import Finding, Label, is_private
+from adapters.forges.protocol import NotFound
+
+EVENTS = (
+    *("issues", "issue_label", "issue_comment", "pull_request", "pull_request_label", "pull_request_comment"),
+    *("pull_request_review", "pull_request_sync", "status", "push"),
+)
+_WRITE_SCOPES = {"write:issue": "labels", "write:repository": "branches"}
+
+
+class _Rights(BaseModel):
+    admin: bool = False
+
+
+class _Repository(BaseModel):
+    private: bool
+    has_actions: bool = False
+    permissions: _Rights = _Rights()
+
+
+class _Hook(BaseModel):
+    id: int
+    active: bool
+    config: dict[str, str]
+    events: list[str] | None = None
+
+    def read(self) -> Hook:
+        missing = [one for one in EVENTS if one not in (self.events or ())]
+        return Hook(id=self.id, url=self.config.get("url", ""), is_active=self.active, missing_events=missing)
+
+
+class GiteaOnboarding(TokenOnboarding):
+    token_advice = (
+        "Create an account for Mergewright alone, and make it an Administrator of each repository.\n"
+        "Its token needs the scopes write:repository, write:issue, read:organization and read:user."
+    )
+
+    async def labels(self, repository: str) -> Sequence[str]:
+        place = InRepository(self.api, repository)
+        found = await place.counted(f"{place.path}/labels", shapes.Label)
+        with suppress(NotFound):  # The owner is a person.
+            found += await place.counted(
+                f"/orgs/{segment(repository.partition('/')[0])}/labels", shapes.Label
+            )
+        return [label.name for label in found]
+
+    async def add_label(self, repository: str, label: Label) -> None:
+        wanted = {"name": label.name, "color": f"#{label.colour}", "description": label.description}
+        await self.api.request("POST", f"{InRepository(self.api, repository).path}/labels", json=wanted)
+
+    def hooks_path(self, repository: str) -> str:
+        return f"{InRepository(self.api, repository).path}/hooks"
+
+    async def hooks(self, repository: str) -> Sequence[Hook]:
+        listed = await InRepository(self.api, repository).counted(self.hooks_path(repository), _Hook)
+        return [hook.read() for hook in listed]
+
+    def new_hook(self, url: str) -> dict[str, Any]:
+        config = {"url": url, "content_type": "json", "secret": self.api.forge.webhook_secret}
+        return {"type": "gitea", "active": True, "events": EVENTS, "config": config}
+
+    async def examine_account(self, webhook_url: str | None) -> AsyncIterator[Finding]:
+        yield Finding("ok", f"The token is {(await self.api.identity()).name}'s.")
+        if await self._is_refused("GET", "/user/orgs"):
+            yield _lacks("read:organization")
+        if webhook_url and is_private(webhook_url):
+            yield Finding(
+                "note",
+                "Gitea sends webhooks to a private address only if ALLOWED_HOST_LIST, under [webhook], has it.",
+            )
+
+    async def examine_rights(self, repository: str) -> AsyncIterator[Finding]:
+        path = InRepository(self.api, repository).path
+        found = await self.api.get(path, _Repository)
+        if found.permissions.admin:
+            yield Finding("ok", "The account is an Administrator.")
+        else:
+            yield Finding(
+                "FAIL",
+                "The account cannot see who may write, so no label or command will count. "
+                "Make it an Administrator, under Settings > Collaborators.",
+            )
+        # A token cannot read its own scopes. Gitea checks them before it finds an empty request invalid.
+        for scope, route in _WRITE_SCOPES.items():
+            if await self._is_refused("POST", f"{path}/{route}", {}):
+                yield _lacks(scope)
+        if found.private and found.has_actions and await self._is_refused("GET", f"{path}/actions/runs"):
+            yield Finding(
+                "note", "To read Actions logs, the account must be in the organisation's Owners team."
+            )
+
+    async def _is_refused(self, method: str, path: str, body: object = None) -> bool:
+        response = await self.api.request(method, path, json=body, accept=(403, 404, 422))
+        return response.status_code == 403
+
+
+def _lacks(scope: str) -> Finding:
+    return Finding("FAIL", f"The token lacks the scope {scope}. Create one that has it, and set token.")
+
+
+ONBOARDING = GiteaOnboarding

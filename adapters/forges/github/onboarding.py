@@ -1,0 +1,269 @@
+"""Creates the App from a manifest, and checks what it has been granted."""
+
+import asyncio
+import json
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from adapters.forges.github.addresses import API_HEADERS, rest_url
+from adapters.forges.github.forge import GitHub
+from adapters.forges.github.installation import Installation
+from adapters.forges.http import Api, open_client, segment
+from adapters.forges.onboarding import Enrolment, Finding, Form, Guide, Label, Wishes, is_private
+from adapters.forges.protocol import Forge, ForgeError, NotFound
+from adapters.forges.settings import ForgeSettings
+from sandbox.network import Network
+
+PERMISSIONS = {
+    **dict.fromkeys(("actions", "checks", "contents", "issues", "pull_requests"), "write"),
+    **dict.fromkeys(("metadata", "statuses"), "read"),
+}
+WORKFLOWS = {"workflows": "write"}
+EVENTS = (
+    *("issues", "issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment"),
+    *("pull_request_review_thread", "check_run", "check_suite", "workflow_run", "status", "push"),
+)
+INSTALL_SECONDS = 900
+LOOK_EVERY_SECONDS = 1.0
+
+_CLOUD = "https://github.com"
+_LONGEST_NAME = 34
+_LEVELS = {"read": 1, "write": 2, "admin": 3}
+_WITH_CHECKS_PERMISSION = ("check_run", "check_suite")
+
+
+class _Owner(BaseModel):
+    login: str = ""
+    type: str = ""
+
+
+class _App(BaseModel):
+    id: int
+    slug: str
+    html_url: str
+    owner: _Owner
+    permissions: dict[str, str]
+    events: list[str]
+
+    @property
+    def install_url(self) -> str:
+        return f"{self.html_url}/installations/new"
+
+
+class _NewApp(_App):
+    pem: str = Field(repr=False)
+    webhook_secret: str | None = Field(repr=False)
+    client_id: str
+    client_secret: str = Field(repr=False)
+
+
+class _Granted(Installation):
+    permissions: dict[str, str]
+
+
+class _Named(BaseModel):
+    name: str
+
+
+class _Hook(BaseModel):
+    url: str = ""
+
+
+class _Delivery(BaseModel):
+    event: str
+    status: str
+    status_code: int
+    delivered_at: str
+
+
+def manifest(*, name: str, address: str, webhook_url: str | None, workflows: bool = False) -> dict[str, Any]:
+    # GitHub wants a public address even for a webhook that is switched off, so polling has none at all.
+    webhook = {"hook_attributes": {"url": webhook_url, "active": True}, "default_events": list(EVENTS)}
+    return {
+        "name": name[:_LONGEST_NAME],
+        "description": "Takes an issue that is labelled ai-ready to a proven change.",
+        "url": address,
+        "callback_urls": [f"{address}/login/callback"],
+        "public": False,
+        "default_permissions": PERMISSIONS | (WORKFLOWS if workflows else {}),
+        **(webhook if webhook_url else {}),
+    }
+
+
+class GitHubOnboarding:
+    def __init__(self, name: str, settings: ForgeSettings, network: Network) -> None:
+        github = GitHub(name, settings, network, time.time)
+        self.forge: Forge = github
+        self._app = github._app
+        self._url = settings.url
+
+    @classmethod
+    async def enrol(cls, wishes: Wishes, guide: Guide, network: Network) -> Enrolment:
+        url = wishes.url or guide.ask("GitHub's address", _CLOUD, flag="--url")
+        server = ForgeSettings.model_validate(
+            {"kind": wishes.kind, "url": url, "app_id": 1, "private_key": "to come", "repositories": ["*"]}
+        )
+        _check_reach(server, wishes.webhook_url)
+        app = await _create_app(server, wishes, guide, network)
+        table = {
+            "kind": wishes.kind,
+            "url": server.url,
+            "app_id": app.id,
+            "webhook_secret": app.webhook_secret if wishes.webhook_url else None,
+            "client_id": app.client_id,
+            "client_secret": app.client_secret,
+            "repositories": list(wishes.repositories) or [f"{app.owner.login}/*"],
+        }
+        return Enrolment(table, app.pem)
+
+    async def await_access(self, guide: Guide) -> None:
+        if await self._installations():
+            return
+        url = (await self._app.get("/app", _App)).install_url
+        guide.say(f"Install the App on your repositories: {url}\nWaiting for that.")
+        deadline = time.monotonic() + INSTALL_SECONDS
+        while not await self._installations():
+            if time.monotonic() > deadline:
+                raise ForgeError(f"The App is not installed yet. Install it at {url}, and run this again.")
+            await asyncio.sleep(LOOK_EVERY_SECONDS)
+
+    async def labels(self, repository: str) -> Sequence[str]:
+        api = self._app.repository(repository)
+        return [label.name for label in await api.get_all(f"{api.path}/labels", _Named, {"per_page": 100})]
+
+    async def add_label(self, repository: str, label: Label) -> None:
+        api = self._app.repository(repository)
+        wanted = {"name": label.name, "color": label.colour, "description": label.description}
+        await api.request("POST", f"{api.path}/labels", json=wanted)
+
+    async def add_webhook(self, repository: str, url: str, *, has_new_secret: bool) -> bool:
+        """The App's one webhook serves all of its repositories."""
+        return False
+
+    async def examine_account(self, webhook_url: str | None) -> AsyncIterator[Finding]:
+        app, installations = await asyncio.gather(self._app.get("/app", _App), self._installations())
+        page = f"{_settings_page(self._url, app.owner.login if app.owner.type != 'User' else '')}/{app.slug}"
+        for finding in (*_permissions(app, page), *_acceptance(app, installations)):
+            yield finding
+        if webhook_url:
+            if missing := [one for one in EVENTS if one not in (*app.events, *_WITH_CHECKS_PERMISSION)]:
+                yield Finding("FAIL", f"Subscribe the App to {', '.join(missing)} at {page}/permissions")
+            yield await self._examine_webhook(webhook_url, page)
+
+    async def examine_repository(self, repository: str, webhook_url: str | None) -> AsyncIterator[Finding]:
+        await self._app.repository(repository).token()
+        yield Finding("ok", "The App is installed.")
+
+    async def _installations(self) -> list[_Granted]:
+        return await self._app.get_all("/app/installations", _Granted, {"per_page": 100})
+
+    async def _examine_webhook(self, url: str, page: str) -> Finding:
+        try:
+            hook = await self._app.get("/app/hook/config", _Hook)
+        except NotFound:
+            hook = _Hook()
+        if hook.url.rstrip("/") != url:
+            now = f"goes to {hook.url}" if hook.url else "is off"
+            return Finding("FAIL", f"The App's webhook {now}. Make it active, with the URL {url}, at {page}")
+        match await self._app.get("/app/hook/deliveries", list[_Delivery], {"per_page": 1}):
+            # The ping goes out as the App is made, before any server has its secret.
+            case [last] if last.event != "ping" and not 200 <= last.status_code < 300:
+                remedy = (
+                    f"Make webhook_secret the same as the secret at {page}"
+                    if last.status_code == 401
+                    else f"Let GitHub reach {url}"
+                )
+                return Finding(
+                    "FAIL",
+                    f"The last delivery, at {last.delivered_at}, failed: {last.status}. {remedy}, "
+                    f"then redeliver it at {page}/advanced",
+                )
+        return Finding("ok", f"The App's webhook goes to {url}")
+
+
+def _check_reach(server: ForgeSettings, webhook_url: str | None) -> None:
+    is_cloud = not rest_url(server).startswith(server.url)
+    if is_cloud and webhook_url and is_private(webhook_url):
+        raise ForgeError(f"GitHub cannot reach {webhook_url}. Give a public address, or use --poll.")
+
+
+async def _create_app(server: ForgeSettings, wishes: Wishes, guide: Guide, network: Network) -> _NewApp:
+    organisation = wishes.organisation or guide.ask(
+        "The organisation that owns the repositories (empty for your own account)", "", flag="--organisation"
+    )
+    organisation = organisation.removeprefix("@")
+    if not re.fullmatch(r"[\w-]*", organisation, re.ASCII):
+        raise ForgeError("Name the organisation as it is written in a repository's address, such as acme.")
+    wanted = manifest(
+        # A name must be unique on the whole server. GitHub's page lets the person change it.
+        name=f"Mergewright {organisation or secrets.token_hex(3)}",
+        address=wishes.address,
+        webhook_url=wishes.webhook_url,
+        workflows=wishes.workflows or guide.confirm("May it push changes to .github/workflows?", False),
+    )
+    made: list[_NewApp] = []
+
+    def form(redirect: str, state: str) -> Form:
+        action = f"{_settings_page(server.url, organisation)}/new?state={state}"
+        return Form(action, {"manifest": json.dumps({**wanted, "redirect_url": redirect})})
+
+    async def finish(code: str) -> str:
+        async with open_client(rest_url(server), network, API_HEADERS) as client:
+            try:
+                made.append(
+                    await Api(client).write("POST", f"/app-manifests/{segment(code)}/conversions", _NewApp)
+                )
+            except NotFound:
+                raise ForgeError(
+                    "GitHub does not know that code: each works once, for an hour. Run `mergewright init` again."
+                ) from None
+        return made[0].install_url
+
+    await guide.send_form(form, finish)
+    guide.say(f"Created the App {made[0].slug}.")
+    return made[0]
+
+
+def _settings_page(url: str, organisation: str) -> str:
+    return f"{url}/organizations/{organisation}/settings/apps" if organisation else f"{url}/settings/apps"
+
+
+def _beyond(asked: Mapping[str, str], limit: Mapping[str, str]) -> str:
+    return ", ".join(
+        f"{name}: {level}"
+        for name, level in asked.items()
+        if _LEVELS.get(level, 0) > _LEVELS.get(limit.get(name, ""), 0)
+    )
+
+
+def _permissions(app: _App, page: str) -> Iterator[Finding]:
+    if lacking := _beyond(PERMISSIONS, app.permissions):
+        yield Finding("FAIL", f"The App lacks {lacking}. Grant that at {page}/permissions")
+    else:
+        yield Finding("ok", f"The App {app.slug} has every permission that it needs.")
+    if unused := _beyond(app.permissions, PERMISSIONS | WORKFLOWS):
+        yield Finding("note", f"Mergewright never uses {unused}. Take that away at {page}/permissions")
+    if _beyond(WORKFLOWS, app.permissions):
+        yield Finding(
+            "note",
+            f"It cannot push changes to .github/workflows. For that, grant workflows at {page}/permissions",
+        )
+
+
+def _acceptance(app: _App, installations: Sequence[_Granted]) -> Iterator[Finding]:
+    if not installations:
+        yield Finding("FAIL", f"The App is not installed anywhere. Install it at {app.install_url}")
+    for one in installations:
+        who = one.account.login if one.account else "An account"
+        if one.suspended_at:
+            yield Finding("FAIL", f"{who} has suspended the App. Unsuspend it at {one.html_url}")
+        elif pending := _beyond(app.permissions, one.permissions):
+            yield Finding("FAIL", f"{who} has yet to accept {pending}. Accept that at {one.html_url}")
+
+
+ONBOARDING = GitHubOnboarding

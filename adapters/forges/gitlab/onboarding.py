@@ -1,0 +1,110 @@
+"""Labels, webhooks, and what the token may do."""
+
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, date, datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from adapters.forges.by_token.onboarding import Hook, TokenOnboarding
+from adapters.forges.gitlab.project import InProject
+from adapters.forges.gitlab.shapes import PER_PAGE, User
+from adapters.forges.onboarding import Finding, Label, is_private
+from adapters.forges.protocol import ForgeError
+
+MAINTAINER = 40
+EVENTS = (
+    *("issues_events", "confidential_issues_events", "note_events", "confidential_note_events"),
+    *("merge_requests_events", "push_events", "job_events", "pipeline_events"),
+)
+_SOON_DAYS = 30
+
+
+class _Token(BaseModel):
+    scopes: list[str]
+    expires_at: date | None = None
+
+
+class _Member(BaseModel):
+    access_level: int
+
+
+class _Label(BaseModel):
+    name: str
+
+
+class _Hook(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    id: int
+    url: str
+    alert_status: str = "executable"
+
+    def read(self) -> Hook:
+        # Leaving confidential issues to polling is a choice that an operator may make.
+        missing = [one for one in EVENTS if "confidential" not in one and not getattr(self, one, False)]
+        return Hook(
+            id=self.id, url=self.url, is_active=self.alert_status == "executable", missing_events=missing
+        )
+
+
+class GitLabOnboarding(TokenOnboarding):
+    usual_url = "https://gitlab.com"
+    token_advice = (
+        "Create a project or group access token with the scope api and the role Maintainer.\n"
+        "Use no person's own token: whatever its account does is taken for Mergewright's own doing."
+    )
+
+    def _path(self, repository: str) -> str:
+        return InProject(self.api, repository).path
+
+    async def labels(self, repository: str) -> Sequence[str]:
+        """Those of the groups above are listed too."""
+        return [
+            one.name for one in await self.api.get_all(f"{self._path(repository)}/labels", _Label, PER_PAGE)
+        ]
+
+    async def add_label(self, repository: str, label: Label) -> None:
+        wanted = {"name": label.name, "color": f"#{label.colour}", "description": label.description}
+        await self.api.request("POST", f"{self._path(repository)}/labels", json=wanted)
+
+    def hooks_path(self, repository: str) -> str:
+        return f"{self._path(repository)}/hooks"
+
+    async def hooks(self, repository: str) -> Sequence[Hook]:
+        return [hook.read() for hook in await self.api.get_all(self.hooks_path(repository), _Hook, PER_PAGE)]
+
+    def new_hook(self, url: str) -> dict[str, Any]:
+        secret = self.api.forge.webhook_secret
+        if secret.startswith("whsec_"):
+            raise ForgeError("webhook_secret is a signing token, which belongs to a webhook made by hand.")
+        return {"url": url, "name": "Mergewright", "token": secret, **dict.fromkeys(EVENTS, True)}
+
+    async def examine_account(self, webhook_url: str | None) -> AsyncIterator[Finding]:
+        login = (await self.api.identity()).name
+        token = await self.api.get("/personal_access_tokens/self", _Token)
+        if "api" in token.scopes:
+            yield Finding("ok", f"The token is {login}'s, and has the scope api.")
+        else:
+            yield Finding("FAIL", "The token lacks the scope api. Create one that has it, and set token.")
+        if token.expires_at and (token.expires_at - datetime.now(UTC).date()).days < _SOON_DAYS:
+            yield Finding("note", f"The token expires on {token.expires_at}. Rotate it, and set token.")
+        if webhook_url and is_private(webhook_url):
+            yield Finding(
+                "note",
+                "GitLab sends webhooks to a private address only if an administrator allows that, "
+                "under Settings > Network > Outbound requests.",
+            )
+
+    async def examine_rights(self, repository: str) -> AsyncIterator[Finding]:
+        us = await self.api.get("/user", User)
+        member = await self.api.get(f"{self._path(repository)}/members/all/{us.id}", _Member)
+        if member.access_level >= MAINTAINER:
+            yield Finding("ok", "The account is a Maintainer.")
+        else:
+            yield Finding(
+                "note", "The account is a Developer. To merge into a protected branch, make it a Maintainer."
+            )
+
+
+ONBOARDING = GitLabOnboarding

@@ -1,0 +1,122 @@
+"""What `init` and `doctor` need from a forge. The command line imports this, so it stays light."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    from adapters.forges.protocol import Forge
+    from adapters.forges.settings import ForgeSettings
+    from sandbox.network import Network
+
+Kind = Literal["github", "gitlab", "gitea"]
+Level = Literal["ok", "note", "FAIL"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: Level
+    text: str
+    """Unless all is well, it names the cause and the remedy."""
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    name: str
+    colour: str
+    """Six hexadecimal digits."""
+    description: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wishes:
+    """What the flags say. For anything else, an adapter asks its `Guide`."""
+
+    kind: str
+    url: str | None
+    repositories: Sequence[str]
+    organisation: str | None
+    workflows: bool
+    address: str
+    """Where people reach the page."""
+    webhook_url: str | None
+    """None to poll."""
+
+
+@dataclass(frozen=True, slots=True)
+class Enrolment:
+    table: Mapping[str, Any] = field(repr=False)
+    """The new `[forges.<name>]`."""
+    private_key: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    action: str
+    fields: Mapping[str, str]
+
+
+class Guide(Protocol):
+    """The person who runs `init`. Without prompts, each question gets its default."""
+
+    def say(self, text: str) -> None: ...
+
+    def ask(self, question: str, default: str | None, *, flag: str) -> str:
+        """With no default and nobody to ask, the command ends and names `flag`."""
+
+    def confirm(self, question: str, default: bool) -> bool: ...
+
+    def token(self, question: str) -> str: ...
+
+    async def send_form(
+        self, form: Callable[[str, str], Form], finish: Callable[[str], Awaitable[str]]
+    ) -> None:
+        """Has a browser post `form(redirect, state)`. Ask nothing afterwards: this reads standard input.
+
+        `finish` gets the code that comes back, and returns where the browser goes next.
+        """
+
+
+class Onboarding(Protocol):
+    """Every method may raise ForgeError or ForgeHiccup."""
+
+    forge: "Forge"
+
+    def __init__(self, name: str, settings: "ForgeSettings", network: "Network") -> None: ...
+
+    @classmethod
+    async def enrol(cls, wishes: Wishes, guide: Guide, network: "Network") -> Enrolment:
+        """Gets a credential. It writes no file."""
+
+    async def await_access(self, guide: Guide) -> None:
+        """Returns once the credential has been let into its repositories."""
+
+    async def labels(self, repository: str) -> Sequence[str]: ...
+
+    async def add_label(self, repository: str, label: Label) -> None: ...
+
+    async def add_webhook(self, repository: str, url: str, *, has_new_secret: bool) -> bool:
+        """False if there was nothing to do."""
+
+    def examine_account(self, webhook_url: str | None) -> AsyncIterator[Finding]:
+        """Changes nothing."""
+
+    def examine_repository(self, repository: str, webhook_url: str | None) -> AsyncIterator[Finding]:
+        """Changes nothing. The texts leave the repository's name out, so that equal ones can be joined."""
+
+
+def onboarding_of(kind: str) -> type[Onboarding]:
+    found: type[Onboarding] = import_module(f"adapters.forges.{kind}.onboarding").ONBOARDING
+    return found
+
+
+def is_private(url: str) -> bool:
+    """Whether the address itself shows that the internet cannot reach it."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return not ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".internal", ".home.arpa"))

@@ -1,0 +1,98 @@
+"""`mergewright doctor`: runs the checks side by side, and prints them in order."""
+
+import asyncio
+import shutil
+import sys
+import textwrap
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from adapters.forges.onboarding import Finding
+from adapters.forges.protocol import ForgeError, ForgeHiccup
+from adapters.git.errors import GitError
+from controller.cli.exits import Exit
+from controller.settings import Settings, find_settings, load_settings
+from controller.setup import forge_checks, host_checks, sandbox_checks
+from policy.text.characters import printable
+from policy.text.redaction import Redactor
+from policy.toml_file import BadConfig
+from state.errors import DatabaseUnavailable, NewerDatabase
+
+Checks = dict[str, AsyncIterator[Finding]]
+
+CI_AND_SECRETS = Finding(
+    "note",
+    "Task branches run CI with the repository's secrets, like any branch that a colleague pushes. "
+    "Keep deployment secrets to protected branches or environments.",
+)
+_EXPLAINED = (BadConfig, ForgeError, ForgeHiccup, GitError, DatabaseUnavailable, NewerDatabase)
+
+
+class Report:
+    def __init__(self, secrets: Sequence[str] = ()) -> None:
+        self.faults = 0
+        self._redact = Redactor(lambda: secrets)
+
+    async def run(self, checks: Checks) -> None:
+        async with asyncio.TaskGroup() as group:
+            running = {topic: group.create_task(_gathered(check)) for topic, check in checks.items()}
+            for topic, task in running.items():
+                for finding in await task:
+                    self.show(topic, finding)
+
+    def show(self, topic: str, finding: Finding) -> None:
+        self.faults += finding.level == "FAIL"
+        head, text = (
+            f"{finding.level:<5} {printable(topic):<15} ",
+            printable(" ".join(self._redact(finding.text).split())),
+        )
+        # A remedy is there to be copied, so only the other lines are broken.
+        if sys.stdout.isatty() and finding.level != "FAIL" and "`" not in text:
+            width = max(shutil.get_terminal_size().columns - len(head), 40)
+            lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+            text = f"\n{' ' * len(head)}".join(lines)
+        print(head + text, flush=True)
+
+    def end(self) -> Exit:
+        print(f"\n{self.faults} to mend." if self.faults else "\nAll is well.")
+        return Exit.FAILED if self.faults else Exit.COMPLETED
+
+
+async def _gathered(check: AsyncIterator[Finding]) -> list[Finding]:
+    findings = []
+    try:
+        async for finding in check:
+            findings.append(finding)
+    except (*_EXPLAINED, OSError) as error:
+        findings.append(Finding("FAIL", str(error)))
+    return findings
+
+
+async def doctor(config: Path | None) -> Exit:
+    path = find_settings(config)
+    try:
+        settings = load_settings(path)
+        is_serving = host_checks.enter_data_folder(settings)
+    except BadConfig as error:
+        report = Report()
+        report.show("settings", Finding("FAIL", f"{error} The other checks wait for that."))
+        return report.end()
+    report = Report(
+        [*settings.secrets(), *(one for forge in settings.forges.values() for one in forge.secrets())]
+    )
+    async with AsyncExitStack() as stack:
+        await report.run(await _checks(settings, path, is_serving, stack))
+    report.show("ci", CI_AND_SECRETS)
+    return report.end()
+
+
+async def _checks(settings: Settings, path: Path | None, is_serving: bool, stack: AsyncExitStack) -> Checks:
+    return {
+        "settings": host_checks.settings_files(settings, path),
+        "git": host_checks.git(),
+        "database": host_checks.database(settings),
+        **await sandbox_checks.checks(settings, stack),
+        "server": host_checks.server(settings, is_serving),
+        **forge_checks.checks(settings, is_serving),
+    }

@@ -1,0 +1,100 @@
+"""The checks of each forge: our rights there, its labels, and the way of its webhooks."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+import httpx
+
+from adapters.forges.http import open_client
+from adapters.forges.onboarding import Finding, Onboarding, onboarding_of
+from adapters.forges.protocol import ForgeError
+from controller.settings import Settings
+from controller.setup.repositories import SET_BY_PEOPLE, allowed_repositories, missing_labels, webhook_url_in
+
+AT_ONCE = 4
+MOST_NAMED = 5
+
+
+def checks(settings: Settings, is_serving: bool) -> dict[str, AsyncIterator[Finding]]:
+    found = {} if settings.forges else {"forges": _no_forge()}
+    for name in settings.forges:
+        found[f"forges.{name}"] = _forge(settings, name)
+        found[f"webhooks/{name}"] = _webhook(settings, name, is_serving)
+    return found
+
+
+async def _no_forge() -> AsyncIterator[Finding]:
+    yield Finding("note", "There is none, so only local repositories work. `mergewright init` adds one.")
+
+
+async def _forge(settings: Settings, name: str) -> AsyncIterator[Finding]:
+    forge, url = settings.forges[name], webhook_url_in(settings, name)
+    onboarding = onboarding_of(forge.kind)(name, forge, settings.network.resolved())
+    async with aclosing(onboarding.forge):
+        async for finding in onboarding.examine_account(url):
+            yield finding
+        repositories, turns = await allowed_repositories(onboarding, settings), asyncio.Semaphore(AT_ONCE)
+        results = await asyncio.gather(*(_repository(onboarding, one, url, turns) for one in repositories))
+    places: dict[Finding, list[str]] = defaultdict(list)
+    for repository, findings in zip(repositories, results, strict=True):
+        for finding in findings:
+            places[finding].append(repository)
+    for finding, names in places.items():
+        more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+        yield Finding(finding.level, f"{', '.join(names[:MOST_NAMED])}{more}: {finding.text}")
+    reached = {one.casefold() for one in repositories}
+    for pattern in forge.repositories:
+        if not set(pattern) & set("*?[") and pattern.casefold() not in reached:
+            yield Finding(
+                "FAIL", f"{pattern} is out of reach. Give Mergewright access, or correct `repositories`."
+            )
+
+
+async def _repository(
+    onboarding: Onboarding, repository: str, url: str | None, turns: asyncio.Semaphore
+) -> list[Finding]:
+    findings = []
+    async with turns:
+        try:
+            async for finding in onboarding.examine_repository(repository, url):
+                findings.append(finding)
+            if missing := await missing_labels(onboarding, repository, SET_BY_PEOPLE):
+                names, remedy = (
+                    " or ".join(one.name for one in missing),
+                    f"init --name {onboarding.forge.name}",
+                )
+                findings.append(Finding("FAIL", f"There is no label {names}. Run `mergewright {remedy}`."))
+        except ForgeError as error:
+            findings.append(Finding("FAIL", str(error)))
+    return findings
+
+
+async def _webhook(settings: Settings, name: str, is_serving: bool) -> AsyncIterator[Finding]:
+    forge, url, server = settings.forges[name], webhook_url_in(settings, name), settings.server
+    if not forge.webhook_secret:
+        yield Finding("ok", f"There is none: Mergewright polls every {forge.poll_seconds:g} seconds.")
+    elif url is None:
+        yield Finding("note", "It cannot be checked until server.public_url says where the forge sends it.")
+    elif (obstacle := await _knock(url, settings)) is None:
+        yield Finding("ok", f"From this machine, {url} reaches a server that checks signatures.")
+    elif is_serving:
+        yield Finding(
+            "FAIL",
+            f"{url} {obstacle}. Have {server.public_url} forward to {server.host}:{server.port}, "
+            "and restart the server if the forge is new to it.",
+        )
+    else:
+        yield Finding("note", f"{url} {obstacle}, but no server is running. Start it, and run this again.")
+
+
+async def _knock(url: str, settings: Settings) -> str | None:
+    """An unsigned delivery changes nothing, and only Mergewright refuses it in this way."""
+    try:
+        async with open_client(url, settings.network.resolved()) as client:
+            response = await client.post(url, json={}, timeout=10)
+    except httpx.HTTPError as error:
+        return f"cannot be reached ({str(error) or type(error).__name__})"
+    is_ours = response.status_code == 401 and "webhook_secret" in response.text
+    return None if is_ours else f"answers with {response.status_code} {response.reason_phrase}"

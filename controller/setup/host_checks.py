@@ -1,0 +1,110 @@
+"""The checks of this machine's files, git, database and port. None changes what a running server uses."""
+
+import os
+import pwd
+import re
+import shlex
+import socket
+import stat
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from sqlalchemy import text
+
+from adapters.forges.onboarding import Finding
+from adapters.git.program import Git
+from adapters.git.storage import _OLDEST_GIT
+from controller import ownership
+from controller.databases import open_database, postgres_url, sqlite_path
+from controller.settings import Settings, unknown_variables
+from policy.toml_file import BadConfig, parse_toml
+from state import migrations
+
+_SECRET_KEYS = re.compile(r"token|secret|api.key|private.key$|database.url|proxy$", re.IGNORECASE)
+_MAY_CREATE = text("SELECT has_schema_privilege(current_schema(), 'CREATE')")
+
+
+def enter_data_folder(settings: Settings) -> bool:
+    """Whether a server is using it. Under another account, the checks would leave files that lock it out."""
+    folder = settings.data_dir
+    with ownership.writing_data():
+        owner = folder.stat().st_uid if folder.exists() else os.geteuid()
+    if owner != os.geteuid() and (os.geteuid() == 0 or not os.access(folder, os.W_OK)):
+        name = f"#{owner}"
+        with suppress(KeyError):
+            name = pwd.getpwuid(owner).pw_name
+        raise BadConfig(
+            f"{folder} belongs to {name}. Run this as that account, with `sudo -u {shlex.quote(name)}`."
+        )
+    try:
+        with ownership.in_foreground(folder):
+            return False
+    except ownership.InUse:
+        return True
+
+
+async def settings_files(settings: Settings, path: Path | None) -> AsyncIterator[Finding]:
+    yield (
+        Finding("ok", str(path))
+        if path
+        else Finding("note", "There is no file. `mergewright init` writes one.")
+    )
+    private = [forge.private_key_file for forge in settings.forges.values()]
+    if path and _holds_secrets(parse_toml(path.read_bytes(), str(path))):
+        private.append(path)
+    for file in filter(None, private):
+        if file.exists() and file.stat().st_mode & (stat.S_IROTH | stat.S_IWOTH):
+            yield Finding("FAIL", f"Every account may read a secret. Run: chmod 600 {shlex.quote(str(file))}")
+    for complaint in unknown_variables(os.environ):
+        yield Finding("note", complaint)
+
+
+def _holds_secrets(table: dict[str, object]) -> bool:
+    return any(
+        _holds_secrets(value)
+        if isinstance(value, dict)
+        else isinstance(value, str) and _SECRET_KEYS.search(key)
+        for key, value in table.items()
+    )
+
+
+async def git() -> AsyncIterator[Finding]:
+    said = (await Git({"PATH": os.environ.get("PATH", os.defpath)}, {})("version")).line
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) >= _OLDEST_GIT:
+        yield Finding("ok", said)
+    else:
+        yield Finding("FAIL", f"Found {said}. Install git {'.'.join(map(str, _OLDEST_GIT))} or later.")
+
+
+async def database(settings: Settings) -> AsyncIterator[Finding]:
+    is_postgres = postgres_url(settings) is not None
+    which = "PostgreSQL" if is_postgres else f"SQLite, in {sqlite_path(settings)},"
+    version = None
+    if is_postgres or sqlite_path(settings).exists():
+        async with aclosing(open_database(settings, time.time)[0]) as opened:
+            version = await opened.read(migrations.version_of)
+            if is_postgres and not version and not await opened.read(lambda each: each.scalar(_MAY_CREATE)):
+                yield Finding(
+                    "FAIL", "The role may not create tables. Run: ALTER DATABASE <name> OWNER TO <role>"
+                )
+                return
+    if version == migrations.KNOWN[-1]:
+        yield Finding("ok", f"{which} is up to date.")
+    else:
+        yield Finding("ok", f"{which} will be {'upgraded' if version else 'set up'} at the next start.")
+
+
+async def server(settings: Settings, is_serving: bool) -> AsyncIterator[Finding]:
+    host, port = settings.server.host, settings.server.port
+    if is_serving:
+        yield Finding("ok", "It is running.")
+        return
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        yield Finding("FAIL", f"Cannot listen on {host}:{port}: {cause}. Change server.host or server.port.")
+    else:
+        yield Finding("ok", f"It is not running, and can listen on {host}:{port}.")

@@ -1,0 +1,206 @@
+"""`mergewright init`. Each step looks first, so running it again finishes what was left undone."""
+
+import os
+import shlex
+import shutil
+from contextlib import aclosing
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from adapters.agents.agent import DRIVERS
+from adapters.agents.settings import AgentSettings
+from adapters.forges.onboarding import Kind, Onboarding, Wishes, onboarding_of
+from adapters.forges.protocol import ForgeError
+from controller.cli.exits import Exit, Usage
+from controller.cli.setup_commands import InitOptions
+from controller.settings import (
+    DEFAULT_AGENT,
+    Server,
+    Settings,
+    as_written,
+    find_settings,
+    forge_name,
+    usual_agent,
+    usual_file,
+)
+from controller.setup.repositories import (
+    LABELS,
+    allowed_repositories,
+    missing_labels,
+    webhook_url,
+    webhook_url_in,
+)
+from controller.setup.settings_file import SettingsFile
+from controller.setup.terminal import Terminal
+from policy.forge import READY_LABEL
+from policy.toml_file import explain
+
+NO_FORGE = "none"
+
+
+async def init(options: InitOptions) -> Exit:
+    # Not the current folder, where the secrets could end up in a commit.
+    file = SettingsFile(find_settings(options.config) or usual_file())
+    terminal = Terminal(no_input=options.no_input, token_file=options.token_file)
+    before = file.load()
+    try:
+        name, kind = _choose_forge(options, before, terminal)
+        is_new = kind != NO_FORGE and name not in before.forges
+        public_url = _public_url(options, before, terminal, asks=is_new)
+        values: dict[str, Any] = {"server": {"public_url": public_url}} if public_url else {}
+        values |= _agent(options, before, file, terminal)
+        if is_new:
+            wishes = _wishes(options, kind, name, before.server, public_url)
+            values["forges"] = {name: await _enrol(name, wishes, before, file, terminal)}
+    except ValidationError as error:
+        raise explain(error, Settings, "Nothing was saved") from None
+    file.add(values)
+    terminal.say(f"The settings are in {file.path}")
+    settings = file.load()
+    if kind != NO_FORGE and not await _prepare_forge(settings, name, terminal, is_new=is_new):
+        terminal.say(f"Mend that, then run `mergewright init --name {name}{_config_flag(file)}`.")
+        return Exit.FAILED
+    terminal.say(_next_steps(settings, name, file))
+    return Exit.COMPLETED
+
+
+def _choose_forge(options: InitOptions, settings: Settings, terminal: Terminal) -> tuple[str, str]:
+    kinds = (*get_args(Kind), NO_FORGE)
+    known = settings.forges.get(as_written(options.name or "", settings.forges))
+    kind = (
+        options.forge
+        or (known and known.kind)
+        or terminal.ask("Forge", kinds[0], flag="--forge", choices=kinds)
+    )
+    name = as_written(options.name or kind, settings.forges)
+    try:
+        forge_name(name)
+    except ValueError as error:
+        raise Usage(f"--name: {error}.") from None
+    if known := settings.forges.get(name):
+        is_same = known.kind == kind and (options.url or known.url).rstrip("/") == known.url
+        if not is_same or options.token_file or set(options.repository or ()) - set(known.repositories):
+            raise Usage(
+                f"[forges.{name}] is in the settings already, and init changes nothing that is there. Edit it by "
+                f"hand, give another forge another --name, or finish this one with `mergewright init --name {name}`."
+            )
+        terminal.say(f"[forges.{name}] is in the settings already, and stays as it is.")
+    return name, kind
+
+
+def _public_url(options: InitOptions, settings: Settings, terminal: Terminal, *, asks: bool) -> str | None:
+    known, given = settings.server.public_url, options.public_url
+    if asks and not (known or given or options.poll):
+        question = "This server's public address, for webhooks (empty to poll instead)"
+        given = terminal.ask(question, "", flag="--public-url")
+    given = Server(public_url=given).public_url if given else None
+    if known and given and known != given:
+        raise Usage(f"server.public_url is {known} already. Leave --public-url out, or edit the settings.")
+    return known or given
+
+
+def _agent(
+    options: InitOptions, settings: Settings, file: SettingsFile, terminal: Terminal
+) -> dict[str, Any]:
+    found = usual_agent(os.environ)
+    if settings.agents and (file.has("agents") or settings.agents != {DEFAULT_AGENT: found}):
+        if options.model:
+            raise Usage("The settings have an agent already. Leave --model out, and set its model there.")
+        return {}
+    if found and found.vendor:
+        source = f"{found.argv[0]}, with the key in {found.vendor.key_variable}"
+        if not terminal.confirm(f"Use {source}?", True):
+            return {}
+        terminal.say(f"The agent is {source}. The settings keep a copy of that key.")
+    agent = found or _agent_without_key(terminal)
+    if agent is None or agent.api_key is None:
+        return {}
+    table = {
+        "driver": agent.driver,
+        "command": list(agent.command),
+        "model": options.model,
+        "api_key": agent.api_key.get_secret_value(),
+        "base_url": agent.base_url,
+    }
+    return {"agents": {DEFAULT_AGENT: _filled(table)}}
+
+
+def _agent_without_key(terminal: Terminal) -> AgentSettings | None:
+    programs = [AgentSettings(driver=name) for name, driver in DRIVERS.items() if driver.route]
+    installed = [(one.driver, one.vendor) for one in programs if shutil.which(one.driver) and one.vendor]
+    for program, vendor in installed:
+        if key := terminal.secret(f"Found {program}. Its API key, or nothing to pass it over"):
+            return usual_agent({**os.environ, vendor.key_variable: key})
+        terminal.say(f"Found {program}, but no key. Set {vendor.key_variable}, and run this again.")
+    if not installed:
+        hint = DRIVERS[programs[0].driver].install_hint
+        names = ", ".join(one.driver for one in programs)
+        terminal.say(f"Found no agent ({names}). For the first, {hint}; then run this again.")
+    return None
+
+
+def _wishes(options: InitOptions, kind: str, name: str, server: Server, public_url: str | None) -> Wishes:
+    return Wishes(
+        kind=kind,
+        url=options.url,
+        repositories=options.repository or (),
+        organisation=options.organisation,
+        workflows=options.workflows,
+        address=public_url or f"http://127.0.0.1:{server.port}",
+        webhook_url=None if options.poll else webhook_url(public_url, name),
+    )
+
+
+async def _enrol(
+    name: str, wishes: Wishes, settings: Settings, file: SettingsFile, terminal: Terminal
+) -> dict[str, Any]:
+    enrolment = await onboarding_of(wishes.kind).enrol(wishes, terminal, settings.network.resolved())
+    key_file = enrolment.private_key and file.keep_key(name, enrolment.private_key)
+    return _filled({**enrolment.table, "private_key_file": key_file})
+
+
+def _filled(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if value}
+
+
+async def _prepare_forge(settings: Settings, name: str, terminal: Terminal, *, is_new: bool) -> bool:
+    forge, url, went_well = settings.forges[name], webhook_url_in(settings, name), True
+    onboarding = onboarding_of(forge.kind)(name, forge, settings.network.resolved())
+    async with aclosing(onboarding.forge):
+        await onboarding.await_access(terminal)
+        for repository in await allowed_repositories(onboarding, settings):
+            try:
+                terminal.say(f"{repository}: {await _prepare(onboarding, repository, url, is_new=is_new)}")
+            except ForgeError as error:
+                terminal.say(f"{repository} is not ready: {error}")
+                went_well = False
+    return went_well
+
+
+async def _prepare(onboarding: Onboarding, repository: str, url: str | None, *, is_new: bool) -> str:
+    labels = await missing_labels(onboarding, repository, LABELS)
+    for label in labels:
+        await onboarding.add_label(repository, label)
+    made = [f"{len(labels)} label{'s' * (len(labels) > 1)}"] if labels else []
+    if url and await onboarding.add_webhook(repository, url, has_new_secret=is_new):
+        made.append("the webhook")
+    return f"made {' and '.join(made)}." if made else "nothing was missing."
+
+
+def _config_flag(file: SettingsFile) -> str:
+    return "" if file.path == find_settings(None) else f" --config {shlex.quote(str(file.path))}"
+
+
+def _next_steps(settings: Settings, name: str, file: SettingsFile) -> str:
+    flag, server = _config_flag(file), settings.server
+    steps = [f"mergewright doctor{flag}"]
+    if name not in settings.forges:
+        steps.append(f'mergewright run . "What should change"{flag}')
+        return "\n  ".join(["\nNext:", *steps])
+    if webhook_url_in(settings, name):
+        how = f"Have {server.public_url} forward to {server.host}:{server.port}, for the webhooks."
+    else:
+        how = f"There is no webhook: Mergewright polls every {settings.forges[name].poll_seconds:g} seconds."
+    steps += [f"mergewright serve{flag}", f"Label an issue {READY_LABEL}."]
+    return "\n  ".join([f"\n{how}\n\nNext:", *steps])

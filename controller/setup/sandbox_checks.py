@@ -1,0 +1,136 @@
+"""The checks of the sandbox, its limits, and each agent in it."""
+
+import os
+import secrets
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
+from pathlib import Path
+
+from adapters.agents.agent import Agent
+from adapters.agents.protocol import AgentCall, AgentReply
+from adapters.forges.onboarding import Finding
+from adapters.git.workspace import WORK
+from controller.settings import Settings
+from policy.results import Plan
+from sandbox.gateway.meter import Spend
+from sandbox.launch import HOME, IsolationUnavailable, Launch, Limits, Mount, Outcome
+from sandbox.runner import Sandbox
+from sandbox.toolchain import find_tools
+
+START_SECONDS = 60
+SOURCE = Path(__file__).resolve().parents[2]
+"""Holds `config/`, in a checkout and in an installation alike."""
+
+_ACCOUNTS = {
+    "root": "an account of its own",
+    "subuid": "a subordinate id",
+    "sudo": "sandbox.user, through sudo",
+}
+_NO_AGENT = Finding(
+    "FAIL", "None was found. Install one (see docs/agents.md), then run `mergewright init --forge none`."
+)
+_WEAK_LIMITS = Finding(
+    "note",
+    "This process has no cgroup of its own, so CPU is not limited, and memory and pauses only weakly. Use "
+    "config/systemd/mergewright.service, or `systemd-run --user --scope -p Delegate=yes mergewright serve`.",
+)
+
+
+async def checks(settings: Settings, stack: AsyncExitStack) -> dict[str, AsyncIterator[Finding]]:
+    network, sandbox = settings.network.resolved(), None
+    tools = [*find_tools(os.environ.get("PATH", "")), *settings.sandbox.tools]
+    try:
+        sandbox = await Sandbox.open(
+            settings.data_dir / "sandbox", user=settings.sandbox.user, tools=tools, network=network
+        )
+    except (IsolationUnavailable, OSError) as error:
+        found = {"sandbox": _only(Finding("FAIL", str(error).replace(" config/", f" {SOURCE}/config/")))}
+    else:
+        stack.push_async_callback(sandbox.aclose)
+        found = {
+            "sandbox": _only(Finding("ok", f"bubblewrap isolates commands, under {_ACCOUNTS[sandbox.how]}.")),
+            "limits": _only(_limits(settings, sandbox)),
+        }
+    for name, agent in settings.agents.items():
+        found[f"agents.{name}"] = _examine(Agent(agent, network), sandbox, settings)
+    return found if settings.agents else {**found, "agents": _only(_NO_AGENT)}
+
+
+async def _only(finding: Finding) -> AsyncIterator[Finding]:
+    yield finding
+
+
+def _limits(settings: Settings, sandbox: Sandbox) -> Finding:
+    if sandbox.limits_by == "rlimit":
+        return _WEAK_LIMITS
+    caps = settings.sandbox
+    return Finding(
+        "ok",
+        f"{sandbox.limits_by} holds a task to {caps.memory_mb} MB, {caps.processes} processes and {caps.cpus:g} CPUs.",
+    )
+
+
+class _NoBudget:
+    """Turns the agent's first request away, so that starting it costs nothing."""
+
+    was_asked = False
+
+    async def reserve(self, likely: Spend) -> None:
+        self.was_asked = True
+
+    async def settle(self, ticket: int, actual: Spend) -> None:
+        """Nothing is ever reserved."""
+
+
+async def _examine(agent: Agent, sandbox: Sandbox | None, settings: Settings) -> AsyncIterator[Finding]:
+    if problem := agent.problem():
+        yield Finding("FAIL", problem)
+        return
+    async with aclosing(agent):
+        if sandbox:
+            yield await _start(agent, sandbox, settings)
+        if provider := agent.settings.provider:
+            problem = await agent.probe()
+            served = f"serves {agent.settings.model}" if agent.settings.model else "takes the key"
+            yield Finding("FAIL", problem) if problem else Finding("ok", f"{provider.base_url} {served}.")
+
+
+async def _start(agent: Agent, sandbox: Sandbox, settings: Settings) -> Finding:
+    meter, program = _NoBudget(), agent.settings.argv[0]
+    try:
+        reply = await _call(agent, sandbox, settings, meter)
+    except IsolationUnavailable as error:
+        return Finding("FAIL", str(error))
+    if meter.was_asked:
+        return Finding("ok", f"{program} starts in the sandbox and reaches the model gateway.")
+    if reply.result is not None:
+        return Finding("ok", f"{program} starts in the sandbox and answers.")
+    return Finding(
+        "FAIL",
+        f"{program} does not work in the sandbox. {reply.detail or 'Its last line of output is not JSON.'} "
+        "Check its version and `command`, add the folders that it needs to `mounts`, and let every account read them.",
+    )
+
+
+async def _call(agent: Agent, sandbox: Sandbox, settings: Settings, meter: _NoBudget) -> AgentReply:
+    folder, caps = sandbox.area / f"doctor-{secrets.token_hex(4)}", settings.sandbox
+    own = [Mount(folder / "work", WORK, writable=True), Mount(folder / "home", HOME, writable=True)]
+    limits = Limits(memory_mb=caps.memory_mb, processes=caps.processes, cpus=caps.cpus, seconds=START_SECONDS)
+
+    async def run(launch: Launch, on_line: Callable[[bytes], None]) -> Outcome:
+        return await sandbox.run(
+            replace(launch, mounts=[*launch.mounts, *own], limits=limits), on_line=on_line
+        )
+
+    call = AgentCall(
+        step="plan",
+        instructions="This is a test.",
+        prompt="Plan to change nothing.",
+        schema=Plan.model_json_schema(),
+    )
+    await sandbox.make_folders(*(mount.source for mount in own))
+    try:
+        return await agent.call(call, run=run, meter=meter, on_activity=lambda activity: None)
+    finally:
+        await sandbox.remove(folder)

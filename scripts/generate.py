@@ -1,0 +1,96 @@
+"""Writes the files that follow from the source: `python scripts/generate.py`."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+
+from adapters.forges.github.onboarding import manifest  # noqa: E402
+from controller.settings import Settings  # noqa: E402
+from policy.policy_file import policy_file_schema  # noqa: E402
+
+Schema = dict[str, Any]
+
+DRAFT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+MARK = "<!-- scripts/generate.py writes the rest of this page. -->\n"
+EXAMPLE = "https://mergewright.example.com"
+ON_OTHER_PAGES = {
+    "policy": "The keys of a [repository's policy](policy.md#keys), as defaults and bounds for all repositories.",
+}
+TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
+FORMATS = {"path": "path", "password": "secret"}
+
+
+def generated() -> dict[Path, str]:
+    settings, page = Settings.model_json_schema(), ROOT / "docs/settings.md"
+    app = manifest(name="Mergewright", address=EXAMPLE, webhook_url=f"{EXAMPLE}/webhooks/github")
+    return {
+        ROOT / "config/schemas/mergewright.schema.json": _json(DRAFT | settings),
+        ROOT / "config/schemas/policy.schema.json": _json(DRAFT | policy_file_schema()),
+        ROOT / "config/github-app-manifest.json": _json(app),
+        page: page.read_text().partition(MARK)[0]
+        + MARK
+        + "".join(_sections("", settings, settings["$defs"])),
+    }
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2) + "\n"
+
+
+def _sections(name: str, table: Schema, models: Schema) -> Iterator[str]:
+    fields = {key: _plain(field, models) for key, field in table["properties"].items()}
+    rows = [
+        f"| `{key}` | {_type(field)} | {_default(field, key in table.get('required', ()))} | {_meaning(field)} |\n"
+        for key, field in fields.items()
+        if field["type"] != "object"
+    ]
+    if name in ON_OTHER_PAGES:
+        yield f"\n### `[{name}]`\n\n{ON_OTHER_PAGES[name]}\n"
+        return
+    if rows:
+        yield f"\n### {f'`[{name}]`' if name else 'Above every heading'}\n\n"
+        yield "| key | type | default | meaning |\n|---|---|---|---|\n" + "".join(rows)
+    for key, field in fields.items():
+        inner = f"{name}.{key}".lstrip(".")
+        if "properties" in field:
+            yield from _sections(inner, field, models)
+        elif field["type"] == "object":
+            yield from _sections(f"{inner}.<name>", _plain(field["additionalProperties"], models), models)
+
+
+def _plain(field: Schema, models: Schema) -> Schema:
+    """Without references, and without null, which TOML cannot write."""
+    kind = next(each for each in field.get("anyOf", [field]) if each.get("type") != "null")
+    return {**models.get(kind.get("$ref", "").rpartition("/")[2], {}), **kind, **field}
+
+
+def _type(field: Schema) -> str:
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if field["type"] == "array":
+        return "list"
+    return FORMATS.get(field.get("format", "")) or TYPES[field["type"]]
+
+
+def _default(field: Schema, is_required: bool) -> str:
+    stated, default = field.get("description", "").partition("Default: ")[2], field.get("default")
+    if stated or is_required:
+        return stated.rstrip(".") or "required"
+    if isinstance(default, int | float) and not isinstance(default, bool):
+        return f"`{default:_}`".replace(".0`", "`") if default >= 10_000 else f"`{default:g}`"
+    return f"`{json.dumps(default)}`" if default not in (None, "", []) else ""
+
+
+def _meaning(field: Schema) -> str:
+    return re.sub(r"\.?\s*(Default: .*)?$", "", field.get("description", ""), count=1)
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.write_text(text)
