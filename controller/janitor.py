@@ -19,7 +19,7 @@ from state.errors import DatabaseUnavailable
 
 log = structlog.get_logger()
 
-EVERY_SECONDS = 300
+EVERY_SECONDS = 600
 GB = 10**9
 DISCARDED = ".discarded-"
 

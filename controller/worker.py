@@ -1,5 +1,6 @@
 """Gives each job to the part of the controller that does it."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
@@ -12,6 +13,7 @@ from controller.polling import poll
 from controller.reconcile import reconcile
 from controller.service import Service
 from controller.tasks import run_task
+from policy.workflow import known
 from state.errors import DatabaseUnavailable, Fenced, Missing
 from state.jobs import Job
 
@@ -34,7 +36,17 @@ async def handle(service: Service, job: Job) -> None:
 @asynccontextmanager
 async def working(service: Service) -> AsyncIterator[None]:
     """Leaving cancels what still runs; the rows let the next worker carry on."""
-    async with in_background(service.dispatcher.run(partial(handle, service))):
+    host = known(asyncio.current_task())
+
+    async def dispatch() -> None:
+        try:
+            await service.dispatcher.run(partial(handle, service))
+        except Exception:
+            # A process that looked well and did no work would be worse than one that ends.
+            host.cancel()
+            raise
+
+    async with in_background(dispatch()):
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 import asyncpg  # type: ignore[import-untyped]
+import structlog
 from pgqueuer import AsyncpgDriver, Queries
 from pgqueuer.core.tm import TaskManager
 from pgqueuer.domain import models, types
@@ -17,6 +18,7 @@ from state.errors import RETRY_SECONDS, DatabaseUnavailable
 from state.postgres import connect, is_outage, unavailable
 
 T = TypeVar("T")
+log = structlog.get_logger()
 
 GRACE_SECONDS = 5
 
@@ -73,6 +75,8 @@ class Line:
                 except Exception as error:
                     if self._connection and not self._connection.is_closed() and not is_outage(error):
                         raise
+                    if self._connection:
+                        log.warning("queue unavailable", error=str(error))
                     self.close()
                     if self.shutdown.is_set():
                         raise (

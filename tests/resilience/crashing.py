@@ -117,7 +117,9 @@ class CrashingWorld(World):
             what = f"commit {name} {step if name in ('Workflows.record', 'Workflows.claim') else task}"
             if self._crash_at("before", what):
                 raise DatabaseUnavailable("crashed")
-            return work(transaction)
+            result = work(transaction)
+            self._stage = _stage(transaction.connection)[0]
+            return result
 
         result = await write(guarded)
         if self._crash_at("after", what):

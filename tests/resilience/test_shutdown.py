@@ -3,7 +3,11 @@
 import asyncio
 import signal
 
-from controller.worker import drain
+import pytest
+
+from controller.service import open_service
+from controller.settings import Settings
+from controller.worker import drain, working
 from tests.resilience.processes import open_outside
 from tests.support.world import open_world
 
@@ -51,3 +55,17 @@ async def test_a_drain_lets_running_work_finish_and_starts_no_more(tmp_path):
 
         assert [(each.kind, each.status) for each in await world.milestones()][-1] == ("plan", "completed")
         assert not world.service.dispatcher.running
+
+
+async def test_a_process_whose_dispatcher_breaks_does_not_live_on(tmp_path):
+    async def broken(handle):
+        raise RuntimeError("broken")
+
+    async def server():
+        async with open_service(Settings(data_dir=tmp_path)) as service:
+            service.dispatcher.run = broken
+            async with working(service):
+                await asyncio.Future()
+
+    with pytest.raises(RuntimeError, match="broken"):
+        await asyncio.create_task(server())

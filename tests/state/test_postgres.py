@@ -93,6 +93,30 @@ async def test_a_deadlock_is_tried_again(store):
     assert len(tries) == 3
 
 
+async def test_one_who_holds_a_row_gives_way_to_one_who_has_the_turn(store, monkeypatch):
+    monkeypatch.setattr(postgres, "COLLISIONS", ())
+    await store.workflows.create([new_workflow("one")])
+    has_row, has_turn = asyncio.Event(), asyncio.Event()
+
+    def row_first(transaction):
+        rows.lock(transaction, "one")
+        has_row.set()
+        await_only(has_turn.wait())
+        transaction.across_workflows()
+        return "row first"
+
+    def turn_first(transaction):
+        transaction.across_workflows()
+        has_turn.set()
+        await_only(has_row.wait())
+        rows.lock(transaction, "one")
+        return "turn first"
+
+    done = await asyncio.gather(*map(store.transactions.write, (row_first, turn_first)))
+
+    assert done == ["row first", "turn first"]
+
+
 async def test_the_store_s_own_writes_never_deadlock(store, monkeypatch):
     monkeypatch.setattr(postgres, "COLLISIONS", ())
     ids = [f"w{number}" for number in range(10)]

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import pytest
 from sqlalchemy import insert
+from sqlalchemy.util import await_only
 
+from policy import budgets
 from policy.budgets import DAY, Amount
 from policy.controls import Refused
 from policy.holds import Hold, Reason
 from policy.tidying import cutoffs
 from policy.work_item import Topic, WorkItem
 from policy.workflow import Note
+from state import timeline
 from state.errors import Fenced, Missing
 from state.tables import artifacts, charges, deliveries, labellings, tokens, workflows
 from state.timeline import Ending
@@ -111,7 +114,16 @@ async def test_parallel_changes_of_one_workflow_all_count(store):
         (PLENTY, Amount(1e9, 45, 10**9), 4, Reason.DAILY_BUDGET),
     ],
 )
-async def test_parallel_requests_never_pass_a_budget(store, user_day, installation_day, most, reason):
+async def test_parallel_requests_never_pass_a_budget(
+    store, user_day, installation_day, most, reason, monkeypatch
+):
+    refusal = budgets.refusal
+
+    def slow_to_charge(*arguments):
+        await_only(asyncio.sleep(0.02))
+        return refusal(*arguments)
+
+    monkeypatch.setattr(budgets, "refusal", slow_to_charge)
     claims = [await running_task(store, id) for id in "abc"]
 
     answers = await asyncio.gather(
@@ -159,21 +171,27 @@ async def test_one_issue_and_one_labelling_get_one_workflow_however_they_race(st
     assert [id[0] for id in await column(store, workflows.c.id)] == ["a", "b"]
 
 
-async def test_a_reader_that_resumes_by_id_misses_no_event(store):
-    claim = await running_task(store)
-    writers = asyncio.gather(
-        *(store.add_activity(claim, "main", [("text", f"{n}")] * (1 + n % 7)) for n in range(40)),
-        *(store.workflows.change("one", noting("noted")) for _ in range(10)),
-    )
-    read = []
-    while True:
-        was_done = writers.done()
-        read += await store.events("one", read[-1].id if read else 0)
-        if was_done:
-            break
+async def test_a_reader_that_resumes_by_id_misses_no_event(store, monkeypatch):
+    claim, add_event = await running_task(store), timeline.add_event
+    has_its_id, may_commit = asyncio.Event(), asyncio.Event()
 
-    await writers
-    assert read == await store.events("one")
+    def slow_to_commit(transaction, workflow, kind, text, *more):
+        add_event(transaction, workflow, kind, text, *more)
+        if text == "first":
+            has_its_id.set()
+            await_only(may_commit.wait())
+
+    monkeypatch.setattr(timeline, "add_event", slow_to_commit)
+    first = asyncio.create_task(store.add_activity(claim, "main", [("text", "first")]))
+    await has_its_id.wait()
+    second = asyncio.create_task(store.add_activity(claim, "main", [("text", "second")]))
+    await asyncio.wait([second], timeout=0.5)
+    read = await store.events("one")
+    may_commit.set()
+    await asyncio.gather(first, second)
+    read += await store.events("one", after=read[-1].id)
+
+    assert [each.text for each in read][-2:] == ["first", "second"]
 
 
 async def test_a_repeated_delivery_is_stored_once_and_wakes_its_workflow(store):

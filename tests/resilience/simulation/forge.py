@@ -300,7 +300,7 @@ class Client:
         return Identity("Mergewright", "mergewright@example.com")
 
     async def log(self, check):
-        yield FAILURE_LOG.replace("add a line", "".join(filter(str.isalpha, check.id))).encode()
+        yield FAILURE_LOG.encode()
 
     def pull_reference(self, number):
         return f"#{number}"

@@ -47,8 +47,8 @@ MOST_CHANCES = {
     "faulty work": 0.3,
     "faulty push": 0.3,
 }
-FAIR_STOPS = (Reason.PUSHED_CHANGE_FAILS, Reason.TOO_MANY_SYNCS, Reason.AGENT_FAILED)
-"""A person's own fault, a base that will not hold still, and a worker that dies in every attempt."""
+FAIR_STOPS = (Reason.PUSHED_CHANGE_FAILS, Reason.SAME_FAILURE, Reason.TOO_MANY_SYNCS, Reason.AGENT_FAILED)
+"""A person's own fault, CI that keeps flaking, a restless base, and a worker that dies in every attempt."""
 _DOCUMENTS = select(workflows.c.document).order_by(workflows.c.id)
 
 
@@ -203,7 +203,8 @@ class Story:
         self.tally[f"ends: {workflow.reason}"] += 1
         issue = self.forge.issues[workflow.definition.issue]
         said = [each.body for each in self.forge.said[Conversation("issue", issue.number)]]
-        if workflow.reason not in (Reason.CONFIRMED, *FAIR_STOPS):
+        blames_the_agent = workflow.reason is Reason.AGENT_FAILED and "worker" not in workflow.hold.detail
+        if workflow.reason not in (Reason.CONFIRMED, *FAIR_STOPS) or blames_the_agent:
             return self.violate(f"it rests at {workflow.hold}")
         if issue.open == (workflow.reason is Reason.CONFIRMED):
             self.violate(f"the issue's state does not fit {workflow.reason}")
