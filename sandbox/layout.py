@@ -120,7 +120,9 @@ def _check_targets(mounts: Sequence[Mount]) -> None:
 
 
 def _is_hidden(path: Path, mounts: Sequence[Mount]) -> bool:
-    return any(mount.writable and path.is_relative_to(mount.target) for mount in mounts)
+    """Something else, such as a workspace, is mounted over the place where it would be."""
+    others = (mount for mount in mounts if mount.writable or mount.source != Path(mount.target))
+    return any(path.is_relative_to(mount.target) for mount in others)
 
 
 def _own_python(mounts: Sequence[Mount]) -> tuple[list[Mount], dict[str, str]]:
@@ -152,7 +154,9 @@ class Layout:
         ]
 
     def environment(self, mounts: Sequence[Mount], *, maintenance: bool) -> dict[str, str]:
-        folders = [_program_folder(tool) for tool in self._tools if not maintenance]
+        folders = [
+            _program_folder(tool) for tool in self._tools if not (maintenance or _is_hidden(tool, mounts))
+        ]
         path = ":".join(dict.fromkeys([*map(str, folders), *SYSTEM_PATH.split(":")]))
         basics = {"PATH": path, "HOME": HOME, "USER": "agent", "LOGNAME": "agent", "SHELL": "/bin/bash"}
         if maintenance:

@@ -159,6 +159,9 @@ class Supervision:
             return
         except ConnectionResetError:
             # Reported once when the init leaves a message unread; what it sent can still be read.
+            # It is read now, since uvloop stops watching a socket that has reported an error.
+            while self._end is None:
+                self._hear()
             return
         match message.decode().split():
             case ["open"]:
