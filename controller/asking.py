@@ -149,12 +149,13 @@ class _Line(Generic[R]):
         archive = await desk.service.workspaces.export_home(
             desk.workflow.id, name, self._agent.transcript_paths
         )
-        await desk.service.store.artifacts.save(desk.workflow.id, SESSION + name, archive)
 
         def remember(workflow: Workflow) -> Workflow:
             return replace(workflow, sessions={**workflow.sessions, name: session})
 
-        await desk.service.store.workflows.record_in_task(desk.claim, remember)
+        await desk.service.store.workflows.record_in_task(
+            desk.claim, remember, saving={SESSION + name: archive}
+        )
         desk.holdings.transcripts[name] = session.saved_by
 
     async def call(self, complaint: str | None) -> AgentReply:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from adapters.forges.local import LocalHost
 from adapters.forges.protocol import CodeHost, ForgeError, Tracker
-from adapters.git.errors import CredentialRefused, GitError
+from adapters.git.errors import CredentialRefused, GitError, PushRefused
 from adapters.git.mirror import Mirror
 from adapters.git.remote import Remote
 from controller.service import Service
@@ -60,7 +60,8 @@ class Case:
     async def at_remote(self, work: Callable[[Remote], Awaitable[T]]) -> T:
         try:
             return await work(await self.origin.remote())
-        except CredentialRefused:
+        except (CredentialRefused, PushRefused):
+            # A credential keeps the permissions that it was made with, and one may have been granted since.
             return await work(await self.origin.remote(renew=True))
 
     async def fetch(self, branch: str) -> str | None:
@@ -108,6 +109,9 @@ class Case:
     async def _restore(self, missing: list[str]) -> None:
         await self.fetch_base()
         await self.fetch(self.definition.branch)
+        if pushed := self.workflow.delivery.pushed:
+            # The branch may be gone with its merge, but a forge keeps a pull request's head.
+            await self.fetch_commit(pushed)
         for pack in await self.service.store.artifacts.load(self.workflow.id, PACK):
             # That of an earlier round may rest on a commit that has since been rewritten.
             with suppress(GitError):

@@ -15,7 +15,7 @@ from policy.config import Command
 from policy.evidence import CommandRun
 from policy.holds import Hold, Reason
 from policy.results import Line
-from policy.revision import Baseline
+from policy.revision import Baseline, Footing
 from policy.setbacks import not_its_fault
 from policy.steps import TASKS
 from policy.text.outbound import clip
@@ -57,6 +57,13 @@ class Desk(Case):
         workspace = self.workspace(name)
         await workspace.checkout(commit, tree, clean=True)
         return workspace
+
+    async def reuse(self, name: str, set_up_on: str, footing: Footing) -> bool:
+        """Brings the files to `footing`, if the workspace still has what `setup` made on that commit or tree."""
+        if self.holdings.set_up.get(name) != set_up_on:
+            return False
+        is_new = await self.workspace(name).checkout(footing.merge_base, footing.tree, clean=False)
+        return not is_new
 
     async def set_up_base(self, name: str, commit: str, *, fills_cache: bool = False) -> Workspace:
         """A commit of the base branch holds nothing that an agent wrote, so its `setup` may reach any public host."""

@@ -1,19 +1,14 @@
 """Observe, decide, act, record: one workflow, until it has to wait."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
-
-import structlog
 
 from controller import faults
 from controller.case import Case
 from controller.phases import acceptance, ci, merging, observing, preparation, publishing, showing
 from controller.service import Service
+from policy.setbacks import gone_through
 from policy.steps import Step
-from policy.workflow import Workflow
 from state.workflows import Change
-
-log = structlog.get_logger()
 
 EFFECTS: dict[Step, Callable[[Case], Awaitable[Change]]] = {
     Step.READ_ISSUE: observing.read_issue,
@@ -52,25 +47,18 @@ EFFECTS: dict[Step, Callable[[Case], Awaitable[Change]]] = {
 
 
 async def reconcile(service: Service, id: str) -> None:
-    claim = await service.store.workflows.claim(id)
-    while step := claim.workflow.step:
-        change = await _perform(step, Case(service, claim.workflow))
-        claim = await service.store.workflows.record(claim, change)
+    async with faults.never_stranding(service, id):
+        claim = await service.store.workflows.claim(id)
+        while step := claim.workflow.step:
+            change = await _perform(step, Case(service, claim.workflow))
+            claim = await service.store.workflows.record(claim, change)
 
 
 async def _perform(step: Step, case: Case) -> Change:
-    log.debug("step", step=step.value)
     try:
         change = await EFFECTS[step](case)
     except faults.NOT_RECORDABLE:
         raise
     except Exception as error:
-        with structlog.contextvars.bound_contextvars(step=step.value):
-            return faults.change_after(case.service, error)
-
-    def went_well(workflow: Workflow) -> Workflow:
-        # Reads that work between the tries of a write that never does must not renew its allowance.
-        is_through = workflow.hiccup_step is step
-        return change(replace(workflow, hiccups=0, hiccup_step=None) if is_through else workflow)
-
-    return went_well
+        return faults.change_after(case.service, error, step)
+    return lambda workflow: change(gone_through(workflow, step))

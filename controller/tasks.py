@@ -50,24 +50,29 @@ async def run_task(service: Service, id: str) -> None:
     def change(workflow: Workflow) -> Workflow:
         return done.change(setbacks.after_task(workflow, seconds))
 
-    await service.store.workflows.finish_task(claim, change, done.ending)
+    async with faults.never_stranding(service, id):
+        await service.store.workflows.finish_task(claim, change, done.ending)
 
 
 async def _work(desk: Desk) -> Done:
+    step = known(desk.workflow.task).step
     try:
         await desk.have_objects()
-        done = await WORK[known(desk.workflow.task).step](desk)
+        done = await WORK[step](desk)
     except faults.NOT_RECORDABLE:
         raise
     except Setback as setback:
         return Done(setback.change, Ending(error=faults.describe(desk.service, setback)))
     except Exception as error:
         change, ending = (
-            faults.change_after(desk.service, error),
+            faults.change_after(desk.service, error, step),
             Ending(error=faults.describe(desk.service, error)),
         )
         return Done(lambda workflow: change(setbacks.not_its_fault(workflow, None)), ending)
-    return Done(lambda workflow: setbacks.after_success(done.change(workflow)), done.ending)
+    return Done(
+        lambda workflow: setbacks.after_success(done.change(setbacks.gone_through(workflow, step))),
+        done.ending,
+    )
 
 
 async def _obey(desk: Desk) -> None:

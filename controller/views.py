@@ -6,14 +6,14 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from controller.messages.words import advice
+from controller.messages.words import advice, detail
 from controller.service import Service
 from policy import controls
 from policy.budgets import workflow_budget
 from policy.config import Mode
 from policy.definition import LOCAL, AgentChoice, BranchStrategy
 from policy.development import gates_of
-from policy.evidence import GateResult, GateState
+from policy.evidence import GateState
 from policy.holds import Kind, Reason
 from policy.merging import ci_verdict
 from policy.results import Finding, Line
@@ -184,16 +184,20 @@ async def events_after(service: Service, workflow: str, after: int) -> list[Even
 
 
 def all_gates(workflow: Workflow, now: float) -> list[GateView]:
-    gates = list(gates_of(workflow))
+    gates = [GateView.model_validate(gate) for gate in gates_of(workflow)]
     if verdict := ci_verdict(workflow, now):
-        state = {"passed": GateState.PASSED, "not_run": GateState.NOTED}.get(verdict.state, GateState.FAILED)
+        states = {"passed": GateState.PASSED, "not_run": GateState.NOTED, "pending": GateState.NOTED}
         names = f": {', '.join(verdict.names)}" if verdict.names else ""
-        gates.append(
-            GateResult(
-                name="ci", state=state, summary=f"{verdict.state.replace('_', ' ').capitalize()}{names}."
-            )
+        ci = GateView(
+            name="ci",
+            passed=verdict.state in ("passed", "not_run"),
+            state=states.get(verdict.state, GateState.FAILED),
+            summary=f"{verdict.state.replace('_', ' ').capitalize()}{names}.",
+            findings=(),
+            output="",
         )
-    return [GateView.model_validate(gate) for gate in gates]
+        gates.append(ci)
+    return gates
 
 
 def detail_of(workflow: Workflow) -> str | None:
@@ -201,7 +205,7 @@ def detail_of(workflow: Workflow) -> str | None:
     hold, plan = workflow.hold, workflow.planning.plan
     if hold is None:
         return None
-    parts = [hold.detail, hold.evidence]
+    parts = [detail(hold), hold.evidence]
     if hold.reason is Reason.QUESTIONS and plan:
         parts += plan.questions
     if hold.reason is Reason.CONFIRM_TEXT:

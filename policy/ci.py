@@ -12,7 +12,7 @@ from policy.evidence import GateResult
 from policy.forge import CHECK_NAME, BranchRules, Check, CheckState, RequiredCheck
 
 WORKFLOW_FOLDERS = (".github/workflows", ".gitea/workflows", ".forgejo/workflows")
-RUNS_ON_CHANGES = re.compile(rb"^[^#\n]*\b(pull_request\w*|push)\s*([:,\]]|$)", re.MULTILINE)
+RUNS_ON_CHANGES = re.compile(rb"^[^#\n]*\b(pull_request\w*|push)[ \t\r]*([:,\]]|$)", re.MULTILINE)
 OTHER_CI_FILES = (
     ".buildkite",
     ".circleci",

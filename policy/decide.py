@@ -6,21 +6,19 @@ from policy import acceptance, development, merging, planning, publishing
 from policy.config import Mode
 from policy.holds import Hold, Kind, Reason
 from policy.looking import PEOPLE, look, signalled
-from policy.showing import next_to_show, status_due_at
+from policy.showing import SHOWING, next_to_show, status_due_at
 from policy.steps import PHASE_OF, TASKS, Phase, Step
 from policy.work_item import Topic
 from policy.workflow import Decision, Note, Task, Workflow
 
 MACHINE_WAIT_SECONDS = 6 * 3600
-KEEPS_MERGE_TURN = (Reason.CI_RUNNING, Reason.MERGE_PENDING)
+KEEPS_MERGE_TURN = (Reason.QUEUED, Reason.CI_RUNNING, Reason.MERGE_PENDING)
 
 
 def next_step(workflow: Workflow, now: float) -> Decision | None:
     """None: there is nothing to do until something happens."""
     if step := look(workflow, Topic.COMMENTS if workflow.ended else PEOPLE):
         return step
-    if workflow.owed:
-        return Step.REPLY
     if workflow.ended:
         return _after_the_end(workflow)
     if workflow.task or workflow.paused_by or (workflow.hold and workflow.hold.is_firm):
@@ -47,14 +45,19 @@ def _after_the_end(workflow: Workflow) -> Step | None:
 def advance(workflow: Workflow, now: float) -> Workflow:
     """Decides until there is a `step` to perform, a `task` to start, or nothing to do."""
     workflow = _past_its_time(replace(workflow, step=None), now)
-    if workflow.retry_at is not None:
-        return _resting(workflow, now)
+    if _is_backing_off(workflow):
+        return replace(_resting(workflow, now), has_slot=workflow.has_slot and workflow.task is not None)
     workflow = _as_far_as_it_goes(workflow, now)
     if workflow.step:
         return workflow
     # Showing comes last, so that no agent waits for a comment to be written.
-    step = next_to_show(workflow, now)
+    step = next_to_show(workflow, now) if workflow.retry_at is None else None
     return replace(workflow, step=step, fresh=workflow.fresh if step else 0)
+
+
+def _is_backing_off(workflow: Workflow) -> bool:
+    """A comment or label that has to wait holds up only the others of its kind."""
+    return workflow.retry_at is not None and workflow.hiccup_step not in SHOWING
 
 
 def _as_far_as_it_goes(workflow: Workflow, now: float) -> Workflow:
@@ -80,10 +83,12 @@ def _as_far_as_it_goes(workflow: Workflow, now: float) -> Workflow:
 
 def wake_at(workflow: Workflow) -> float | None:
     """For a workflow that `advance` has just returned."""
-    if workflow.step or workflow.retry_at is not None:
-        return workflow.retry_at or 0
+    if workflow.step:
+        return 0
+    if _is_backing_off(workflow):
+        return workflow.retry_at
     hold = None if workflow.paused_by or workflow.task else workflow.hold
-    times = [status_due_at(workflow), hold.until if hold else None]
+    times = [workflow.retry_at or status_due_at(workflow), hold.until if hold else None]
     if hold and hold.reason.kind is Kind.MACHINE and not hold.overdue:
         times.append(hold.since + _patience(workflow))
     return min((time for time in times if time is not None), default=None)

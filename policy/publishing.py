@@ -46,8 +46,9 @@ def check_left_pending(workflow: Workflow) -> bool:
     return shown is not None and shown[1] == "pending"
 
 
-def with_commit(workflow: Workflow, commit: str) -> Workflow:
-    return replace(workflow, revision=replace(known(workflow.revision), commit=commit))
+def with_commit(workflow: Workflow, commit: str, now: float) -> Workflow:
+    workflow = replace(workflow, revision=replace(known(workflow.revision), commit=commit))
+    return with_head(workflow, commit, now) if workflow.is_published else workflow
 
 
 def with_head(workflow: Workflow, commit: str, now: float) -> Workflow:

@@ -15,16 +15,26 @@ def back_off(tries: int) -> float:
     return min(2.0 ** min(tries, HICCUPS), LONGEST_BACK_OFF)
 
 
-def after_hiccup(workflow: Workflow, message: str, retry_after: float | None, now: float) -> Workflow:
+def after_hiccup(
+    workflow: Workflow, step: Step | None, message: str, retry_after: float | None, now: float
+) -> Workflow:
     """The same step again, later. A wait that the server names is obeyed."""
-    hiccups = workflow.hiccups if workflow.hiccup_step in (None, workflow.step) else 0
+    hiccups = workflow.hiccups if workflow.hiccup_step is step else 0
     if hiccups >= HICCUPS:
         return after_forge_error(workflow, message)
     delay = max(retry_after or 0, back_off(hiccups))
-    workflow = replace(
-        workflow, hiccups=hiccups + 1, hiccup_step=workflow.step, retry_at=now + delay, fresh=0
-    )
+    workflow = replace(workflow, hiccups=hiccups + 1, hiccup_step=step, retry_at=now + delay, fresh=0)
     return workflow.doubting(Topic.CI)
+
+
+def gone_through(workflow: Workflow, step: Step) -> Workflow:
+    """Reads that work between the tries of a write that never does must not renew its allowance."""
+    return replace(workflow, hiccups=0, hiccup_step=None) if workflow.hiccup_step is step else workflow
+
+
+def after_rate_limit(workflow: Workflow, step: Step | None, retry_after: float, now: float) -> Workflow:
+    """Nothing is wrong, so no try is used up."""
+    return replace(workflow, hiccup_step=step, retry_at=now + max(retry_after, 1), fresh=0)
 
 
 def after_forge_error(workflow: Workflow, message: str) -> Workflow:

@@ -9,6 +9,7 @@ from policy.status import needs_person, state_label, status_of
 from policy.steps import Step
 from policy.workflow import Workflow
 
+SHOWING = (Step.REPLY, Step.REMOVE_APPROVAL, Step.SHOW_STATUS, Step.SHOW_NOTICE, Step.SHOW_LABEL)
 STATUS_EVERY_SECONDS = 5
 """While the work moves, edits of the status comment are gathered, since each counts against a limit."""
 
@@ -17,6 +18,8 @@ def next_to_show(workflow: Workflow, now: float) -> Step | None:
     shown = workflow.shown
     if not workflow.conversations or shown.muted:
         return None
+    if workflow.owed:
+        return Step.REPLY
     if has_stale_approval_label(workflow):
         return Step.REMOVE_APPROVAL
     if (due := status_due_at(workflow)) is not None and now >= due:

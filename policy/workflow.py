@@ -254,7 +254,7 @@ class Workflow:
 
     def held(self, hold: Hold) -> "Workflow":
         """An end stands: a step that was under way when a person stopped the workflow cannot undo that."""
-        return self if self.ended else replace(self, hold=hold)
+        return self if self.ended else replace(self, hold=hold, task=None if hold.is_end else self.task)
 
 
 Decision = Step | Hold | Workflow

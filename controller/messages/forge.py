@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from controller.case import Case
-from controller.messages.words import advice
+from controller.messages.words import advice, detail
 from policy import development, merging, planning
 from policy.config import Mode
 from policy.controls import AWAITS_APPROVAL
@@ -17,6 +18,7 @@ from policy.holds import Reason
 from policy.publishing import CheckStanding
 from policy.status import status_of
 from policy.text import outbound
+from policy.text.characters import revealed
 from policy.text.inbound import visible_text
 from policy.text.phrases import phrase
 from policy.workflow import known
@@ -77,10 +79,16 @@ def _templates() -> Environment:
         "prose": _safe(lambda text, limit=4000: outbound.fit(outbound.inert(text), limit)),
         "code": _safe(outbound.code),
         "fenced": _safe(outbound.fenced),
+        "link": _safe(lambda url: f"<{quote(url, safe=':/%')}>"),
         "sha": _safe(lambda sha: outbound.code(sha[:7])),
         "plural": _safe(lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}"),
     }
-    environment.globals |= {"Reason": Reason, "development": development, "planning": planning}
+    environment.globals |= {
+        "Reason": Reason,
+        "detail": detail,
+        "development": development,
+        "planning": planning,
+    }
     return environment
 
 
@@ -125,7 +133,7 @@ async def notice(case: Case) -> str:
         patch = await case.mirror.patch(
             footing.merge_base, footing.tree, development.paths_in_question(case.workflow)
         )
-        diff = case.service.redact(patch.decode(errors="replace"))
+        diff = revealed(case.service.redact(patch.decode(errors="replace")))
         diff, is_whole = outbound.clip(diff, MOST_DIFF), len(diff) <= MOST_DIFF
     return await render(case, "notice", diff=diff, is_whole_diff=is_whole)
 

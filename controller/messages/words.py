@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from policy.holds import Reason
+from policy.holds import Hold, Reason
 from policy.revision import Cause
 from policy.steps import Step
 from policy.workflow import Workflow, known
@@ -19,7 +19,7 @@ WORDS: dict[Reason, tuple[str, str]] = {
     R.QUEUED: ("waiting for a free slot", WAIT),
     R.MERGE_TURN: ("waiting for its turn to merge", WAIT),
     R.BLOCKED_BY_ISSUE: ("waiting for the issues that block this one", "It starts once they are closed."),
-    R.CI_RUNNING: ("waiting for CI", WAIT),
+    R.CI_RUNNING: ("waiting for CI", "It carries on when the checks report."),
     R.BASE_RED: (
         "the same checks fail on the base branch",
         "It carries on once the base is green; to have this change repaired anyway, use {resume}.",
@@ -182,7 +182,7 @@ WORDS: dict[Reason, tuple[str, str]] = {
     R.MERGED: ("the change is merged", "Nothing more to do."),
     R.CONFIRMED: ("the change is merged and verified", "Nothing more to do."),
     R.OVERRIDDEN: ("the merged change was accepted by override", "Nothing more to do."),
-    R.DONE: ("marked as done", "Nothing more to do."),
+    R.DONE: ("finished on request", "Nothing more to do."),
     R.GATES_FAILED: (
         "the change does not pass its gates, and was not pushed",
         "Give a hint with {feedback}, or use {retry} for a fresh allowance of repairs.",
@@ -209,6 +209,20 @@ WORDS: dict[Reason, tuple[str, str]] = {
     R.OUT_OF_TIME: ("it reached the limit of active time", "Split the work into smaller issues."),
     R.REVERTED: ("a revert is ready", "Merge the revert to take the change back; the issue stays open."),
 }
+DETAIL_NAMES = {
+    R.BLOCKED_BY_ISSUE: "Blocked by",
+    R.BLOCKED_HOST: "Hosts",
+    R.RESOURCE_LIMIT: "Setting",
+    R.CHANGES_REQUESTED: "Reviewers",
+    R.COMMIT_RULES: "Patterns",
+    R.REVERT_CONFLICTS: "Files",
+    **dict.fromkeys((R.STOPPED, R.DONE), "Asked for by"),
+    **dict.fromkeys((R.APPROVAL, R.REVIEW_UNRESOLVED, R.GATES_FAILED, R.PUSHED_CHANGE_FAILS), "Gates"),
+    **dict.fromkeys((R.CI_RUNNING, R.BASE_RED, R.RUNNER_FAILURE, R.SAME_FAILURE, R.CI_NO_CHANGE), "Checks"),
+    **dict.fromkeys((R.CI_REPAIRS_SPENT, R.CHECKS_MISSING, R.CHECKS_STUCK, R.CHECKS_NEED_ACTION), "Checks"),
+    **dict.fromkeys((R.CHECKS_CANCELLED, R.CHECKS_WITHOUT_LOGS), "Checks"),
+}
+"""For the holds whose detail is a list of names and not a sentence."""
 PAUSED = ("paused on request", "Use {resume} to go on, or {stop}.")
 WITHOUT_LABEL = "To go on, start a new workflow."
 
@@ -268,6 +282,11 @@ def advice(workflow: Workflow, *, in_comments: bool) -> Advice | None:
         sentence = sentence.replace(" or use {merge}", " yourself")
     commands = {name: _command(workflow.id, name, in_comments) for name in NAMES}
     return Advice(what, sentence.format(diff=_command(workflow.id, "diff", False), **commands))
+
+
+def detail(hold: Hold) -> str:
+    name = DETAIL_NAMES.get(hold.reason)
+    return f"{name}: {hold.detail}" if name and hold.detail else hold.detail
 
 
 def _command(id: str, name: str, in_comments: bool) -> str:

@@ -10,7 +10,7 @@ from controller.desk import Desk, Done
 from controller.messages import forge as messages
 from controller.phases.development import judge
 from controller.phases.gates import as_json, baseline_at, judge_commands, run_commands
-from controller.phases.publishing import against_commit_rules, make_commit, signer
+from controller.phases.publishing import against_commit_rules, make_commit, opened, signer
 from policy import acceptance, commits
 from policy.holds import Hold, Reason
 from policy.workflow import Workflow, known
@@ -87,11 +87,6 @@ async def revert(case: Case) -> Change:
             await case.at_remote(lambda remote: case.mirror.push(remote, commit, branch, expected=None))
     if case.definition.is_local:
         return lambda now: now.held(Hold(Reason.REVERTED, branch))
-    pull = await case.host.find_pull(branch) or await case.host.open_pull(
-        branch=branch,
-        base=known(workflow.base).branch,
-        title=message.partition("\n")[0],
-        body=await messages.render(case, "revert"),
-        draft=False,
-    )
+    body = await messages.render(case, "revert")
+    pull = await case.host.find_pull(branch) or await opened(case, branch, message, body, draft=False)
     return lambda now: now.held(Hold(Reason.REVERTED, pull.url))

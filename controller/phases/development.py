@@ -58,9 +58,10 @@ async def write(desk: Desk) -> Done:
 async def _writers_workspace(desk: Desk, footing: Footing) -> Workspace:
     """It keeps what `setup` and the agent installed, until the base moves."""
     workspace = desk.workspace("main")
-    if desk.holdings.set_up.get("main") != footing.merge_base and desk.workflow.policy.setup:
-        await desk.set_up_base("main", footing.merge_base)
-    await workspace.checkout(footing.merge_base, footing.tree, clean=False)
+    if not await desk.reuse("main", footing.merge_base, footing):
+        if desk.workflow.policy.setup:
+            await desk.set_up_base("main", footing.merge_base)
+        await workspace.checkout(footing.merge_base, footing.tree, clean=False)
     return workspace
 
 
@@ -104,11 +105,9 @@ async def test(desk: Desk) -> Done:
     """On the gates' checkout, which the next gate run throws away."""
     revision = known(desk.workflow.revision)
     footing, workspace = revision.footing, desk.workspace("scratch")
-    if desk.holdings.set_up.pop("scratch", None) == footing.tree:
-        await workspace.checkout(footing.merge_base, footing.tree, clean=False)
-    else:
+    if not await desk.reuse("scratch", footing.tree, footing):
         await desk.set_up_change("scratch", footing.merge_base, footing.tree)
-        desk.holdings.set_up.pop("scratch", None)
+    desk.holdings.set_up.pop("scratch", None)
     judgement, ending = await judge(
         desk, workspace, "test", desk.workflow.criteria, footing.merge_base, footing.tree
     )

@@ -10,7 +10,7 @@ from controller.case import Case
 from controller.messages import forge as messages
 from policy import commits, development, publishing
 from policy.config import Mode
-from policy.forge import Conversation
+from policy.forge import Conversation, Pull
 from policy.holds import Hold, Reason
 from policy.revision import Cause, Footing, Revision
 from policy.workflow import Note, Workflow, known
@@ -24,13 +24,13 @@ async def commit(case: Case) -> Change:
     await case.have_objects()
     footing, pushed = known(case.workflow.revision).footing, case.workflow.delivery.pushed
     if footing.parents == (pushed,) and footing.tree == await case.mirror.tree_of(known(pushed)):
-        return lambda workflow: publishing.with_commit(workflow, known(pushed))
+        return lambda workflow: publishing.with_commit(workflow, known(pushed), case.now)
     message = commits.revision_message(case.workflow, await signer(case))
     if message is None:
         return against_commit_rules(case)
     made = await make_commit(case, footing.tree, footing.parents, message)
     await case.keep(made, footing.parents)
-    return lambda workflow: publishing.with_commit(workflow, made)
+    return lambda workflow: publishing.with_commit(workflow, made, case.now)
 
 
 async def signer(case: Case) -> str:
@@ -124,12 +124,20 @@ async def open_pull(case: Case) -> Change:
     if message is None:
         return against_commit_rules(case)
     body = await messages.pull_body(case)
-    base, draft = known(workflow.base).branch, workflow.mode is not Mode.MERGE
-    pull = await case.host.open_pull(
-        branch=branch, base=base, title=message.partition("\n")[0], body=body, draft=draft
-    )
+    pull = await opened(case, branch, message, body, draft=workflow.mode is not Mode.MERGE)
     note = Note(kind="report", title="Opened the pull request", text=body, commit=workflow.delivery.pushed)
     return in_turn(lambda now: publishing.with_pull(now, pull).noting(note), _reported(case))
+
+
+async def opened(case: Case, branch: str, message: str, body: str, *, draft: bool) -> Pull:
+    base, title = known(case.workflow.base).branch, message.partition("\n")[0]
+    try:
+        return await case.host.open_pull(branch=branch, base=base, title=title, body=body, draft=draft)
+    except ForgeError:
+        # A request that we gave up on, or a stale worker's, can land after our look.
+        if found := await case.host.find_pull(branch):
+            return found
+        raise
 
 
 async def update_pull(case: Case) -> Change:

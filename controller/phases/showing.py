@@ -127,5 +127,5 @@ async def answer(case: Case) -> Change:
 async def reply(case: Case) -> Change:
     owed = case.workflow.owed[0]
     text = await messages.render(case, "reply", owed=owed)
-    await post_once(case.tracker, owed.conversation, f"reply:{owed.comment}:{owed.about}", text)
+    await post_once(case.tracker, owed.conversation, f"reply:{owed.about}:{owed.comment}", text)
     return lambda workflow: replace(workflow, owed=tuple(each for each in workflow.owed if each != owed))

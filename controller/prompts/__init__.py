@@ -1,5 +1,6 @@
 """What agents are told. Every prompt stands alone, so that a line can lose its transcript at any time."""
 
+import re
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -7,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from controller.desk import Desk
 from policy.development import gates_of
 from policy.planning import kind_of, plan_objections
-from policy.text.characters import printable
-from policy.text.outbound import clip, fenced
+from policy.text.characters import printable, revealed
+from policy.text.outbound import clip
 from policy.workflow import Workflow, known
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -16,6 +17,12 @@ RUNTIME_FILES = (".python-version", ".nvmrc", ".node-version", ".tool-versions",
 DIFF_FILE = "change.diff"
 MOST_INSTRUCTIONS = 40_000
 MOST_DIFF = 60_000
+
+
+def _as_data(text: str, language: str = "") -> str:
+    """In a fence that nothing inside can close. The text is as it was, since an agent may have to copy it."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{revealed(text).rstrip()}\n{fence}"
 
 
 @cache
@@ -27,7 +34,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {"data": fenced, "one_line": lambda text: " ".join(str(text).split())}
+    environment.filters |= {"data": _as_data, "one_line": lambda text: " ".join(str(text).split())}
     environment.globals |= {"kind_of": kind_of, "gates_of": gates_of, "plan_objections": plan_objections}
     environment.globals |= {"DIFF_FILE": DIFF_FILE, "MOST_DIFF": MOST_DIFF}
     return environment

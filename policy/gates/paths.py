@@ -20,6 +20,7 @@ _ALTERNATIVES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _WILDCARD = re.compile(r"\*+")
 
 
+@lru_cache(maxsize=4096)
 def clean_pattern(typed: str) -> str:
     """The pattern that was meant. Raises ValueError, with the remedy, for one that cannot work."""
     text = "".join(letter for letter in typed if unicodedata.category(letter) != "Cf").strip()

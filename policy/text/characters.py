@@ -37,5 +37,17 @@ def without_invisible(text: str) -> str:
     return _INVISIBLE.sub(needed_part, text).replace("\u2028", " ").replace("\u2029", " ")
 
 
+def revealed(text: str) -> str:
+    """For a diff: whoever judges one must see all that is in it, so nothing is dropped unseen."""
+
+    def spelled(run: re.Match[str]) -> str:
+        needed = _NEEDED.match(text, run.start())
+        kept = needed[0] if needed else ""
+        return kept + "".join(f"<U+{ord(character):04X}>" for character in run[0][len(kept) :])
+
+    text = _SURROGATE.sub("\ufffd", text.replace("\r\n", "\n"))
+    return _INVISIBLE.sub(spelled, text).replace("\u2028", "<U+2028>").replace("\u2029", "<U+2029>")
+
+
 def printable(text: str) -> str:
     return without_invisible(ANSI.sub("", normalised(text)))

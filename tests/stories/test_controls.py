@@ -51,7 +51,7 @@ async def test_check_buttons_are_controls_with_trust_checked_at_each_click(world
 async def test_help_status_and_refusals_are_answered_once_and_done_finishes(world):
     await world.labels_issue()
     await world.ci("passed")
-    for text in ("/ai retyr", "/ai status", "/ai revert", "/ai budget lots"):
+    for text in ("/ai retyr", "/ai status", "/ai revert", "/ai budget 0"):
         await world.says(text)
     await world.restart(poll=True)
 

@@ -8,6 +8,9 @@ from tests.support.site import STRANGER
 from tests.support.world import open_world
 
 TOUCH_CI = "echo '# tidy' >> .github/workflows/ci.yml"
+BLIND_TEST = (
+    "import unittest\n\n\nclass T(unittest.TestCase):\n    def test_x(self):\n        import durations\n"
+)
 AT_ONCE = 9
 
 
@@ -128,11 +131,7 @@ async def test_a_strangers_issue_needs_approval_for_each_push_and_never_merges(w
     assert (await world.reason(), pull.state, pull.draft) == ("in_review", "open", True)
 
 
-@pytest.mark.world(
-    files={
-        "tests/test_durations.py": "import unittest\n\n\nclass T(unittest.TestCase):\n    def test_x(self):\n        import durations\n"
-    }
-)
+@pytest.mark.world(files={"tests/test_durations.py": BLIND_TEST})
 async def test_an_issue_labelled_as_a_bug_needs_proof_whatever_the_plan_calls_it(world):
     world.agent.will("plan", result=plan(kind="chore"))
     world.agent.will("repair", shell="", result={"summary": "It cannot be tested."})
@@ -143,6 +142,14 @@ async def test_an_issue_labelled_as_a_bug_needs_proof_whatever_the_plan_calls_it
 
     assert (await world.reason(), gates_to_waive(await world.workflow())) == ("approval", ("proof",))
     assert "It cannot be tested." in (await world.said())[0]
+
+
+async def test_characters_that_hide_in_a_diff_are_spelled_out_for_the_reviewer_and_the_approver(world):
+    world.agent.will("implement", shell=f"{FIX}; echo '# safe \u202e live' >> .github/workflows/ci.yml")
+    await world.labels_issue()
+
+    assert "# safe <U+202E> live" in world.agent.prompts("review")[0]
+    assert "# safe <U+202E> live" in (await world.said())[0]
 
 
 async def test_findings_are_annotations_on_their_lines(world):

@@ -69,7 +69,7 @@ async def test_a_labelled_issue_becomes_a_draft_that_serves_review_and_is_verifi
 
 @pytest.mark.world(policy={"mode": "merge"})
 async def test_it_repairs_ci_resolves_a_conflict_merges_and_closes_the_issue(world):
-    check = "ci / ci (*)" if world.site.settings["kind"] == "gitea" else "ci"
+    check = "*/ ci (*)" if world.site.settings["kind"] == "gitea" else "ci"
     await world.site.protect(checks=[check])
     await world.labels_issue()
     first = (await world.pull()).head

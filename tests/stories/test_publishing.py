@@ -84,7 +84,7 @@ async def test_the_default_branch_is_the_base_and_others_pull_requests_are_left_
     await world.ci("passed", commit=ours.head)
 
     assert (ours.base, await world.reason(), await world.site.head("main")) == ("develop", "confirmed", stale)
-    assert "did not open this pull request" in from_fork.comments[0].body
+    assert "did not open this pull request" in from_fork.comments[-1].body
     assert [pull.state for pull in await world.site.pulls()] == ["open", "open", "merged"]
 
 

@@ -81,9 +81,9 @@ class Registry:
 
 
 @asynccontextmanager
-async def serve_registry():
+async def serve_registry(host="127.0.0.1"):
     served = Registry()
-    async with serve_on_loopback(served) as served.url:
+    async with serve_on_loopback(served, host) as served.url:
         yield served
 
 

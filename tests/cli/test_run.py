@@ -1,0 +1,152 @@
+"""`mergewright run` and `policy check`, as processes."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from demo import project
+from tests.support.repos import make_repo
+from tests.support.served import bare_environment, write_settings
+from tests.support.shared import ROOT
+
+TEXT = "1h30m is read as 30m"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    script = shutil.copy(ROOT / "demo" / "agent.py", tmp_path)
+    write_settings(
+        tmp_path, agents={"default": {"driver": "command", "command": ["/usr/bin/python3", script]}}
+    )
+    return make_repo(tmp_path / "app", project.files(), branch="trunk")
+
+
+def start(repo, *arguments, **environment):
+    folder = repo.path.parent
+    return subprocess.Popen(
+        [sys.executable, "-m", "controller", *arguments],
+        cwd=folder,
+        env=bare_environment(folder) | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def mergewright(repo, *arguments, **environment):
+    with start(repo, *arguments, **environment) as process:
+        out, error = process.communicate()
+    return process.returncode, out, error
+
+
+def run_json(repo, *arguments):
+    code, out, error = mergewright(repo, "run", "app", *arguments, "--json")
+    events = [json.loads(line) for line in out.splitlines()]
+    assert error == "" and events[-1]["event"] == "result"
+    return code, events[-1]
+
+
+def test_it_leaves_the_fix_on_a_task_branch_and_the_checkout_alone(repo):
+    base = repo.head()
+    (repo.path / "mine.txt").write_text("not committed")
+    code, result = run_json(repo, TEXT)
+
+    assert (code, result["status"], result["reason"], result["branch"]) == (
+        0,
+        "completed",
+        None,
+        f"ai/{result['id']}",
+    )
+    assert (result["head"], repo.head(), repo.head(f"{result['branch']}^")) == (
+        repo.head(result["branch"]),
+        base,
+        base,
+    )
+    assert {gate["name"] for gate in result["gates"] if gate["passed"]} >= {
+        "secrets",
+        "tests",
+        "proof",
+        "review",
+    }
+    assert "total = int(" in (repo.path / "durations.py").read_text()
+
+
+@pytest.mark.parametrize("is_clean", [True, False])
+def test_merge_fast_forwards_a_clean_checkout_and_otherwise_prints_the_command(repo, is_clean):
+    if not is_clean:
+        (repo.path / "CHANGELOG.md").write_text("my edit")
+    code, out, _ = mergewright(repo, "run", "app", TEXT, "--mode", "merge")
+
+    assert (code, "total += int(" in (repo.path / "durations.py").read_text()) == (
+        (0, True) if is_clean else (3, False)
+    )
+    assert ("git merge --ff-only ai/" in out) != is_clean
+
+
+def test_no_push_keeps_a_patch_that_git_applies_and_a_saved_file_reads_like_typed_text(repo):
+    (repo.path.parent / "want.md").write_bytes(
+        b"\xef\xbb\xbf# Too short\r\n\r\n## Acceptance\r\n\r\n- 90s is 90\r\n"
+    )
+    code, result = run_json(repo, "--file", "want.md", "--mode", "no-push")
+    repo.git("apply", result["patch"])
+
+    assert (code, result["head"], repo.git("branch", "--list", "ai/*")) == (0, None, "")
+    assert "total += int(" in (repo.path / "durations.py").read_text()
+
+
+def test_a_failed_gate_exits_1_and_is_in_the_result(repo):
+    repo.commit({".mergewright.toml": 'forbidden_paths = ["durations.py"]\nlocal_repairs = 0\n'})
+    code, result = run_json(repo, TEXT)
+
+    assert (code, result["status"], result["reason"], result["head"]) == (1, "failed", "gates_failed", None)
+    assert [gate["name"] for gate in result["gates"] if not gate["passed"]] == ["forbidden-paths"]
+
+
+def test_an_interrupt_stops_the_workflow(repo):
+    repo.commit({".mergewright.toml": 'setup = "sleep 600"\n'})
+    with start(repo, "run", "app", TEXT, "--json") as process:
+        next(line for line in process.stdout if "sleep 600" in line)
+        process.send_signal(signal.SIGINT)
+        result = json.loads(process.communicate()[0].splitlines()[-1])
+
+    assert (process.returncode, result["status"], result["reason"]) == (1, "cancelled", "stopped")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment", "named"),
+    [
+        (["run", "app"], {}, "--file"),
+        (["run", "nowhere", TEXT], {}, "nowhere"),
+        (["run", "app", "<!-- nothing -->"], {}, "no visible text"),
+        (["run", "app", "--file", "utf16.md"], {}, "UTF-8"),
+        (["run", "https://example.com/a/b/issues/1"], {}, "forge"),
+        (["serve", "--config", "missing.toml"], {}, "missing.toml"),
+        (["serve"], {"MERGEWRIGHT_SERVER__PROT": "1"}, "port"),
+        (["policy", "check", "bad.toml"], {}, "forbidden_paths"),
+    ],
+)
+def test_bad_usage_and_settings_exit_2_with_one_line_that_names_the_cause(
+    repo, arguments, environment, named
+):
+    (repo.path.parent / "utf16.md").write_text(TEXT, encoding="utf-16")
+    (repo.path.parent / "bad.toml").write_text('forbiden_paths = ["x"]')
+    code, _, error = mergewright(repo, *arguments, **environment)
+
+    assert (code, error.count("\n")) == (2, 1) and named in error
+
+
+def test_without_isolation_nothing_runs_and_it_exits_68(repo):
+    code, _, error = mergewright(repo, "run", "app", TEXT, MERGEWRIGHT_SANDBOX__USER="no-such-account")
+
+    assert (code, repo.git("branch", "--list", "ai/*")) == (68, "") and "no-such-account" in error
+
+
+def test_policy_check_shows_the_gates_and_what_a_repository_does_not_get(repo):
+    repo.commit({".mergewright.toml": "\ufeffmax_changed_files = 500\r\n"})
+    code, out, _ = mergewright(repo, "policy", "check", "app")
+
+    assert code == 0 and "at most 60 files" in out and "Note: " in out and "(inferred)" in out

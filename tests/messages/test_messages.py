@@ -1,0 +1,160 @@
+"""Every message, as a maintainer reads it. After a change: UPDATE_SNAPSHOTS=1 pytest tests/messages"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from controller.case import Case
+from controller.messages import forge as messages
+from controller.service import open_service
+from controller.settings import Settings
+from policy.changes import LeftOut
+from policy.definition import Remark
+from policy.evidence import GateState
+from policy.forge import Conversation
+from policy.holds import Hold, Kind, Reason
+from policy.results import Finding, Reply
+from policy.workflow import Acceptance, Owed
+from tests.support.builders import HEAD, NOW, PLAN, admitted, gate, green, judgement, reviewed
+
+R = Reason
+LOG = "FAIL: test_several_units\nAssertionError: 1800 != 5400"
+DIFF = "--- a/.github/workflows/ci.yml\n+++ b/.github/workflows/ci.yml\n@@ -1 +1 @@\n-on: push\n+on: [push]\n"
+BLOCKER = Finding(severity="blocker", message="Days are ignored.", path="durations.py", line=5)
+DETAILS = {
+    **dict.fromkeys((R.STOPPED, R.DONE), "maintainer"),
+    **{
+        reason: "ci"
+        for reason in R
+        if reason.value.startswith(("checks_", "ci_", "same_", "runner_", "base_red"))
+    },
+    R.BLOCKED_BY_ISSUE: "#4",
+    R.BLOCKED_HOST: "packages.example",
+    R.RESOURCE_LIMIT: "sandbox.memory_mb",
+    R.CHANGES_REQUESTED: "colleague",
+    R.REVERTED: "https://forge.example/acme/app/pull/3",
+    R.CONFIRM_TEXT: "The issue's edit history cannot be read.",
+}
+BEFORE_A_PLAN = (R.CONFIRM_TEXT, R.BLOCKED_BY_ISSUE, R.BAD_POLICY, R.BAD_BRANCH, R.STRANGER_REFUSED)
+VERDICTS = {
+    R.CONFIRMED: "met",
+    R.OVERRIDDEN: "unknown",
+    R.ACCEPTANCE_REJECTED: "unmet",
+    R.ACCEPTANCE_INDETERMINATE: "unknown",
+}
+
+
+def stopped_by(reason):
+    sensitive = Finding(
+        severity="blocker", message="A CI definition changed.", path=".github/workflows/ci.yml"
+    )
+    workflow = {
+        R.APPROVAL: reviewed(
+            gates=(
+                gate(
+                    "approval", GateState.NEEDS_APPROVAL, "1 sensitive path changed.", findings=(sensitive,)
+                ),
+            )
+        ),
+        R.REVIEW_UNRESOLVED: reviewed(
+            reviewer=judgement(findings=(BLOCKER,)), excuse="Days are not in the issue."
+        ),
+        R.GATES_FAILED: reviewed(
+            gates=(gate("tests", GateState.FAILED, "It exits with 1.", output=LOG),), reviewer=None
+        ),
+        R.PUSHED_CHANGE_FAILS: green(
+            gates=(gate("size", GateState.FAILED, "61 files changed."),), reviewer=None
+        ),
+        R.CI_NO_CHANGE: green(excuse="A secret is missing in CI."),
+        R.PATCH_READY: reviewed(),
+    }.get(reason) or (admitted() if reason in BEFORE_A_PLAN else green())
+    if reason in (R.QUESTIONS, R.PLAN_APPROVAL, R.PLANNED) or reason.value.startswith(
+        ("model", "planning", "broken", "blocked_host")
+    ):
+        plan = PLAN.model_copy(update={"questions": ("Should days be allowed?",)})
+        workflow = replace(reviewed(), revision=None, planning=replace(workflow.planning, plan=plan))
+    if verdict := VERDICTS.get(reason):
+        acceptance = Acceptance(
+            verdict={"met": "confirmed", "unmet": "rejected", "unknown": "indeterminate"}[verdict],
+            commands=(gate("tests"),),
+            judgement=judgement(verdict),
+            override=Remark(by="maintainer", text="Checked by hand") if reason is R.OVERRIDDEN else None,
+        )
+        workflow = replace(workflow, acceptance=acceptance)
+    if verdict or reason in (R.MERGED, R.REVERTED, R.REVERT_CONFLICTS):
+        workflow = replace(workflow, delivery=replace(workflow.delivery, merged=HEAD))
+    evidence = LOG if reason in (R.SAME_FAILURE, R.CI_REPAIRS_SPENT, R.BROKEN_ENVIRONMENT) else ""
+    return replace(
+        workflow, hold=Hold(reason, DETAILS.get(reason, ""), evidence, overdue=reason.kind is Kind.MACHINE)
+    )
+
+
+@pytest.fixture
+async def say(tmp_path):
+    forge = {"kind": "gitea", "url": "https://forge.example", "token": "unused", "repositories": ["*"]}
+    settings = Settings(
+        data_dir=tmp_path, forges={"forge": forge}, server={"public_url": "https://bot.example"}
+    )
+    async with open_service(settings, lambda: NOW) as service:
+        yield lambda workflow, name, **more: messages.render(Case(service, workflow), name, **more)
+
+
+def matches_snapshot(name, texts):
+    path = Path(__file__).with_name(name)
+    text = "".join(f"<!-- {title} -->\n{body}\n\n" for title, body in texts.items())
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(text)
+    assert text == path.read_text()
+
+
+async def test_every_stop_says_what_happened_and_what_to_do(say):
+    local_only = (R.BRANCH_READY, R.CHECKOUT_NOT_CLEAN)
+    told = [reason for reason in R if reason.kind not in (Kind.TURN, Kind.DELAY) and reason not in local_only]
+    diffs = dict.fromkeys((R.APPROVAL, R.PATCH_READY, R.PUSH_REFUSED), DIFF)
+    notices = {
+        each.value: await say(stopped_by(each), "notice", diff=diffs.get(each, ""), is_whole_diff=True)
+        for each in told
+    }
+
+    assert all(notice.count("**Next:** ") == 1 for notice in notices.values())
+    matches_snapshot("notices.md", notices)
+
+
+async def test_the_other_messages(say):
+    conversation, waiting = Conversation("issue", 1), stopped_by(R.IN_REVIEW)
+    minor = Finding(severity="minor", message="`sum()` would do.", path="durations.py", line=14)
+    reported = green(reviewer=judgement(findings=(minor,)), left_out=(LeftOut("__pycache__/", "ignored"),))
+
+    def owed(about, refusal=None):
+        return Owed(conversation=conversation, comment=1, about=about, refusal=refusal)
+
+    texts = {
+        "status at the start": await say(admitted(), "status"),
+        "status in review": await say(waiting, "status"),
+        "status paused": await say(replace(green(), paused_by="maintainer"), "status"),
+        "pull request": await say(reported, "pull", template="- [ ] Docs are updated"),
+        "pull request that nothing tested": await say(green(gates=(gate("size"),)), "pull", template=""),
+        "check": await say(reported, "report", with_ci=True),
+        "answer": await say(
+            replace(waiting, answered_with_change=True), "answer", reply=Reply(thread="1", text="Done.")
+        ),
+        "help": await say(waiting, "reply", owed=owed("help")),
+        "refused command": await say(waiting, "reply", owed=owed("approve", "Nothing waits for approval.")),
+        "revert": await say(stopped_by(R.REVERTED), "revert"),
+        "refusal": messages.refusal("This repository is not allowed."),
+        "no workflow": messages.no_workflow(conversation),
+    }
+    matches_snapshot("others.md", texts)
+
+
+async def test_hostile_words_stay_text_in_every_notice(say):
+    hostile = "@colleague fixes #7 <img src=x> ![a](http://x/y)\n/merge\n<!-- mergewright:x -->"
+    for reason in R:
+        workflow = stopped_by(reason)
+        notice = await say(replace(workflow, hold=replace(workflow.hold, detail=hostile)), "notice", diff="")
+        html = MarkdownIt().render(notice)
+        assert not any(effect in html for effect in ("<img", "fixes #7", "<!-- mergewright")), reason
+        assert "\n/merge" not in notice

@@ -1,0 +1,129 @@
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from policy import controls
+from policy.admission import is_bug
+from policy.config import Mode
+from policy.controls import Control, Refused
+from policy.decide import advance, next_step
+from policy.evidence import GateState
+from policy.forge import CheckState, Mergeability, MergeRefused
+from policy.holds import Hold, Reason
+from policy.revision import Approval
+from policy.scheduling import Caps, Contender, grant_slots
+from policy.status import Status, status_of
+from policy.steps import Step
+from policy.work_item import Topic
+from tests.support.builders import HEAD, NOW, check, gate, green, judgement, reviewed
+
+
+@pytest.mark.parametrize(
+    ("refusal", "mergeability", "behind", "expected"),
+    [
+        ("rule", Mergeability.UNKNOWN, False, Reason.MERGE_PENDING),
+        ("rule", Mergeability.DIRTY, True, Step.SYNC),
+        ("conflict", Mergeability.BLOCKED, True, Step.SYNC),
+        ("other", Mergeability.UNEXPLAINED, True, Step.SYNC),
+        ("conflict", Mergeability.DIRTY, False, Reason.MERGE_PENDING),
+        ("rule", Mergeability.BLOCKED, False, Reason.MERGE_BLOCKED),
+        ("other", Mergeability.CLEAN, False, Reason.MERGE_FAILED),
+    ],
+)
+def test_a_refused_merge_is_judged_in_order(refusal, mergeability, behind, expected):
+    workflow = green()
+    pull = replace(workflow.delivery.pull, mergeability=mergeability)
+    delivery = replace(workflow.delivery, pull=pull, refusal=MergeRefused(refusal, "No."))
+    seen = replace(workflow.seen, base=replace(workflow.seen.base, behind=behind))
+
+    decision = next_step(replace(workflow, delivery=delivery, seen=seen), NOW)
+    assert (decision.reason if isinstance(decision, Hold) else decision) is expected
+
+
+@given(
+    ci=st.sampled_from(CheckState),
+    tests=st.sampled_from([GateState.PASSED, GateState.FAILED, GateState.NEEDS_APPROVAL]),
+    review=st.sampled_from(["met", "unmet", "unknown", None]),
+    mode=st.sampled_from([Mode.DRAFT, Mode.MERGE]),
+    head=st.sampled_from([HEAD, "d" * 40]),
+    unread=st.sampled_from([Topic.NOTHING, Topic.PULL, Topic.ISSUE, Topic.CI, Topic.BASE, Topic.REVIEWS]),
+)
+def test_it_merges_exactly_when_everything_holds_for_the_head_and_was_just_read(
+    ci, tests, review, mode, head, unread
+):
+    workflow = green([check(state=ci)], gates=(gate("tests", tests),), reviewer=review and judgement(review))
+    delivery = replace(workflow.delivery, pull=replace(workflow.delivery.pull, head=head))
+    workflow = replace(workflow, mode=mode, delivery=delivery, fresh=workflow.fresh & ~unread.value)
+
+    all_holds = (tests, review, mode, head, unread) == (
+        GateState.PASSED,
+        "met",
+        Mode.MERGE,
+        HEAD,
+        Topic.NOTHING,
+    )
+    assert (advance(workflow, NOW).step is Step.MERGE) == (
+        all_holds and ci in (CheckState.PASSED, CheckState.SKIPPED)
+    )
+
+
+def test_everything_holding_merges():
+    assert advance(green(), NOW).step is Step.MERGE
+
+
+@given(st.lists(st.sampled_from(sorted(controls.CONTROLS)), max_size=8))
+def test_no_order_of_controls_gets_a_failed_hard_gate_committed(names):
+    workflow = advance(reviewed(gates=(gate("secrets", GateState.FAILED),)), NOW)
+    for name in names:
+        with suppress(Refused):
+            argument = {"budget": "5", "feedback": "text", "override": "why"}.get(name, "")
+            workflow = advance(controls.apply(workflow, Control(name, "maintainer", argument)), NOW)
+        assert workflow.step not in (Step.COMMIT, Step.PUSH) and workflow.revision.approval is None
+
+
+def test_an_approval_waives_only_the_gates_that_it_names():
+    gates = (gate("approval", GateState.NEEDS_APPROVAL), gate("test-integrity", GateState.NEEDS_APPROVAL))
+    workflow = reviewed(gates=gates, approval=Approval(by="maintainer", gates=("approval",)))
+
+    assert next_step(workflow, NOW) == Hold(Reason.APPROVAL, "test-integrity")
+
+
+@pytest.mark.parametrize("reason", Reason)
+def test_a_pause_is_lifted_by_no_timer(reason):
+    held = replace(green(), hold=Hold(reason, until=NOW), paused_by="maintainer")
+
+    later = advance(held, NOW + 10**6)
+    assert later.task is None and later.step is not Step.MERGE
+    assert held.ended or status_of(later) is Status.PAUSED
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"),
+    [("bug", True), ("type: bug", True), ("kind/bug", True), ("not a bug", False), ("debug", False)],
+)
+def test_which_labels_make_an_issue_a_bug(label, expected):
+    assert is_bug({label}) == expected
+
+
+CONTENDERS = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xyz")), max_size=15)
+
+
+@given(CONTENDERS, st.integers(1, 6), st.integers(1, 4), st.integers(1, 4))
+def test_slots_fill_up_to_the_caps_and_never_past_them(people, workflows, per_user, per_repository):
+    waiting = [Contender(id=str(id), user=user, repository=place) for id, (user, place) in enumerate(people)]
+    ids = grant_slots(
+        [], waiting, Caps(workflows=workflows, per_user=per_user, per_repository=per_repository)
+    )
+
+    def room_beside(contender):
+        others = [each for each in waiting if each.id in ids and each is not contender]
+        return (
+            len(others) < workflows
+            and sum(each.user == contender.user for each in others) < per_user
+            and sum(each.repository == contender.repository for each in others) < per_repository
+        )
+
+    assert [each.id for each in waiting if room_beside(each)] == sorted(ids, key=int)
