@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.resilience.processes import open_outside
+from tests.state.stores import stop
 from tests.support.postgres import database_url, query
 from tests.support.puppet import FIX
 
@@ -98,3 +99,23 @@ async def test_workers_that_wake_after_a_takeover_record_push_and_merge_nothing(
     await world.ci("passed")
     await world.until_it_waits_for("confirmed")
     assert await world.site.file("main", "theirs.txt") and not await world.site.file("main", "stale.txt")
+
+
+async def test_a_drained_task_moves_at_once_and_is_watched_and_stopped_from_another_process(world):
+    world.values["server"] = {"drain_seconds": 0}
+    await world.workers(2)
+    first, second = world.agent.will_wait("plan"), world.agent.will_wait("plan")
+    await world.labels_issue()
+    await world.until(first.reached.is_set)
+
+    assert await (await world.task_holder()).exit(after=signal.SIGTERM) == 0
+    await world.until(second.reached.is_set, seconds=15)
+    workflow = await world.workflow()
+    assert workflow.tries.attempts == 1
+
+    async def shows_both_prompts():
+        return [each.kind for each in await world.service.store.events(workflow.id)].count("prompt") == 2
+
+    await world.until(shows_both_prompts)
+    await stop(world.service.store, workflow.id)
+    await world.until(lambda: second.abandoned)

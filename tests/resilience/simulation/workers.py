@@ -31,6 +31,7 @@ def empty_database():
     with (connection := _connection()).begin():
         for table in metadata.sorted_tables:
             connection.execute(delete(table))
+        connection.exec_driver_sql("DELETE FROM sqlite_sequence")
     return connection
 
 
