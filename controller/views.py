@@ -24,6 +24,7 @@ from state.ledger import Usage
 from state.timeline import MILESTONE_UPDATED, Milestone, MilestoneStatus
 
 EVENTS_AT_ONCE = 50
+NO_USAGE = Usage()
 
 
 class View(BaseModel):
@@ -74,8 +75,9 @@ class MilestoneView(View):
 
     @classmethod
     def of(cls, milestone: Milestone, usage: Mapping[int, Usage]) -> Self:
-        used = UsageView.model_validate(usage.get(milestone.id, Usage())) if milestone.line else None
-        return cls.model_validate(milestone).model_copy(update={"usage": used})
+        used = usage.get(milestone.id, NO_USAGE) if milestone.line else None
+        given = {name: getattr(milestone, name) for name in cls.model_fields if name != "usage"}
+        return cls.model_validate({**given, "usage": used})
 
 
 class EventView(View):

@@ -69,7 +69,7 @@ def _read_header(file: File, text: str) -> None:
         file.path = _path(text.removeprefix("rename to "))
     elif text.startswith(_NOTES):
         file.notes.append(
-            "binary" if text.startswith("Binary") else _visible(text).replace(" mode 100644", "")
+            "binary" if text.startswith("Binary") else _visible(text).replace("file mode 100644", "file")
         )
 
 

@@ -17,6 +17,7 @@ from controller import views
 from controller.web import reading
 from controller.web.calls import Call, Shared, input_of
 from controller.web.errors import Denied
+from controller.web.headlines import headline
 from controller.web.highlighting import files_in
 from controller.web.inputs import After, Before, Period, Search
 from controller.web.outputs import Day, Diff
@@ -55,15 +56,17 @@ def _file(name: str) -> tuple[bytes, str]:
     return content, f'"{sha256(content).hexdigest()[:20]}"'
 
 
-async def _framed(call: Call, template: str, /, **values: Any) -> Response:
+async def _frame(call: Call) -> dict[str, Any]:
     viewer, places = call.viewer, await call.access.likely_places(call.viewer)
-    return page(
-        template,
-        viewer=viewer.key if len(call.service.forges) > 1 and not viewer.is_admin else viewer.login,
-        waiting=await call.listing.count(Filter(places=places, needs_person=True)),
-        path=call.request.scope["path"],
-        **values,
-    )
+    return {
+        "viewer": viewer.key if len(call.service.forges) > 1 and not viewer.is_admin else viewer.login,
+        "waiting": await call.listing.count(Filter(places=places, needs_person=True)),
+        "path": call.request.scope["path"],
+    }
+
+
+async def _framed(call: Call, template: str, /, **values: Any) -> Response:
+    return page(template, **await _frame(call), **values)
 
 
 @_at("/")
@@ -157,7 +160,8 @@ async def _milestones(call: Call, only: Sequence[int] | None) -> dict[str, Any]:
     milestones, usage = await store.milestones(id, only), await store.ledger.by_milestone(id)
     running = next((each for each in milestones if each.status == "running" and each.line), None)
     activity = await call.listing.activity(id, running.id, ACTIVITY_SHOWN) if running else []
-    return {"milestones": milestones, "usage": usage, "activity": activity, "now": call.service.clock()}
+    headlines = [headline(each, usage.get(each.id)) for each in milestones]
+    return {"headlines": headlines, "activity": activity, "now": call.service.clock()}
 
 
 @_at("/workflows/{id}/milestones/{mid}")
@@ -167,8 +171,9 @@ async def milestone(call: Call) -> Response:
 
 
 async def _document(call: Call, kind: str, /, **values: Any) -> Response:
-    workflow = await reading.show(call)
-    return await _framed(call, f"documents/{kind}", workflow=workflow, whole=call.workflow, **values)
+    """In a thread, since a long one would hold up webhooks."""
+    values |= {"workflow": await reading.show(call), "whole": call.workflow, **await _frame(call)}
+    return await asyncio.to_thread(page, f"documents/{kind}", **values)
 
 
 @_at("/workflows/{id}/definition")

@@ -94,7 +94,7 @@ async def show(call: Call) -> WorkflowView:
 
 @ROUTES.route("GET", "/workflows/{id}/timeline")
 async def timeline(call: Call) -> outputs.Timeline:
-    """Its milestones, by creation and then by id."""
+    """Its milestones, in the order of their creation."""
     store, id = call.service.store, call.workflow.id
     milestones, usage = await store.milestones(id), await store.ledger.by_milestone(id)
     return outputs.Timeline(milestones=[MilestoneView.of(each, usage) for each in milestones])

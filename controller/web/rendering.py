@@ -11,10 +11,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
-from controller.messages.words import WORDS
-from controller.views import objections
+from controller.views import UsageView
 from controller.web.steering import CONTROLS
 from policy.text.characters import printable
+from state.ledger import Usage
 from state.timeline import Event
 
 if TYPE_CHECKING:
@@ -103,6 +103,19 @@ def compact(number: float) -> str:
     return f"{number:g}"
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def spent(usage: Usage | UsageView) -> str:
+    cost = dollars(usage.cost_usd) + (" (estimated)" if usage.estimates else "")
+    return f"{compact(usage.tokens)} tokens · {plural(usage.requests, 'request')} · {cost}"
+
+
 def _entries(events: Sequence[Event]) -> str:
     return json.dumps([{"id": each.id, "kind": each.kind, "text": each.text[:GLIMPSE]} for each in events])
 
@@ -126,15 +139,14 @@ def _templates() -> Environment:
         "duration": duration,
         "dollars": dollars,
         "compact": compact,
-        "sentence": lambda text: text[:1].upper() + text[1:],
+        "sentence": sentence,
         "words": lambda name: name.replace("_", " ").replace("-", " ").capitalize(),
-        "plural": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        "plural": plural,
+        "spent": spent,
         "entries": _entries,
         "is_web": lambda url: bool(url) and url.startswith(("https://", "http://")),
     }
     environment.globals |= {
         "routes": {name: route for name, (route, _, _) in CONTROLS.items()},
-        "reasons": {reason.value: what for reason, (what, _) in WORDS.items()},
-        "objects": lambda content: bool(objections(content)),
     }
     return environment

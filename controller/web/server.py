@@ -43,6 +43,8 @@ async def listening(service: Service) -> AsyncIterator[str]:
         access_log=False,
         server_header=False,
         proxy_headers=False,
+        # Longer than clients and proxies keep a connection, or a delivery could meet one that is just closing.
+        timeout_keep_alive=75,
         timeout_graceful_shutdown=2,
     )
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -13,10 +13,11 @@ from policy import controls
 from policy.holds import Reason
 from state import timeline
 from state.errors import DatabaseUnavailable
+from tests.support.postgres import database_url
 from tests.support.puppet import FIX, plan, verdicts
 from tests.support.repos import make_repo
 from tests.support.site import COLLEAGUE, MAINTAINER
-from tests.web.callers import API, APP, stored
+from tests.web.callers import API, APP, open_callers, stored
 
 TEXT = {"repository": APP, "requirement": "Change it"}
 
@@ -307,3 +308,26 @@ def test_taking_webhooks_loads_neither_the_api_nor_the_page():
     probe = "import sys, controller.web.server; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
     assert not {"controller.web.site", "prometheus_client", "sse_starlette", "nh3"} & set(loaded)
+
+
+async def test_every_query_works_on_postgresql(tmp_path):
+    async with database_url() as url, open_callers(tmp_path, database_url=url) as callers:
+        world, maintainer = callers.world, await callers.person(MAINTAINER)
+        id = await maintainer.start(mode="plan-only")
+        plan = await maintainer.milestone(id, "plan")
+        found = await maintainer.get("workflows", search="UNITS", status="ended", repository=APP, limit=1)
+        assert (
+            found["total"] == 1
+            and not (await maintainer.get("workflows", search="7\0", needs_person=True))["total"]
+        )
+        assert (await maintainer.get("insights"))["days"][-1]["completed"] == 1
+        assert (await maintainer.get(f"{plan}/session", before=2**52, limit=1))["earlier"] == 1
+        for path in ("/metrics", "/", f"/workflows/{id}", f"/workflows/{id}/changes?after={2**52}"):
+            assert (await callers.admin.send("GET", path)).status_code == 200
+        assert (await maintainer.send("GET", f"workflows/{id}/milestones/{10**14}/diff")).status_code == 404
+        token = await maintainer.post("tokens", name="Script")
+        async with callers.holding(token["token"]).stream(id) as events:
+            await say(world, id, "Afterwards")
+            while (await anext(events)).get("text") != "Afterwards":
+                pass
+        assert (await maintainer.send("DELETE", f"tokens/{token['id']}")).status_code == 204

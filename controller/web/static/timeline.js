@@ -12,6 +12,7 @@ const RECONNECT_MS = 5000;
 const list = $("#milestones");
 const base = `/workflows/${list.dataset.workflow}`;
 const viewer = $("#viewer");
+const serial = (item) => Number(item.id.slice(1));
 let lastEvent = Number(list.dataset.cursor);
 let lastSound = Date.now();
 
@@ -19,13 +20,18 @@ let lastSound = Date.now();
 
 const openedByReader = new Set();
 const foldedByReader = new Set();
-const isBeingRead = (item) => $("details", item).open && openedByReader.has(item.id);
 
-function expandNewest() {
+function isInSight(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+function expandNewest(follows) {
   const newest = list.lastElementChild;
-  const others = [...list.children].filter((item) => item !== newest);
-  if (others.some(isBeingRead)) return;
-  for (const item of others) $("details", item).open = false;
+  const open = $$(".milestone > details[open]").filter((details) => details.parentElement !== newest);
+  const isReaders = (details) => openedByReader.has(details.parentElement.id);
+  if (open.some((details) => isReaders(details) && isInSight(details))) return;
+  for (const details of open) details.open = isReaders(details) || (!follows && isInSight(details));
   if (!foldedByReader.has(newest.id) && $(".body", newest)) $("details", newest).open = true;
 }
 
@@ -47,7 +53,7 @@ async function fillBody({ target: details }) {
   const item = details.parentElement;
   if (!item.matches(".milestone") || !details.open || $(".body", details)) return;
   try {
-    const page = await load(`${base}/milestones/${item.id.slice(1)}`);
+    const page = await load(`${base}/milestones/${serial(item)}`);
     if (!$(".body", details)) details.append($(".body", page));
   } catch (refusal) {
     details.open = false;
@@ -60,7 +66,7 @@ list.addEventListener("toggle", fillBody, true);
 
 function following(box, change) {
   const follows = box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_THE_END;
-  change();
+  change(follows);
   if (follows) box.scrollTop = box.scrollHeight;
 }
 
@@ -96,9 +102,6 @@ function showPulse() {
 
 // Changes
 
-const order = (item) => [Number(item.dataset.at), Number(item.id.slice(1))];
-const comesAfter = (a, b) => (order(a)[0] - order(b)[0] || order(a)[1] - order(b)[1]) > 0;
-
 function place(fresh) {
   const item = document.getElementById(fresh.id);
   const [panel, freshPanel] = [item && $(".activity", item), $(".activity", fresh)];
@@ -109,23 +112,24 @@ function place(fresh) {
     if (!freshPanel) panel?.remove();
     else if (!panel) item.append(freshPanel);
   } else {
-    list.insertBefore(fresh, [...list.children].find((each) => comesAfter(each, fresh)) ?? null);
+    list.insertBefore(fresh, [...list.children].find((each) => serial(each) > serial(fresh)) ?? null);
   }
   if (freshPanel) takeEntries(panel ?? freshPanel, freshPanel);
 }
 
-function apply(page) {
+function apply(page, follows) {
   const changed = $("#milestones", page);
   const count = list.children.length;
   Object.assign(list.dataset, changed.dataset);
   for (const id of ["standing", "advice", "facts"]) swap($(`#${id}`), $(`#${id}`, page));
   for (const fresh of [...changed.children]) place(fresh);
-  if (list.children.length > count) expandNewest();
+  if (list.children.length > count) expandNewest(follows);
   showPulse();
 }
 
 let refreshing = null;
 let isBehind = false;
+let isGone = false;
 
 // One request at a time, and one more if anything happened meanwhile.
 function refresh() {
@@ -138,12 +142,13 @@ async function catchUp() {
     while (isBehind) {
       isBehind = false;
       const page = await load(`${base}/changes?after=${list.dataset.cursor}`);
-      following(document.documentElement, () => apply(page));
+      following(document.documentElement, (follows) => apply(page, follows));
     }
     $("#connection").hidden = true;
   } catch (refusal) {
     Object.assign($("#connection"), { textContent: `This page is not up to date. ${refusal.message}`, hidden: false });
-    if (![401, 404].includes(refusal.status)) setTimeout(refresh, RECONNECT_MS);
+    isGone = [401, 404].includes(refusal.status);
+    if (!isGone) setTimeout(refresh, RECONNECT_MS);
   }
 }
 hooks.refresh = refresh;
@@ -168,7 +173,7 @@ let stream = null;
 
 function listen() {
   stream?.close();
-  if (document.hidden) return;
+  if (document.hidden || isGone) return;
   stream = new EventSource(`${API}${base}/events/stream?after=${lastEvent}`);
   const on = (name, react) =>
     stream.addEventListener(name, (event) => {
@@ -199,6 +204,7 @@ document.addEventListener("click", async (event) => {
     $(".scroller", viewer).replaceChildren($("article", page));
     if (!viewer.open) viewer.showModal();
     $(".scroller", viewer).scrollTop = 0;
+    $("[data-start]", viewer)?.scrollIntoView();
   } catch (refusal) {
     toast(refusal.message);
   }

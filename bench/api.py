@@ -1,0 +1,193 @@
+"""The API and the page on a full store, and what open event streams cost. Needs the `dev` group."""
+
+import asyncio
+import logging
+import resource
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from urllib.parse import urlsplit
+
+from sqlalchemy import insert, select
+
+from bench.table import Row, show
+from controller import starting
+from controller.logs import start_logging
+from policy.config import Mode
+from policy.workflow import Workflow
+from state import rows, timeline
+from state.tables import charges, workflows
+from state.timeline import Ending
+from state.transaction import Transaction
+from tests.web.callers import API, Callers, open_callers
+
+WORKFLOWS, MILESTONES, STREAMS = 10_000, 500, 200
+TARGET_MS, MOST_SLOWDOWN, MOST_GROWTH_MB = 50, 1.1, 10
+ROUNDS, RUNS, STALLED_MB = 15, 5, 100
+READERS = """\
+import selectors, socket, sys
+port, count, request = int(sys.argv[1]), int(sys.argv[2]), sys.stdin.buffer.read()
+readers = selectors.DefaultSelector()
+for _ in range(count):
+    reader = socket.create_connection(("127.0.0.1", port))
+    reader.sendall(request)
+    assert reader.recv(1 << 16).startswith(b"HTTP/1.1 200")
+    readers.register(reader, selectors.EVENT_READ)
+print(flush=True)
+while all(key.fileobj.recv(1 << 20) for key, _ in readers.select()):
+    pass
+"""
+
+
+async def _fill(callers: Callers, real: Workflow) -> None:
+    """With copies of a workflow that really ran, and of its milestones."""
+    store = callers.world.service.store
+    steps = [each for each in await store.milestones(real.id) if each.line]
+
+    def work(transaction: Transaction) -> None:
+        connection = transaction.connection
+        row = connection.execute(select(workflows).where(workflows.c.id == real.id)).mappings().one()
+        copies = [
+            {**row, "id": f"{number:012x}", "created_at": number, "place": f"forge:acme/app{number % 50}"}
+            for number in range(1, WORKFLOWS)
+        ]
+        connection.execute(insert(workflows), copies)
+        tokens = dict.fromkeys(
+            ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"), 1000
+        )
+        charge = {
+            "workflow_id": real.id,
+            "user_key": "",
+            "day": 0,
+            "cost_usd": 0.01,
+            "is_estimate": False,
+            **tokens,
+        }
+        for number in range(MILESTONES):
+            like = steps[number % len(steps)]
+            id = timeline.begin(transaction, real.id, like.kind, like.title, like.line)
+            timeline.settle(transaction, real.id, id, Ending(content=like.content), rows.dump(real))
+            connection.execute(insert(charges), [{**charge, "milestone_id": id}] * 5)
+
+    await store.transactions.write(work)
+
+
+async def _answers(callers: Callers, id: str) -> list[Row]:
+    found = []
+    for what, path in (
+        (f"list of {WORKFLOWS:,} workflows", "workflows"),
+        ("the same, searched", "workflows?search=duration"),
+        ("the same, as the page", "/"),
+        (f"timeline of {MILESTONES} milestones", f"workflows/{id}/timeline"),
+        ("the same, as the page", f"/workflows/{id}"),
+    ):
+        times = []
+        for _ in range(ROUNDS):
+            began = perf_counter()
+            (await callers.admin.send("GET", path)).raise_for_status()
+            times.append(1000 * (perf_counter() - began))
+        usual = median(times)
+        found.append(
+            Row(
+                what,
+                f"{usual:.0f} ms",
+                f"under {TARGET_MS} ms",
+                usual < TARGET_MS,
+                f"first {times[0]:.0f} ms",
+            )
+        )
+    return found
+
+
+def _request(callers: Callers, id: str) -> bytes:
+    lines = (f"GET {API}/workflows/{id}/events/stream HTTP/1.1", "Host: localhost")
+    return "\r\n".join((*lines, f"Authorization: Bearer {callers.admin_token}", "", "")).encode()
+
+
+@asynccontextmanager
+async def _watched(callers: Callers, id: str, count: int) -> AsyncIterator[None]:
+    """The readers are in a process of their own, as browsers are."""
+    pipe, port = asyncio.subprocess.PIPE, str(urlsplit(callers.world.url).port)
+    readers = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", READERS, port, str(count), stdin=pipe, stdout=pipe
+    )
+    try:
+        readers.stdin.write(_request(callers, id))
+        readers.stdin.close()
+        assert await readers.stdout.readline()
+        yield
+    finally:
+        readers.kill()
+        await readers.wait()
+
+
+async def _run(callers: Callers, streams: int) -> float:
+    """From resuming a new workflow to its reviewed patch."""
+    world = callers.world
+    request = starting.Request(forge="forge", repository="acme/app", actor="maintainer", mode=Mode.NO_PUSH)
+    workflow = replace(
+        starting.from_text(world.service, request, "Add up the units of a duration"), paused_by="bench"
+    )
+    await world.service.store.workflows.create([workflow])
+    async with _watched(callers, workflow.id, streams):
+        began = perf_counter()
+        await callers.admin.post(f"workflows/{workflow.id}/resume")
+        seconds = perf_counter() - began
+    assert await world.reason() == "patch_ready"
+    return seconds
+
+
+async def _crowd(callers: Callers) -> Row:
+    pairs = [(await _run(callers, 0), await _run(callers, STREAMS)) for _ in range(RUNS)]
+    alone, watched = map(median, zip(*pairs, strict=True))
+    return Row(
+        what=f"a workflow with {STREAMS} open streams on it",
+        measured=f"{watched / alone:.2f} times as long",
+        beside=f"{watched:.2f} s, and {alone:.2f} s with none",
+        target=f"at most {MOST_SLOWDOWN}",
+        met=watched / alone <= MOST_SLOWDOWN,
+    )
+
+
+def _resident_mb() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+
+
+async def _stalled(callers: Callers, id: str) -> Row:
+    async def say(megabytes: int) -> None:
+        for _ in range(megabytes):
+            await callers.world.service.store.transactions.write(
+                lambda each: [timeline.add_event(each, id, "text", "x" * 10_000) for _ in range(100)]
+            )
+
+    _, reader = await asyncio.open_connection("127.0.0.1", urlsplit(callers.world.url).port)
+    reader.write(_request(callers, id))
+    await say(20)  # Fills the sockets' buffers and the database's cache.
+    before = _resident_mb()
+    await say(STALLED_MB)
+    growth = _resident_mb() - before
+    assert "mergewright_event_streams 1.0" in (await callers.admin.send("GET", "/metrics")).text
+    reader.transport.abort()
+    what = f"memory, while {STALLED_MB} MB of events pass a stalled reader"
+    return Row(what, f"{growth:+.1f} MB", f"under {MOST_GROWTH_MB} MB", growth < MOST_GROWTH_MB)
+
+
+async def measure() -> list[Row]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        async with open_callers(Path(folder)) as callers:
+            start_logging(callers.world.service.redact, logging.WARNING)
+            await _run(callers, 0)
+            crowd, real = await _crowd(callers), await callers.world.workflow()
+            await _fill(callers, real)
+            return [*await _answers(callers, real.id), crowd, await _stalled(callers, real.id)]
+
+
+if __name__ == "__main__":
+    import uvloop
+
+    show(uvloop.run(measure()))

@@ -1,0 +1,57 @@
+import html
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+from markupsafe import Markup, escape
+
+from controller.web.highlighting import MOST_LINES, files_in
+from tests.support.repos import Executable, make_repo
+
+
+def test_a_patch_is_read_into_files_with_their_line_numbers(tmp_path):
+    kept = "".join(f"line {number}\n" for number in range(20))
+    repo = make_repo(tmp_path, {"old name.txt": kept, "a b/q.sql": "-- a/one\r\nkept\r\n", "run": "x"})
+    changes = {
+        "old name.txt": None,
+        "größe.txt": kept,
+        "a b/q.sql": "kept\r\n++ b/two\u202e",
+        "run": Executable("x"),
+    }
+    repo.commit({**changes, 'q"uote.png': b"\0"})
+
+    files, is_cut = files_in(repo.git("diff", "-M", "HEAD~"))
+
+    assert not is_cut
+    assert [(file.path, file.notes) for file in files] == [
+        ("a b/q.sql", []),
+        ("größe.txt", ["rename from old name.txt"]),
+        ('q"uote.png', ["new file", "binary"]),
+        ("run", ["old mode 100644", "new mode 100755"]),
+    ]
+    assert [
+        (line.kind, line.old, line.new, Markup(line.text).striptags()) for line in files[0].lines[1:4]
+    ] == [
+        ("removed", 1, None, "-- a/one"),
+        ("same", 2, 1, "kept"),
+        ("added", None, 2, "++ b/two\u27e8U+202E\u27e9"),
+    ]
+
+
+def added(name, lines):
+    return f"diff --git a/{name} b/{name}\n@@ -0,0 +1 @@\n" + "".join(f"+{line}\n" for line in lines)
+
+
+@given(
+    st.lists(st.text("<>&\"'/*#` ab", max_size=12), min_size=1, max_size=6),
+    st.sampled_from(["py", "html", "md"]),
+)
+def test_highlighting_changes_no_character(lines, suffix):
+    (file,), _ = files_in(added(f"a.{suffix}", lines))
+    shown = [re.sub("</?span[^>]*>", "", str(escape(line.text))) for line in file.lines[1:]]
+    assert not any("<" in line for line in shown) and [html.unescape(line) for line in shown] == lines
+
+
+def test_a_very_long_patch_is_cut_and_says_so():
+    (file,), is_cut = files_in(added("a.txt", ["x"] * MOST_LINES))
+    assert is_cut and len(file.lines) < MOST_LINES
