@@ -59,7 +59,7 @@ class Service:
         root = self.settings.data_dir / "sandbox"
         sandbox = await Sandbox.open(root, user=isolation.user, tools=tools, network=self.network)
         self.closing.push_async_callback(sandbox.aclose)
-        self.workspaces = Workspaces(sandbox, self.network)
+        self.workspaces = Workspaces(sandbox)
         return sandbox
 
     def forge(self, name: str) -> Forge:

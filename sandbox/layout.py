@@ -5,6 +5,7 @@ import py_compile
 import ssl
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from sandbox.account import SYSTEM_PATH
@@ -78,7 +79,12 @@ def open_to_all(folder: Path) -> None:
 
 def is_system_path(path: Path) -> bool:
     """Whether every sandbox has it already."""
-    return any(path.is_relative_to(folder) for folder in (*SYSTEM_FOLDERS, Path("/etc/alternatives")))
+    return any(_is_within(path, folder) for folder in (*SYSTEM_FOLDERS, "/etc/alternatives"))
+
+
+def _is_within(path: Path | str, folder: Path | str) -> bool:
+    """Each launch asks this hundreds of times, which takes `Path.is_relative_to` milliseconds."""
+    return f"{path}/".startswith(f"{folder}".rstrip("/") + "/")
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:
@@ -121,16 +127,21 @@ def _check_targets(mounts: Sequence[Mount]) -> None:
 
 def _is_hidden(path: Path, mounts: Sequence[Mount]) -> bool:
     """Something else, such as a workspace, is mounted over the place where it would be."""
-    others = (mount for mount in mounts if mount.writable or mount.source != Path(mount.target))
-    return any(path.is_relative_to(mount.target) for mount in others)
+    over = (mount for mount in mounts if _is_within(path, mount.target))
+    return any(mount.writable or mount.source != Path(mount.target) for mount in over)
 
 
 def _own_python(mounts: Sequence[Mount]) -> tuple[list[Mount], dict[str, str]]:
     """The service's interpreter, and the variables that find it. It moves aside for a writable mount."""
     if is_system_path(PYTHON):
         return [], {"PYTHON": str(PYTHON)}
+    return _python_mounts(is_moved=_is_hidden(PYTHON, mounts))
+
+
+@cache
+def _python_mounts(*, is_moved: bool) -> tuple[list[Mount], dict[str, str]]:
     prefix = Path(sys.base_prefix).resolve()
-    place = Path("/run/python") if _is_hidden(PYTHON, mounts) else prefix
+    place = Path("/run/python") if is_moved else prefix
     program = Mount(PYTHON, str(place / "bin" / PYTHON.name))
     libraries = [Mount(prefix / name, str(place / name)) for name in {"lib", sys.platlibdir}]
     moved = {} if place == prefix else {"LD_LIBRARY_PATH": str(place / sys.platlibdir)}
@@ -169,7 +180,7 @@ class Layout:
         """`reach` gives the path by which the sandbox account finds a source."""
         programs = [tool for tool in _outermost(self._tools) if not (maintenance or _is_hidden(tool, mounts))]
         python, python_env = _own_python(mounts)
-        python = [part for part in python if not any(map(Path(part.target).is_relative_to, programs))]
+        python = [part for part in python if not any(_is_within(part.target, each) for each in programs)]
         # A script finds its neighbours through its real path, so a link to one stays a link.
         links = [path for path in programs if _is_link_into(path, [*SYSTEM_FOLDERS, *programs])]
         mounts = [

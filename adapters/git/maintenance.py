@@ -2,9 +2,11 @@
 
 import io
 import json
+import marshal
 import zipfile
 from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +60,18 @@ def _program() -> bytes:
     """Sent on stdin, because the sandbox's account may be unable to read our installation."""
     here = Path(__file__).parent
     archive = io.BytesIO()
+    sources = {
+        "__main__.py": b"from adapters.git.inside.jobs import main\nmain()\n",
+        "adapters/__init__.py": b"",
+    }
+    for source in (here / "__init__.py", here / "names.py", *here.glob("inside/*.py")):
+        sources[f"adapters/git/{source.relative_to(here)}"] = source.read_bytes()
     with zipfile.ZipFile(archive, "w") as program:
-        program.writestr("__main__.py", "from adapters.git.inside.jobs import main\nmain()\n")
-        program.writestr("adapters/__init__.py", "")
-        for source in (here / "__init__.py", here / "names.py", *here.glob("inside/*.py")):
-            program.writestr(f"adapters/git/{source.relative_to(here)}", source.read_bytes())
+        for name, text in sources.items():
+            program.writestr(f"{name}c", _compiled(name, text))
     return archive.getvalue()
+
+
+def _compiled(name: str, source: bytes) -> bytes:
+    """A .pyc file. The rest of its header would describe a source file beside it, and there is none."""
+    return MAGIC_NUMBER.ljust(16, b"\0") + marshal.dumps(compile(source, name, "exec"))

@@ -20,6 +20,7 @@ from sandbox.network import Network
 _SHA = re.compile(r"[0-9a-f]{40}")
 _NOT_A_BRANCH = re.compile(r"[\0- \x7f~^:?*\[\\]|\.\.|@\{|//|(?:^|/)\.|\.lock(?:/|$)|^[-/]|[/.]$|^@?$")
 _FETCH = ["-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow"]
+_MOST_REMEMBERED = 256
 _SCAFFOLD = Identity("Mergewright", "mergewright@localhost")
 
 
@@ -40,6 +41,7 @@ class Mirror:
         self.path = path.absolute()
         self._network = network
         self._git = sealed().having(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
+        self._trees: dict[str, str] = {}
 
     async def remote_head(self, remote: Remote, branch: str) -> str | None:
         ref = branch_ref(branch)
@@ -92,8 +94,14 @@ class Mirror:
         return (await git("cat-file", "-e", sha, ok=(0, 1))).code == 0
 
     async def tree_of(self, commit: str) -> str:
-        git = await self._open(commit)
-        return (await git("rev-parse", f"{commit}^{{tree}}")).line
+        """Remembered, since every checkout asks and the answer cannot change."""
+        if commit not in self._trees:
+            git = await self._open(commit)
+            tree = (await git("rev-parse", f"{commit}^{{tree}}")).line
+            if len(self._trees) >= _MOST_REMEMBERED:
+                self._trees.clear()
+            self._trees |= {commit: tree, tree: tree}
+        return self._trees[commit]
 
     async def parents(self, commit: str) -> tuple[str, ...]:
         git = await self._open(commit)

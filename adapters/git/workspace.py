@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from adapters.git import caches
 from adapters.git.caches import CACHE, LastingCache, Usage
@@ -20,9 +20,9 @@ from adapters.git.maintenance import maintain, output_of, run_job
 from adapters.git.mirror import Mirror
 from adapters.git.names import fields
 from policy.changes import LeftOut
+from policy.results import Line
 from sandbox.brake import Brake
 from sandbox.launch import HOME, IsolationUnavailable, Launch, Mount, Outcome
-from sandbox.network import Network
 from sandbox.runner import Sandbox
 
 WORK = "/work"
@@ -53,6 +53,8 @@ class Workspace:
         self._objects = Mount(mirror.path / "objects", "/objects")
         self._lock = asyncio.Lock()
         self._made: set[Path] = set()
+        self._holds: tuple[str, str] | None = None
+        """The commit and tree of the last checkout, until something runs that may write to the files."""
         self._cache_is_due = True
         self._is_pristine = False
         """Only a commit's own files are here, and nothing but its `setup` has run on them."""
@@ -66,12 +68,15 @@ class Workspace:
         own_tree = await self._mirror.tree_of(commit)
         wanted = await self._mirror.tree_of(tree) if tree else own_tree
         async with self._lock:
-            was_pristine, self._is_pristine = self._is_pristine, False
+            if self._holds == (commit, wanted) and not clean:
+                return False
+            was_pristine, self._is_pristine, self._holds = self._is_pristine, False, None
             shallow = self._mirror.shallow_commits()
             answer, _ = await self._job("checkout", commit=commit, tree=wanted, clean=clean, shallow=shallow)
             created: bool = answer["created"]
             self._cache_is_due = answer["cache_is_due"]
             self._is_pristine = (was_pristine or created or clean) and wanted == own_tree
+            self._holds = commit, wanted
             return created
 
     async def snapshot(self) -> Snapshot:
@@ -111,7 +116,8 @@ class Workspace:
         home = _home_of(self._sandbox, self._workflow, line) if line else self._folder / "home"
         async with self._lock:
             self._is_pristine &= fills_cache and line is None
-            await self._make(self._folder, self._lasting.folder, *([home] if line else []))
+            self._holds = self._holds if read_only else None
+            await self._make(*([home] if line else []))
             if self._cache_is_due:
                 await self._lasting.copy_into(self._folder)
                 self._cache_is_due = False
@@ -128,16 +134,23 @@ class Workspace:
             env=caches.environment(launch.env),
             mounts=[*launch.mounts, *mounts],
         )
-        outcome = await self._sandbox.run(placed, on_line=on_line, brake=brake)
+        try:
+            outcome = await self._sandbox.run(placed, on_line=on_line, brake=brake)
+        except IsolationUnavailable:
+            self.forget()
+            raise
         async with self._lock:
             if fills_cache and self._is_pristine and outcome.exit_code == 0:
                 await self._lasting.keep(self._folder / "cache")
         return outcome
 
+    def has_made(self, folder: Path) -> bool:
+        return folder in self._made
+
     def forget(self) -> None:
         """Its folders are gone, or about to go."""
         self._made.clear()
-        self._cache_is_due, self._is_pristine = True, False
+        self._cache_is_due, self._is_pristine, self._holds = True, False, None
 
     async def _job(self, job: str, **arguments: object) -> tuple[dict[str, Any], bytes]:
         """The caller holds the lock."""
@@ -148,11 +161,13 @@ class Workspace:
             with suppress(IsolationUnavailable):
                 return await run_job(self._sandbox, mounts, job, **arguments)
             self.forget()
-        await self._make(self._folder, self._lasting.folder)
+        await self._make()
         return await run_job(self._sandbox, mounts, job, **arguments)
 
-    async def _make(self, *folders: Path) -> None:
-        if missing := set(folders) - self._made:
+    async def _make(self, *more: Path) -> None:
+        """Every line's home comes with the workspace's own folder, since each launch has its price."""
+        homes = [_home_of(self._sandbox, self._workflow, line) for line in get_args(Line)]
+        if missing := {self._folder, self._lasting.folder, *homes, *more} - self._made:
             await self._sandbox.make_folders(*missing)
             self._made |= missing
 
@@ -160,7 +175,7 @@ class Workspace:
 class Workspaces:
     """All that workflows keep in the sandbox's area: workspaces, the lines' homes and download caches."""
 
-    def __init__(self, sandbox: Sandbox, network: Network | None = None) -> None:
+    def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._area = [Mount(sandbox.area, "/area")]
         self._open: dict[str, dict[str, Workspace]] = {}
@@ -224,7 +239,8 @@ class Workspaces:
 
     async def _home(self, workflow: str, line: str, *, writable: bool) -> Mount:
         home = _home_of(self._sandbox, workflow, line)
-        await self._sandbox.make_folders(home)
+        if not any(workspace.has_made(home) for workspace in self._open.get(workflow, {}).values()):
+            await self._sandbox.make_folders(home)
         return Mount(home, "/line", writable=writable)
 
 

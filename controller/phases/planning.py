@@ -44,6 +44,7 @@ async def review_plan(desk: Desk) -> Done:
 
 async def _start(desk: Desk) -> Workspace:
     """Planners only read, so the checkout in which the base was tried serves them too."""
-    start, workspace = known(desk.workflow.delivery.start), desk.workspace("base")
-    await workspace.checkout(start.merge_base, start.tree, clean=False)
+    start, workspace = known(desk.workflow.delivery.start), desk.workspace("main")
+    if await workspace.checkout(start.merge_base, start.tree, clean=False):
+        desk.holdings.set_up.pop("main", None)
     return workspace

@@ -27,7 +27,8 @@ async def take_base(case: Case) -> Change:
     if complaint := _wrong_with_branch(definition, repository.default_branch, existing):
         return lambda workflow: workflow.held(Hold(Reason.BAD_BRANCH, complaint))
     commit = definition.locked_base or head
-    await case.fetch_commit(commit)
+    if commit != head:
+        await case.fetch_commit(commit)
     top_level = await mirror.top_level(commit)
     try:
         policy = effective_policy(
@@ -61,8 +62,9 @@ async def _workflow_files(mirror: Mirror, commit: str, top_level: list[str]) -> 
 
 
 async def try_base(desk: Desk) -> Done:
+    """In the writer's workspace, which then needs neither a checkout nor a `setup` of its own."""
     commit, policy = known(desk.workflow.base).commit, desk.workflow.policy
-    workspace = await desk.set_up_base("base", commit, fills_cache=True)
+    workspace = await desk.set_up_base("main", commit, fills_cache=True)
     baseline = await desk.baseline_on(workspace, commit)
     for run in baseline.runs:
         if fault := environment_fault(run):

@@ -1,5 +1,6 @@
 import asyncio
 import os
+from unittest.mock import patch
 
 import pytest
 
@@ -7,7 +8,7 @@ from adapters.git.errors import GitError
 from adapters.git.mirror import Mirror
 from adapters.git.remote import Remote
 from adapters.git.workspace import Workspaces
-from sandbox.launch import Mount
+from sandbox.launch import IsolationUnavailable, Mount
 from sandbox.network import Network
 from tests.git.origin import NEST_TOO_DEEP, ODD_NAMES, sh
 from tests.support.repos import Executable, Link, Submodule, git
@@ -148,7 +149,23 @@ async def test_a_read_only_run_can_write_only_to_its_home(workspace, base):
     assert b"'app.py': Read-only file system" in outcome.stderr
 
 
+async def test_a_checkout_after_read_only_runs_needs_no_sandbox(sandbox, workspace, base):
+    await sh(workspace, "true", line="review", read_only=True)
+
+    with patch.object(sandbox, "maintain", side_effect=AssertionError):
+        assert not await workspace.checkout(base, clean=False)
+
+
+async def test_a_workspace_that_vanishes_between_read_only_runs_is_made_anew(sandbox, workspace, base):
+    await Workspaces(sandbox).remove("w1")
+    with pytest.raises((IsolationUnavailable, GitError)):
+        await sh(workspace, "true", line="review", read_only=True)
+
+    assert await workspace.checkout(base, clean=False)
+
+
 async def test_a_workspace_with_a_damaged_index_is_made_anew(sandbox, workspace, base):
+    await sh(workspace, "true")
     script = "echo junk | tee /area/workflows/w1/workspaces/main/git/index"
     await sandbox.maintain(script, mounts=[Mount(sandbox.area, "/area", writable=True)])
 

@@ -1,6 +1,7 @@
 """The parts of a workspace, and the programs that act on them."""
 
 import os
+import stat
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -51,8 +52,18 @@ def run_git(*args: str | bytes, stdin: bytes = b"") -> subprocess.CompletedProce
 
 def remove(paths: Iterable[bytes]) -> None:
     # Unlike shutil, rm copes with any depth.
-    if subprocess.run(["xargs", "-0r", "rm", "-rf", "--"], input=joined(paths), env=ENV).returncode:
+    rest = joined(path for path in paths if not is_removed_at_once(path))
+    if rest and subprocess.run(["xargs", "-0", "rm", "-rf", "--"], input=rest, env=ENV).returncode:
         raise Failed("some files cannot be removed")
+
+
+def is_removed_at_once(path: bytes) -> bool:
+    """A file, a link or an empty folder needs no further process."""
+    try:
+        (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
 
 
 def renew(*folders: Path) -> None:
