@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -85,7 +86,11 @@ def check(repo: Path = Path(), /, *, config: Config = None) -> Exit:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. By default, a tenth of a start goes into searching them.
+    gc.set_threshold(10_000)
     try:
         sys.exit(app(exit_on_error=False))
     except CycloptsError:
         sys.exit(Exit.USAGE)
+    finally:
+        gc.freeze()  # Spares the search at exit.

@@ -1,6 +1,7 @@
 """`mergewright serve` and `mergewright worker`."""
 
 import asyncio
+import gc
 import signal
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -51,6 +52,7 @@ async def _run(settings: Settings, path: Path | None, *, listens: bool) -> Exit:
             await stack.enter_async_context(part)
         worker = service.store.workflows.worker
         log.info("ready", address=address, worker=worker, sandbox=sandbox.how, limits=sandbox.limits_by)
+        gc.freeze()  # What exists now lasts, and searching it for garbage would hold up webhooks.
         await signals.get()
         await _drain(service, signals)
     return Exit.COMPLETED
