@@ -69,7 +69,7 @@ def change_after(service: Service, error: Exception, step: Step | None = None) -
         return lambda workflow: setbacks.after_hiccup(workflow, step, message, retry_after, now)
     if isinstance(error, ForgeError | GitError):
         log.warning("step refused", error=message)
-        return lambda workflow: setbacks.after_forge_error(workflow, message)
+        return lambda workflow: setbacks.after_fault(workflow, step, Hold(Reason.FORGE_ERROR, message))
     log.error("step failed", exc_info=error)
     reason = Reason.ISOLATION if isinstance(error, IsolationUnavailable) else Reason.INTERNAL_ERROR
-    return lambda workflow: setbacks.after_fault(workflow, Hold(reason, message))
+    return lambda workflow: setbacks.after_fault(workflow, step, Hold(reason, message))

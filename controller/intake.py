@@ -14,15 +14,12 @@ from policy import admission, controls
 from policy.controls import BadArgument, Control, Refused
 from policy.forge import READY_LABEL, Conversation, Issue, Labelling, Person
 from policy.routing import place_of
-from policy.setbacks import back_off
+from policy.setbacks import PATIENT_TRIES, back_off
 from policy.text.commands import parse_commands
 from policy.work_item import WorkItem
 from policy.workflow import known
 
 log = structlog.get_logger()
-
-MOST_TRIES = 300
-"""About a day of them: an accepted label outlasts a long outage of the forge."""
 
 
 class NotYet(Exception):
@@ -44,7 +41,7 @@ async def handle_delivery(service: Service, id: str) -> None:
         wait = max(hiccup.retry_after or 0, back_off(pending.tries))
     except ForgeError as error:
         log.warning("delivery dropped", error=str(error))
-    gives_up = wait is None or pending.tries >= MOST_TRIES
+    gives_up = wait is None or pending.tries >= PATIENT_TRIES
     await inbox.handled(id, again_at=None if gives_up else service.clock() + known(wait))
 
 

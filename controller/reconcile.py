@@ -30,6 +30,7 @@ EFFECTS: dict[Step, Callable[[Case], Awaitable[Change]]] = {
     Step.MARK_READY: merging.mark_ready,
     Step.MERGE: merging.merge,
     Step.READ_QUEUE: merging.read_queue,
+    Step.DEQUEUE: merging.dequeue,
     Step.FAST_FORWARD: merging.fast_forward,
     Step.DELETE_BRANCH: merging.delete_branch,
     Step.CLOSE_ISSUE: acceptance.close_issue,

@@ -10,6 +10,8 @@ from policy.results import Judgement, Verdict
 from policy.steps import Step
 from policy.workflow import Acceptance, Decision, Delivery, Tries, Workflow
 
+FOLLOW_UP = "-follow-up-"
+
 
 def next_step(workflow: Workflow) -> Decision:
     acceptance = workflow.acceptance
@@ -52,10 +54,13 @@ def _follow_up(workflow: Workflow) -> Workflow:
     lines += [
         f"- {gate.name}: {gate.summary}\n{gate.output}" for gate in acceptance.commands if not gate.passed
     ]
+    # The old branch may still be there, and a squash leaves its commits looking unmerged.
+    definition = workflow.definition
+    branch = f"{definition.branch.partition(FOLLOW_UP)[0]}{FOLLOW_UP}{workflow.revisions_made}"
     found = Remark(by="verification", text="\n".join(["The merged change left this open:", *lines]))
     return replace(
         workflow,
-        definition=replace(workflow.definition, locked_base=None),
+        definition=replace(definition, locked_base=None, branch=branch, strategy="worktree"),
         base=None,
         baseline=None,
         revision=None,
@@ -63,7 +68,7 @@ def _follow_up(workflow: Workflow) -> Workflow:
         acceptance=Acceptance(),
         tries=Tries(),
         feedback=(*workflow.feedback, found) if lines else workflow.feedback,
-        seen=replace(workflow.seen, approvers=frozenset(), objectors=frozenset()),
+        seen=replace(workflow.seen, approvals={}, objectors=frozenset()),
     )
 
 

@@ -25,6 +25,7 @@ AWAITS_START = (
     Reason.PLANNED,
     Reason.PATCH_READY,
 )
+BASE_MAY_BE_MENDED = (Reason.BAD_POLICY, Reason.BROKEN_ENVIRONMENT, Reason.BLOCKED_HOST)
 NOT_ACCEPTED = (Reason.ACCEPTANCE_REJECTED, Reason.ACCEPTANCE_INDETERMINATE)
 # Each of these asks for a word of its own, which a plain "go on" must not stand in for.
 NOT_LIFTED_BY_RESUME = {
@@ -33,6 +34,7 @@ NOT_LIFTED_BY_RESUME = {
     Reason.QUESTIONS: "start",
     Reason.APPROVAL: "approve",
     Reason.UNVERIFIED: "merge",
+    Reason.BACK_TO_DRAFT: "merge",
     Reason.WORKFLOW_BUDGET: "budget",
 }
 
@@ -121,7 +123,11 @@ def _afresh(workflow: Workflow, reason: Reason) -> Workflow:
         if delivery.ci
         else None
     )
-    delivery = replace(delivery, ci=ci, refusal=None, accepts_force_push=reason is Reason.FORCE_PUSHED)
+    delivery = replace(
+        delivery, ci=ci, refusal=None, left_queue=False, accepts_force_push=reason is Reason.FORCE_PUSHED
+    )
+    if reason in BASE_MAY_BE_MENDED:
+        workflow, delivery = _from_the_base_as_it_is_now(workflow, delivery)
     return replace(
         workflow,
         tries=Tries(insisted=insisted),
@@ -130,6 +136,16 @@ def _afresh(workflow: Workflow, reason: Reason) -> Workflow:
         base=workflow.base if workflow.baseline else None,
         acceptance=Acceptance(),
     )
+
+
+def _from_the_base_as_it_is_now(workflow: Workflow, delivery: Delivery) -> tuple[Workflow, Delivery]:
+    revision, definition = workflow.revision, replace(workflow.definition, locked_base=None)
+    is_syncing = revision is not None and revision.commit is None and len(revision.footing.parents) > 1
+    order = None if workflow.is_published and workflow.order and workflow.order.conflict else workflow.order
+    workflow = replace(
+        workflow, order=order, definition=workflow.definition if workflow.baseline else definition
+    )
+    return workflow, replace(delivery, must_sync=is_syncing and order is None)
 
 
 def _stop(workflow: Workflow, control: Control) -> Workflow:
@@ -181,7 +197,11 @@ def _merge(workflow: Workflow, control: Control) -> Workflow:
     if allowed_mode(workflow, Mode.MERGE) is not Mode.MERGE:
         raise Refused("The issue's author has no write permission, so a person has to merge this change.")
     delivery = replace(
-        workflow.delivery, merge_asked_for=known(workflow.revision).scope.patch_id, refusal=None
+        workflow.delivery,
+        merge_asked_for=known(workflow.revision).scope.patch_id,
+        refusal=None,
+        was_ready=False,
+        left_queue=False,
     )
     lifted = workflow.reason in (
         Reason.BRANCH_READY,
@@ -189,7 +209,7 @@ def _merge(workflow: Workflow, control: Control) -> Workflow:
         Reason.IN_REVIEW,
         Reason.UNVERIFIED,
     )
-    return replace(workflow, mode=Mode.MERGE, delivery=delivery, hold=None if lifted else workflow.hold)
+    return replace(workflow, delivery=delivery, hold=None if lifted else workflow.hold)
 
 
 def _override(workflow: Workflow, control: Control) -> Workflow:

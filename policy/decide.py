@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from policy import acceptance, development, merging, planning, publishing
-from policy.config import Mode
 from policy.holds import Hold, Kind, Reason
 from policy.looking import PEOPLE, look, signalled
 from policy.showing import SHOWING, next_to_show, status_due_at
@@ -12,13 +11,16 @@ from policy.work_item import Topic
 from policy.workflow import Decision, Note, Task, Workflow
 
 MACHINE_WAIT_SECONDS = 6 * 3600
-KEEPS_MERGE_TURN = (Reason.QUEUED, Reason.CI_RUNNING, Reason.MERGE_PENDING)
+KEEPS_MERGE_TURN = (Reason.QUEUED, Reason.CI_RUNNING)
+TURN_KEPT_AFTER_REFUSAL = 120
 
 
 def next_step(workflow: Workflow, now: float) -> Decision | None:
     """None: there is nothing to do until something happens."""
     if step := look(workflow, Topic.COMMENTS if workflow.ended else PEOPLE):
         return step
+    if merging.must_leave_queue(workflow):
+        return Step.DEQUEUE
     if workflow.ended:
         return _after_the_end(workflow)
     if workflow.task or workflow.paused_by or (workflow.hold and workflow.hold.is_firm):
@@ -113,7 +115,7 @@ def _patience(workflow: Workflow) -> float:
 
 
 def _holding(workflow: Workflow, hold: Hold, now: float) -> Workflow:
-    since = workflow.hold.since if workflow.hold and workflow.reason is hold.reason else now
+    since = hold.since or (workflow.hold.since if workflow.hold and workflow.reason is hold.reason else now)
     overdue = hold.reason.kind is Kind.MACHINE and now >= since + _patience(workflow)
     phase = Phase.WAIT if hold.reason is Reason.IN_REVIEW else workflow.phase
     return replace(workflow, hold=replace(hold, since=since, overdue=overdue), phase=phase)
@@ -145,15 +147,14 @@ def _resting(workflow: Workflow, now: float) -> Workflow:
         hold = replace(hold, since=now)
     task = None if workflow.ended else workflow.task
     is_moving = not workflow.paused_by and hold is None
-    waits_briefly = not workflow.paused_by and workflow.reason in KEEPS_MERGE_TURN
+    is_retrying = hold and hold.reason is Reason.MERGE_PENDING and now < hold.since + TURN_KEPT_AFTER_REFUSAL
+    waits_briefly = not workflow.paused_by and (workflow.reason in KEEPS_MERGE_TURN or bool(is_retrying))
     return replace(
         workflow,
         hold=hold,
         task=task,
         has_slot=workflow.has_slot and (is_moving or task is not None),
-        has_merge_turn=workflow.has_merge_turn
-        and workflow.mode is Mode.MERGE
-        and (is_moving or waits_briefly),
+        has_merge_turn=workflow.has_merge_turn and workflow.is_to_merge and (is_moving or waits_briefly),
     )
 
 

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from policy.changes import LeftOut
-from policy.config import Mode
 from policy.evidence import GateResult, GateState
 from policy.gates.review import judge_review, outside_plan
 from policy.holds import Hold, Reason
-from policy.results import Judgement, Reply, Work
+from policy.results import Judgement, Work
 from policy.revision import Cause, Conflict, Footing, Order, Revision, Scope
 from policy.steps import Step
-from policy.workflow import Decision, Tries, Workflow, known
+from policy.workflow import Answer, Decision, Tries, Workflow, known
 
 PROOF = "proof"
 REVIEW = "review"
@@ -22,9 +21,11 @@ def next_step(workflow: Workflow) -> Decision | None:
     revision = workflow.revision
     if workflow.order:
         return Step.WRITE
+    if workflow.delivery.must_sync:
+        return Step.SYNC
     if revision is None:
         return ordering(workflow, Cause.FEEDBACK if workflow.open_feedback else Cause.IMPLEMENTATION)
-    if workflow.open_feedback and not workflow.delivery.enqueued:
+    if workflow.open_feedback:
         return ordering(replace(workflow, tries=Tries()), Cause.FEEDBACK)
     if revision.gates is None:
         return Step.RUN_GATES
@@ -33,7 +34,7 @@ def next_step(workflow: Workflow) -> Decision | None:
         or _after_tester(workflow, revision)
         or _after_reviewer(workflow, revision)
         or _approval(workflow)
-        or (Hold(Reason.PATCH_READY) if workflow.mode is Mode.NO_PUSH else None)
+        or (None if workflow.is_to_push else Hold(Reason.PATCH_READY))
     )
 
 
@@ -42,7 +43,7 @@ def _after_gates(workflow: Workflow, revision: Revision) -> Decision | None:
     if not failed:
         return None
     names = ", ".join(gate.name for gate in failed)
-    if not _may_rework(workflow, revision):
+    if not _may_rework(workflow, revision, failed):
         return Hold(Reason.PUSHED_CHANGE_FAILS, names)
     only_unproven = all(gate.name == PROOF for gate in failed)
     if _repairs_left(workflow) and not (only_unproven and revision.excuse is not None):
@@ -96,9 +97,13 @@ def _repairs_left(workflow: Workflow) -> bool:
     return workflow.tries.local_repairs < workflow.policy.local_repairs
 
 
-def _may_rework(workflow: Workflow, revision: Revision) -> bool:
+def _may_rework(workflow: Workflow, revision: Revision, failed: Sequence[GateResult] = ()) -> bool:
     """An agent does not rework what a person pushed unless a person says so."""
-    return revision.cause is not Cause.PERSON or workflow.tries.insisted
+    theirs = workflow.delivery.their_paths
+    blames_them = theirs and any(
+        gate.name == "size" or any(finding.path in theirs for finding in gate.findings) for gate in failed
+    )
+    return workflow.tries.insisted or not (revision.cause is Cause.PERSON or blames_them)
 
 
 def _worth_asking(workflow: Workflow, revision: Revision) -> bool:
@@ -199,6 +204,7 @@ def with_revision(
             reviewer=last.reviewer,
             approval=last.approval,
             left_out=last.left_out,
+            same_patch_as=(*last.same_patch_as, *filter(None, [last.commit])),
         )
     return replace(workflow, revision=revision, revisions_made=number, order=None)
 
@@ -216,8 +222,12 @@ def with_work(
     same_tree = last is not None and footing == footing_of(workflow)
     workflow = _owing_answers(workflow, work, feedback_served, changed=not same_tree)
     if last and same_tree and _escapes(left_out) == _escapes(last.left_out):
-        excuse = None if order.cause is Cause.FEEDBACK else work.summary
-        return replace(workflow, order=None, revision=replace(last, excuse=excuse))
+        if order.cause is not Cause.FEEDBACK:
+            return replace(workflow, order=None, revision=replace(last, excuse=work.summary))
+        # A person's word may settle an objection without any change, so the judges are asked again.
+        if REVIEW in gates_to_waive(workflow):
+            last = replace(last, tester=None, reviewer=None)
+        return replace(workflow, order=None, revision=replace(last, excuse=None))
     mends_unpushed = (
         last is not None and not workflow.is_published and order.cause in (Cause.GATES, Cause.REVIEW)
     )
@@ -238,12 +248,14 @@ def _owing_answers(workflow: Workflow, work: Work, feedback_served: int, *, chan
     if not served:
         return workflow
     said = {reply.thread: reply.text for reply in work.replies}
-    threads = dict.fromkeys(remark.thread or "" for remark in served if remark.thread or not changed)
-    answers = tuple(Reply(thread=thread, text=said.get(thread) or work.summary) for thread in threads)
-    kept = tuple(answer for answer in workflow.answers if answer.thread not in threads)
-    return replace(
-        workflow, feedback_served=feedback_served, answers=kept + answers, answered_with_change=changed
+    threads = dict.fromkeys(remark.thread for remark in served if remark.thread or not changed)
+    answers = tuple(
+        Answer(
+            thread=thread, text=said.get(thread or "") or work.summary, changed=changed, round=feedback_served
+        )
+        for thread in threads
     )
+    return replace(workflow, feedback_served=feedback_served, answers=workflow.answers + answers)
 
 
 def with_evidence(

@@ -91,6 +91,7 @@ class Pull:
     state: Literal["open", "closed", "merged"]
     draft: bool
     head: str
+    base: str | None = None
     mergeability: Mergeability
     labels: frozenset[str] = frozenset()
     queued: bool = False

@@ -7,12 +7,11 @@ from policy import controls
 from policy.admission import visible_title
 from policy.controls import AWAITS_APPROVAL, Control, Refused, with_feedback
 from policy.definition import Remark
-from policy.forge import READY_LABEL, Comment, Conversation, Issue, Labelling, Person, Review, ReviewThread
+from policy.forge import READY_LABEL, Comment, Conversation, Issue, Labelling, Person, Review
 from policy.holds import Hold, Reason
-from policy.showing import awaits_approval, thread_key
+from policy.showing import awaits_approval
 from policy.text.commands import Command, parse_commands
 from policy.text.inbound import visible_text
-from policy.work_item import text_revision
 from policy.workflow import Note, Owed, Workflow, known
 
 MOST_OWED = 5
@@ -36,9 +35,11 @@ def with_issue(workflow: Workflow, issue: Issue | None, blockers: Sequence[str] 
     return workflow
 
 
-def with_edit(workflow: Workflow, issue: Issue, editors: Collection[Person], trusted: bool) -> Workflow:
+def with_edit(
+    workflow: Workflow, revision: str, issue: Issue, editors: Collection[Person], trusted: bool
+) -> Workflow:
     """`editors` are all since admission: once a stranger has had a hand in the text, no edit vouches for it."""
-    seen = replace(workflow.seen, text_revision=text_revision(issue.title, issue.body))
+    seen = replace(workflow.seen, text_revision=revision)
     if not (editors and trusted) or workflow.ended:
         return replace(workflow, seen=seen)
     by = ", ".join(sorted(editor.login for editor in editors))
@@ -57,6 +58,10 @@ def with_approval_label(workflow: Workflow, labelling: Labelling) -> Workflow:
 def unread(workflow: Workflow, conversation: Conversation, comments: Sequence[Comment]) -> list[Comment]:
     last = workflow.seen.last_comment.get(cursor_name(conversation), 0)
     return [comment for comment in comments if comment.id > last]
+
+
+def review_key(review: Review) -> str:
+    return f"review/{review.id}"
 
 
 def cursor_name(conversation: Conversation) -> str:
@@ -78,13 +83,13 @@ def with_comments(
     for comment in unread(workflow, conversation, comments):
         if comment.author in trusted:
             for command in commands_in(workflow, comment):
-                workflow = _obeying(workflow, conversation, comment, command)
+                workflow = obeying(workflow, conversation, comment, command)
         cursors = {**workflow.seen.last_comment, cursor_name(conversation): comment.id}
         workflow = replace(workflow, seen=replace(workflow.seen, last_comment=cursors))
     return workflow
 
 
-def _obeying(workflow: Workflow, conversation: Conversation, comment: Comment, command: Command) -> Workflow:
+def obeying(workflow: Workflow, conversation: Conversation, comment: Comment, command: Command) -> Workflow:
     reply = Owed(conversation=conversation, comment=comment.id, about=command.name)
     if command.name in controls.CONTROLS:
         try:
@@ -94,7 +99,8 @@ def _obeying(workflow: Workflow, conversation: Conversation, comment: Comment, c
         except Refused as refusal:
             reply = replace(reply, refusal=str(refusal))
     is_told = any((owed.about, owed.refusal) == (reply.about, reply.refusal) for owed in workflow.owed)
-    return workflow if is_told else replace(workflow, owed=(*workflow.owed, reply)[:MOST_OWED])
+    owed = workflow.owed if is_told else (*workflow.owed, reply)[:MOST_OWED]
+    return replace(workflow, owed=owed, shown=replace(workflow.shown, muted=False))
 
 
 def _need_request_before(workflow: Workflow, conversation: Conversation, comment: Comment) -> None:
@@ -104,43 +110,3 @@ def _need_request_before(workflow: Workflow, conversation: Conversation, comment
         if comment.id > request.comment if is_beside else comment.at > request.at:
             return
     raise Refused("An approval counts only when it is given after the request for the current revision.")
-
-
-def with_reviews(
-    workflow: Workflow,
-    reviews: Sequence[Review],
-    threads: Sequence[ReviewThread],
-    trusted: Collection[Person],
-) -> Workflow:
-    reviews = [review for review in reviews if review.author in trusted]
-    standing = {review.author.login: review.verdict for review in reviews if review.verdict != "commented"}
-    said = {f"review/{review.id}": remark for review in reviews if (remark := _asked_in_review(review))}
-    for thread in threads:
-        comments = [comment for comment in thread.comments if comment.author in trusted]
-        if comments and not thread.resolved:
-            said[thread_key(thread, comments[-1])] = _asked_in_thread(thread, comments)
-    new = [remark for key, remark in said.items() if key not in workflow.seen.heard]
-    seen = replace(
-        workflow.seen,
-        heard=workflow.seen.heard.union(said),
-        approvers=frozenset(login for login, verdict in standing.items() if verdict == "approved"),
-        objectors=frozenset(login for login, verdict in standing.items() if verdict == "changes_requested"),
-    )
-    workflow = replace(workflow, seen=seen)
-    if not new or workflow.ended:
-        return workflow
-    by = ", ".join(sorted({remark.by for remark in new}))
-    note = Note(kind="feedback", title="review", by=by, text="\n\n".join(remark.text for remark in new))
-    return with_feedback(workflow, *new).noting(note)
-
-
-def _asked_in_review(review: Review) -> Remark | None:
-    text = visible_text(review.body).strip()
-    asks = text and review.verdict in ("changes_requested", "commented")
-    return Remark(by=review.author.login, text=text) if asks else None
-
-
-def _asked_in_thread(thread: ReviewThread, comments: Sequence[Comment]) -> Remark:
-    text = "\n\n".join(visible_text(comment.body).strip() for comment in comments)
-    place = f"{thread.path}:{thread.line}" if thread.path and thread.line else thread.path
-    return Remark(by=comments[-1].author.login, text=text, thread=thread.id, place=place)

@@ -54,6 +54,9 @@ class Reason(StrEnum):
     CI_REPAIRS_SPENT = "ci_repairs_spent", Kind.ASKING
     TOO_MANY_SYNCS = "too_many_syncs", Kind.ASKING
     TOO_MANY_EJECTIONS = "too_many_ejections", Kind.ASKING
+    LEFT_QUEUE = "left_queue", Kind.ASKING
+    BACK_TO_DRAFT = "back_to_draft", Kind.ASKING
+    WRONG_BASE = "wrong_base", Kind.ASKING
     UNVERIFIED = "unverified", Kind.ASKING
     REVIEW_REQUIRED = "review_required", Kind.ASKING
     CHANGES_REQUESTED = "changes_requested", Kind.ASKING

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from policy import ci_repair
 from policy.ci import CiVerdict, judge_ci, next_read_at
-from policy.config import Mode
 from policy.development import gates_of
 from policy.forge import Check, CheckState, Enqueued, Mergeability, Merged, MergeMethod, MergeRefused
 from policy.gates.commands import is_tested
@@ -31,7 +30,7 @@ def next_step(workflow: Workflow, now: float) -> Decision:
         return Hold(Reason.IN_MERGE_QUEUE, until=now + QUEUE_RECHECK_SECONDS) if queued else Step.READ_QUEUE
     if decision := _await_ci(workflow, now):
         return decision
-    if workflow.mode is not Mode.MERGE:
+    if not workflow.is_to_merge:
         return Hold(Reason.IN_REVIEW)
     return merge_readiness(workflow, now)
 
@@ -78,11 +77,13 @@ def merge_readiness(workflow: Workflow, now: float) -> Decision:
     """CI has settled well for the pushed commit. Failed and pending checks never get this far."""
     delivery, rules = workflow.delivery, known(workflow.seen.rules)
     if known(delivery.pull).draft:
-        return Step.MARK_READY
+        return Hold(Reason.BACK_TO_DRAFT) if delivery.was_ready else Step.MARK_READY
     if ejected := _after_ejection(workflow):
         return ejected
     if hold := _people_first(workflow, now):
         return hold
+    if delivery.refusal:
+        return look(workflow, Topic.BASE) or _after_refusal(workflow, delivery.refusal, now)
     if not rules.merge_queue and not workflow.has_merge_turn:
         return Hold(Reason.MERGE_TURN)
     if step := look_again(workflow, PEOPLE | Topic.RULES | Topic.BASE | Topic.CI):
@@ -90,26 +91,25 @@ def merge_readiness(workflow: Workflow, now: float) -> Decision:
     base = known(workflow.seen.base)
     if base.conflicts or (base.behind and not rules.merge_queue):
         return ci_repair.sync(workflow)
-    return _after_refusal(workflow, delivery.refusal, now) if delivery.refusal else Step.MERGE
+    return Step.MERGE
 
 
 def _people_first(workflow: Workflow, now: float) -> Hold | None:
     seen = workflow.seen
-    if is_unverified(workflow, now) and not _person_asked(workflow):
+    if is_unverified(workflow, now) and not workflow.is_merge_asked:
         return Hold(Reason.UNVERIFIED)
     if seen.objectors:
         return Hold(Reason.CHANGES_REQUESTED, ", ".join(sorted(seen.objectors)))
-    others = {login.casefold() for login in seen.approvers} - {workflow.definition.actor.casefold()}
+    revision = known(workflow.revision)
+    of_this_patch = (None, revision.commit, *revision.same_patch_as)
+    approvers = {login.casefold() for login, commit in seen.approvals.items() if commit in of_this_patch}
+    others = approvers - {workflow.definition.actor.casefold()}
     return Hold(Reason.REVIEW_REQUIRED) if known(seen.rules).required_reviews and not others else None
 
 
 def is_unverified(workflow: Workflow, now: float) -> bool:
     verdict = ci_verdict(workflow, now)
     return not (is_tested(gates_of(workflow)) or (verdict is not None and verdict.tested))
-
-
-def _person_asked(workflow: Workflow) -> bool:
-    return workflow.delivery.merge_asked_for == known(workflow.revision).scope.patch_id
 
 
 def _after_refusal(workflow: Workflow, refusal: MergeRefused, now: float) -> Decision:
@@ -119,8 +119,10 @@ def _after_refusal(workflow: Workflow, refusal: MergeRefused, now: float) -> Dec
         return ci_repair.sync(workflow)
     # A branch that holds the whole base cannot be in conflict: the forge has not caught up.
     if in_conflict or mergeability is Mergeability.UNKNOWN or refusal.kind in ("try_again", "head_moved"):
-        waited = now - workflow.hold.since if workflow.hold and workflow.reason is Reason.MERGE_PENDING else 0
-        return Hold(Reason.MERGE_PENDING, refusal.message, until=now + min(max(waited, 1), 600))
+        since = workflow.delivery.refused_since or now
+        return Hold(
+            Reason.MERGE_PENDING, refusal.message, since=since, until=now + min(max(now - since, 1), 600)
+        )
     return Hold(Reason.MERGE_BLOCKED if refusal.kind == "rule" else Reason.MERGE_FAILED, refusal.message)
 
 
@@ -128,10 +130,12 @@ def _after_ejection(workflow: Workflow) -> Decision | None:
     if workflow.tries.ejections >= workflow.policy.max_ejections:
         return Hold(Reason.TOO_MANY_EJECTIONS)
     jobs = failed_queue_jobs(workflow)
-    if not jobs:
+    if not jobs and not workflow.delivery.left_queue:
         return None
     if step := look_again(workflow, Topic.BASE):
         return step
+    if not jobs:
+        return ci_repair.sync(workflow) if known(workflow.seen.base).conflicts else Hold(Reason.LEFT_QUEUE)
     # The merge group held the newer base, so its failure may only be seen with that base.
     return ci_repair.sync(workflow) if known(workflow.seen.base).behind else ci_repair.repair(workflow, jobs)
 
@@ -142,7 +146,7 @@ def failed_queue_jobs(workflow: Workflow) -> list[Check]:
 
 
 def _merge_locally(workflow: Workflow) -> Decision:
-    if not is_tested(gates_of(workflow)) and not _person_asked(workflow):
+    if not is_tested(gates_of(workflow)) and not workflow.is_merge_asked:
         return Hold(Reason.UNVERIFIED)
     if step := look_again(workflow, Topic.BASE):
         return step
@@ -156,7 +160,7 @@ def merge_method(workflow: Workflow) -> MergeMethod | None:
     return next((method for wish in preferred for method in allowed if method == wish), None)
 
 
-def after_merge_request(workflow: Workflow, answer: Merged | Enqueued | MergeRefused) -> Workflow:
+def after_merge_request(workflow: Workflow, answer: Merged | Enqueued | MergeRefused, now: float) -> Workflow:
     delivery = workflow.delivery
     match answer:
         case Merged(commit):
@@ -167,17 +171,31 @@ def after_merge_request(workflow: Workflow, answer: Merged | Enqueued | MergeRef
                 Note(kind="merge", title="Added to the merge queue")
             )
         case MergeRefused():
-            refused = replace(workflow, delivery=replace(delivery, refusal=answer))
+            refused = replace(
+                workflow,
+                delivery=replace(delivery, refusal=answer, refused_since=delivery.refused_since or now),
+            )
             return refused.doubting(Topic.PULL | Topic.CI | Topic.BASE)
 
 
 def after_ejection(workflow: Workflow, checks: tuple[Check, ...]) -> Workflow:
     workflow = ci_repair.with_record(workflow, replace(known(workflow.delivery.ci), queue_checks=checks))
+    is_explained = any(check.state is CheckState.FAILED for check in checks)
     return replace(
         workflow,
-        delivery=replace(workflow.delivery, enqueued=False),
+        delivery=replace(workflow.delivery, enqueued=False, left_queue=not is_explained),
         tries=replace(workflow.tries, ejections=workflow.tries.ejections + 1),
     ).noting(Note(kind="merge", title="Ejected from the merge queue"))
+
+
+def must_leave_queue(workflow: Workflow) -> bool:
+    """The queue would merge it, whatever a person has said since."""
+    return workflow.delivery.enqueued and bool(workflow.ended or workflow.paused_by or workflow.open_feedback)
+
+
+def after_leaving_queue(workflow: Workflow) -> Workflow:
+    pull = replace(known(workflow.delivery.pull), queued=False)
+    return replace(workflow, delivery=replace(workflow.delivery, pull=pull, enqueued=False))
 
 
 def after_marking_ready(workflow: Workflow, now: float) -> Workflow:
@@ -188,4 +206,4 @@ def after_marking_ready(workflow: Workflow, now: float) -> Workflow:
         record, outdated=record.outdated | skipped, since=now if skipped else record.since, reads=0
     )
     pull = replace(known(workflow.delivery.pull), draft=False)
-    return replace(workflow, delivery=replace(workflow.delivery, pull=pull, ci=record))
+    return replace(workflow, delivery=replace(workflow.delivery, pull=pull, ci=record, was_ready=True))

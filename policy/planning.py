@@ -88,7 +88,7 @@ def with_base(workflow: Workflow, base: Base, start: Footing, existing_head: str
     if definition.from_stranger and base.policy.strangers == "refuse":
         return workflow.held(Hold(Reason.STRANGER_REFUSED))
     delivery = replace(
-        workflow.delivery, start=start, pushed=existing_head, owns_branch=existing_head is None
+        workflow.delivery, start=start, pushed=existing_head, owns_branch=definition.strategy != "current"
     )
     mode = allowed_mode(workflow, workflow.mode or definition.mode or base.policy.mode)
     return replace(workflow, base=base, delivery=delivery, mode=mode)

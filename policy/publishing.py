@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Literal
 
 from policy.ci import CiRecord
-from policy.config import Mode
 from policy.development import with_revision
-from policy.forge import Comment, Conversation, Mergeability, Pull
-from policy.hearing import cursor_name
+from policy.forge import Comment, Conversation, Mergeability, Pull, Review
+from policy.hearing import cursor_name, review_key
 from policy.holds import Hold, Reason
 from policy.looking import look, look_again
 from policy.revision import Cause, Conflict, Footing, Order, Scope
 from policy.steps import Step
+from policy.text.commands import parse_commands
 from policy.work_item import Topic
 from policy.workflow import Decision, Note, Workflow, known
 
@@ -33,12 +33,14 @@ def next_step(workflow: Workflow) -> Decision | None:
     if not workflow.is_published:
         return look_again(workflow, Topic.PULL | Topic.ISSUE) or Step.PUSH
     if workflow.definition.is_local:
-        return None if workflow.mode is Mode.MERGE else Hold(Reason.BRANCH_READY)
+        return None if workflow.is_to_merge else Hold(Reason.BRANCH_READY)
     if delivery.pull is None:
         return look_again(workflow, Topic.ISSUE) or Step.OPEN_PULL
+    if delivery.pull.base not in (None, known(workflow.base).branch):
+        return Hold(Reason.WRONG_BASE, f"It was made and tested for {known(workflow.base).branch}.")
     if workflow.shown.report_of != revision.commit:
         return Step.UPDATE_PULL
-    return Step.ANSWER if workflow.answers else look(workflow, Topic.RULES)
+    return Step.ANSWER if workflow.answers_due else look(workflow, Topic.RULES)
 
 
 def check_left_pending(workflow: Workflow) -> bool:
@@ -61,7 +63,7 @@ def with_head(workflow: Workflow, commit: str, now: float) -> Workflow:
     if delivery.ci and delivery.ci.commit == commit:
         return replace(workflow, delivery=delivery)
     ci = CiRecord(commit=commit, since=now, awaited=delivery.ci.awaited if delivery.ci else frozenset())
-    delivery = replace(delivery, ci=ci, refusal=None, enqueued=False)
+    delivery = replace(delivery, ci=ci, refusal=None, refused_since=None, enqueued=False, left_queue=False)
     return replace(workflow, delivery=delivery).doubting(Topic.CI | Topic.BASE)
 
 
@@ -84,10 +86,12 @@ def branch_rewritten(workflow: Workflow, *, is_gone: bool) -> Workflow:
     return workflow.held(hold).doubting(Topic.PULL)
 
 
-def with_pushed_commits(workflow: Workflow, theirs: Footing, now: float) -> Workflow:
+def with_pushed_commits(workflow: Workflow, theirs: Footing, paths: Sequence[str], now: float) -> Workflow:
     """A person's head becomes the start of whatever comes next."""
     head = theirs.parents[0]
-    workflow = replace(workflow, order=None, delivery=replace(workflow.delivery, start=theirs, adopted=True))
+    their_paths = tuple(sorted({*workflow.delivery.their_paths, *paths}))
+    delivery = replace(workflow.delivery, start=theirs, adopted=True, their_paths=their_paths)
+    workflow = replace(workflow, order=None, delivery=delivery)
     workflow = replace(
         workflow, tries=replace(workflow.tries, syncs=0, repaired_failure=None, insisted=False)
     )
@@ -98,8 +102,9 @@ def with_pushed_commits(workflow: Workflow, theirs: Footing, now: float) -> Work
 
 def with_pull(workflow: Workflow, pull: Pull) -> Workflow:
     delivery = workflow.delivery
+    enqueued, was_ready = delivery.enqueued or pull.queued, delivery.was_ready or not pull.draft
     workflow = replace(
-        workflow, delivery=replace(delivery, pull=pull, enqueued=delivery.enqueued or pull.queued)
+        workflow, delivery=replace(delivery, pull=pull, enqueued=enqueued, was_ready=was_ready)
     )
     if pull.state == "closed":
         return workflow.held(Hold(Reason.PULL_CLOSED))
@@ -108,11 +113,15 @@ def with_pull(workflow: Workflow, pull: Pull) -> Workflow:
     return workflow
 
 
-def with_found_pull(workflow: Workflow, pull: Pull, comments: Sequence[Comment]) -> Workflow:
+def with_found_pull(
+    workflow: Workflow, pull: Pull, comments: Sequence[Comment], reviews: Sequence[Review]
+) -> Workflow:
     """Older commands there were meant for an earlier workflow, but its open threads still stand."""
     last = max((comment.id for comment in comments if comment.at < workflow.created_at), default=0)
     cursors = {**workflow.seen.last_comment, cursor_name(Conversation("pull", pull.number)): last}
-    workflow = replace(workflow, seen=replace(workflow.seen, last_comment=cursors))
+    heard = workflow.seen.heard.union(review_key(review) for review in reviews if review.commit != pull.head)
+    heard |= {review_key(review) for review in reviews if parse_commands(review.body)}
+    workflow = replace(workflow, seen=replace(workflow.seen, last_comment=cursors, heard=heard))
     return with_pull(workflow, pull).doubting(Topic.REVIEWS | Topic.COMMENTS)
 
 
@@ -136,6 +145,7 @@ def after_joining(
     workflow: Workflow, cause: Cause, footing: Footing, scope: Scope, conflicts: tuple[str, ...]
 ) -> Workflow:
     """The base's commits, or a person's, have been merged with ours."""
+    workflow = replace(workflow, delivery=replace(workflow.delivery, must_sync=False))
     if not conflicts:
         return with_revision(workflow, cause, footing, scope)
     conflict = Conflict(marked_tree=footing.tree, paths=conflicts)

@@ -77,6 +77,8 @@ class Revision:
     excuse: str | None = None
     """What the agent said when it was asked to repair this revision and changed nothing."""
     commit: str | None = None
+    same_patch_as: tuple[str, ...] = ()
+    """The earlier commits that held this very patch."""
 
     @property
     def tree(self) -> str:

@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 from policy.holds import Hold, Reason
+from policy.showing import SHOWING
 from policy.steps import Step
 from policy.work_item import Topic
 from policy.workflow import Workflow, known
 
 HICCUPS = 12
+PATIENT_TRIES = 300
+"""About a day of them, for what must outlast a long outage: an accepted label, and telling a person."""
 LONGEST_BACK_OFF = 300
 
 
@@ -20,8 +23,8 @@ def after_hiccup(
 ) -> Workflow:
     """The same step again, later. A wait that the server names is obeyed."""
     hiccups = workflow.hiccups if workflow.hiccup_step is step else 0
-    if hiccups >= HICCUPS:
-        return after_forge_error(workflow, message)
+    if hiccups >= (PATIENT_TRIES if step in SHOWING else HICCUPS):
+        return after_fault(workflow, step, Hold(Reason.FORGE_ERROR, message))
     delay = max(retry_after or 0, back_off(hiccups))
     workflow = replace(workflow, hiccups=hiccups + 1, hiccup_step=step, retry_at=now + delay, fresh=0)
     return workflow.doubting(Topic.CI)
@@ -37,17 +40,21 @@ def after_rate_limit(workflow: Workflow, step: Step | None, retry_after: float, 
     return replace(workflow, hiccup_step=step, retry_at=now + max(retry_after, 1), fresh=0)
 
 
-def after_forge_error(workflow: Workflow, message: str) -> Workflow:
-    return after_fault(workflow, Hold(Reason.FORGE_ERROR, message))
-
-
-def after_fault(workflow: Workflow, hold: Hold) -> Workflow:
-    """What was left to do after the end is given up, or the same fault would come round for ever."""
-    workflow = replace(workflow, hiccups=0, stale=0, owed=())
-    if workflow.ended:
-        shown = replace(workflow.shown, check=None, muted=True)
-        return replace(workflow, has_workspace=False, shown=shown)
-    return workflow.held(hold)
+def after_fault(workflow: Workflow, step: Step | None, hold: Hold) -> Workflow:
+    """After the end, the step is given up, or the same fault would come round for ever."""
+    workflow = replace(workflow, hiccups=0, stale=0)
+    if not workflow.ended:
+        return workflow.held(hold)
+    match step:
+        case Step.READ_COMMENTS:
+            return workflow
+        case Step.CLEAN_UP:
+            return replace(workflow, has_workspace=False)
+        case Step.DEQUEUE:
+            return replace(workflow, delivery=replace(workflow.delivery, enqueued=False))
+        case Step.SHOW_CHECK:
+            return replace(workflow, shown=replace(workflow.shown, check=None))
+    return replace(workflow, owed=(), answers=(), shown=replace(workflow.shown, muted=True))
 
 
 def after_task(workflow: Workflow, seconds: float) -> Workflow:

@@ -20,6 +20,8 @@ def next_to_show(workflow: Workflow, now: float) -> Step | None:
         return None
     if workflow.owed:
         return Step.REPLY
+    if workflow.answers_due and not workflow.is_published:
+        return Step.ANSWER
     if has_stale_approval_label(workflow):
         return Step.REMOVE_APPROVAL
     if (due := status_due_at(workflow)) is not None and now >= due:
@@ -56,7 +58,11 @@ def notice_key(workflow: Workflow) -> str | None:
     if hold is None or not (hold.needs_person or hold.is_end):
         return None
     if hold.reason is Reason.IN_REVIEW:
-        return _digest(hold.reason, workflow.delivery.pull and workflow.delivery.pull.number)
+        return _digest(
+            hold.reason,
+            workflow.delivery.pull and workflow.delivery.pull.number,
+            workflow.delivery.merge_asked_for,
+        )
     return _digest(hold.reason, workflow.nudges, workflow.feedback_served, revision.number if revision else 0)
 
 

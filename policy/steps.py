@@ -53,6 +53,7 @@ class Step(StrEnum):
     RERUN = "rerun"
     MARK_READY = "mark_ready"
     MERGE = "merge"
+    DEQUEUE = "dequeue"
     FAST_FORWARD = "fast_forward"
     DELETE_BRANCH = "delete_branch"
     CLOSE_ISSUE = "close_issue"

@@ -9,7 +9,7 @@ from policy.definition import Base, Definition, Remark
 from policy.evidence import GateResult
 from policy.forge import BranchRules, Conversation, MergeRefused, Pull
 from policy.holds import Hold, Reason
-from policy.results import Judgement, Line, Plan, Reply
+from policy.results import Judgement, Line, Plan
 from policy.revision import Baseline, Footing, Order, Revision
 from policy.steps import Phase, Step
 from policy.work_item import Topic
@@ -88,7 +88,8 @@ class Seen:
     blockers: tuple[str, ...] = ()
     last_comment: dict[str, int] = field(default_factory=dict)
     heard: frozenset[str] = frozenset()
-    approvers: frozenset[str] = frozenset()
+    approvals: dict[str, str | None] = field(default_factory=dict)
+    """Who approves, and of which commit, where the forge says."""
     objectors: frozenset[str] = frozenset()
     rules: BranchRules | None = None
     base: BaseHead | None = None
@@ -128,6 +129,16 @@ class Owed:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    """Owed to feedback. One that speaks of a change waits for that change's push."""
+
+    thread: str | None
+    text: str
+    changed: bool
+    round: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Delivery:
     """The change's way from our mirror to the base branch."""
 
@@ -138,11 +149,18 @@ class Delivery:
     ci: CiRecord | None = None
     adopted: bool = False
     """The branch holds commits that a person pushed."""
+    their_paths: tuple[str, ...] = ()
+    must_sync: bool = False
     must_adopt: bool = False
     accepts_force_push: bool = False
     merge_asked_for: str | None = None
+    """The patch that a person asked to have merged."""
+    was_ready: bool = False
     refusal: MergeRefused | None = None
+    refused_since: float | None = None
     enqueued: bool = False
+    left_queue: bool = False
+    """With no failed check to explain it, so a person may have taken it out."""
     merged: str | None = None
     branch_tidied: bool = False
 
@@ -196,9 +214,7 @@ class Workflow:
 
     feedback: tuple[Remark, ...] = ()
     feedback_served: int = 0
-    answers: tuple[Reply, ...] = ()
-    """Owed to reviewers, once the revision that they speak of is pushed."""
-    answered_with_change: bool = False
+    answers: tuple[Answer, ...] = ()
     sessions: dict[Line, Session] = field(default_factory=dict)
     tries: Tries = Tries()
     active_seconds: float = 0
@@ -242,6 +258,22 @@ class Workflow:
     def is_published(self) -> bool:
         commit = self.revision.commit if self.revision else None
         return commit is not None and commit == self.delivery.pushed
+
+    @property
+    def is_merge_asked(self) -> bool:
+        return self.revision is not None and self.delivery.merge_asked_for == self.revision.scope.patch_id
+
+    @property
+    def is_to_merge(self) -> bool:
+        return self.mode is Mode.MERGE or self.is_merge_asked
+
+    @property
+    def is_to_push(self) -> bool:
+        return self.mode in (Mode.DRAFT, Mode.MERGE)
+
+    @property
+    def answers_due(self) -> tuple[Answer, ...]:
+        return tuple(answer for answer in self.answers if self.is_published or not answer.changed)
 
     def noting(self, note: Note) -> "Workflow":
         return replace(self, notes=(*self.notes, note))

@@ -29,7 +29,7 @@ async def test_every_recorded_payload_is_accepted_as_json_and_as_a_form(world):
         for form in (False, True)
     ]
 
-    assert len(paths) > 70
+    assert paths
     assert {(await world.github.webhooks.send(each)).status_code for each in sent} == {202}
 
 

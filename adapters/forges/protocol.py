@@ -128,6 +128,8 @@ class CodeHost(Protocol):
     async def open_pull(self, *, branch: str, base: str, title: str, body: str, draft: bool = True) -> Pull:
         """A repository without drafts gets an ordinary pull request."""
 
+    async def pull_body(self, number: int) -> str: ...
+
     async def edit_pull(self, number: int, *, body: str) -> None: ...
 
     async def mark_ready(self, number: int) -> None: ...
@@ -160,6 +162,9 @@ class CodeHost(Protocol):
         self, number: int, *, head: str, method: MergeMethod, title: str, message: str, queue: bool
     ) -> Merged | Enqueued | MergeRefused:
         """Merges only if the head is still `head`."""
+
+    async def dequeue(self, number: int) -> None:
+        """Takes a queued pull request out of the merge queue."""
 
 
 class Forge(Protocol):

@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from controller.case import Case
 from controller.messages.words import advice, detail
 from policy import development, merging, planning
-from policy.config import Mode
 from policy.controls import AWAITS_APPROVAL
 from policy.forge import Annotation, Button, CheckReport, Conversation
 from policy.gates.commands import is_tested
@@ -23,6 +22,7 @@ from policy.text.inbound import visible_text
 from policy.text.phrases import phrase
 from policy.workflow import known
 
+REPORT_BEGINS, REPORT_ENDS = "<!-- mergewright:report -->", "<!-- /mergewright:report -->"
 MARKER_ROOM = 200
 MOST_DIFF = 30_000
 MOST_ANNOTATIONS = 50
@@ -138,11 +138,22 @@ async def notice(case: Case) -> str:
     return await render(case, "notice", diff=diff, is_whole_diff=is_whole)
 
 
-async def pull_body(case: Case) -> str:
+async def pull_body(case: Case, existing: str | None) -> tuple[str, str]:
+    """The report, and the body with it. Whatever stands outside our markers belongs to people, and is kept."""
+    before, _, rest = (existing or "").partition(REPORT_BEGINS)
+    after = await _template_part(case) if existing is None else rest.partition(REPORT_ENDS)[2]
+    room = case.service.forge(case.definition.forge).max_body - len(before) - len(after) - MARKER_ROOM
+    report = outbound.fit(await render(case, "pull"), max(room, 0))
+    parts = (before.strip(), REPORT_BEGINS, report, REPORT_ENDS, after.strip())
+    return report, "\n\n".join(filter(None, parts))
+
+
+async def _template_part(case: Case) -> str:
     await case.have_objects()
     found = await case.mirror.read(known(case.workflow.base).commit, PULL_TEMPLATES)
-    template = next((found[path] for path in PULL_TEMPLATES if path in found), b"")
-    return await render(case, "pull", template=visible_text(template.decode("utf-8-sig", errors="replace")))
+    raw = next((found[path] for path in PULL_TEMPLATES if path in found), b"")
+    template = visible_text(raw.decode("utf-8-sig", errors="replace")).strip()
+    return _text("pull_template", template=template) if template else ""
 
 
 async def check_report(case: Case, standing: CheckStanding) -> CheckReport:
@@ -168,7 +179,7 @@ async def check_report(case: Case, standing: CheckStanding) -> CheckReport:
         for finding in gate.findings
         if finding.path
     ]
-    cannot_merge = workflow.mode is Mode.MERGE or workflow.definition.from_stranger
+    cannot_merge = workflow.is_to_merge or workflow.definition.from_stranger
     return CheckReport(
         state=standing,
         title=titles.get(verdict.state, "Gates passed; CI is not green"),

@@ -89,10 +89,16 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "the merge queue keeps ejecting the pull request",
         "Look at the queue, then use {retry}.",
     ),
+    R.LEFT_QUEUE: (
+        "the pull request left the merge queue with no failed check",
+        "Use {resume} to queue it again.",
+    ),
+    R.BACK_TO_DRAFT: ("the pull request was turned back into a draft", "Mark it ready, or use {merge}."),
+    R.WRONG_BASE: ("the pull request points at another base branch", "Point it back, or merge it yourself."),
     R.UNVERIFIED: ("neither a command nor CI has tested this change", "Check it yourself, then use {merge}."),
     R.REVIEW_REQUIRED: (
         "the merge needs a review",
-        "Have someone other than the person who started this approve the pull request; it then merges by itself.",
+        "Have someone other than the person who started this approve this revision; it then merges by itself.",
     ),
     R.CHANGES_REQUESTED: (
         "a reviewer has requested changes",
@@ -188,7 +194,7 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "Give a hint with {feedback}, or use {retry} for a fresh allowance of repairs.",
     ),
     R.AGENT_FAILED: ("the agent did not deliver", "Use {retry} to try the same step again."),
-    R.MERGE_FAILED: ("the forge refused the merge", "Mend the cause and use {retry}, or merge it yourself."),
+    R.MERGE_FAILED: ("the forge refused the merge", "Mend the cause or merge it yourself, then use {retry}."),
     R.FORGE_ERROR: ("the forge or git would not do what was asked", "Mend the cause, then use {retry}."),
     R.ISOLATION: (
         "the sandbox is not available",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from adapters.forges.local import LocalHost
 from adapters.git.errors import LeaseBroken, PushRefused
 from controller.case import Case
-from controller.phases.publishing import after_joining, against_commit_rules, signer
+from controller.phases.publishing import after_joining, against_commit_rules, scratch_commit, signer
 from policy import commits, merging, publishing
 from policy.holds import Hold, Reason
 from policy.revision import Cause, Footing
@@ -17,20 +17,21 @@ from state.workflows import Change, in_turn
 
 async def sync(case: Case) -> Change:
     """A merge, never a rebase: nothing that is pushed gets rewritten."""
-    commit, base = known(case.workflow.delivery.pushed), known(case.workflow.seen.base).commit
-    await case.have_objects(base)
-    merge = await case.mirror.merge(commit, base)
-    footing = Footing(tree=merge.tree, parents=(commit, base), merge_base=base)
+    await case.have_objects()
+    revision, base = known(case.workflow.revision), await case.fetch_base()
+    merge = await case.mirror.merge(revision.commit or await scratch_commit(case, revision), base)
+    footing = Footing(tree=merge.tree, parents=(known(case.workflow.delivery.pushed), base), merge_base=base)
+    cause = Cause.SYNC if revision.commit else revision.cause
     note = Note(kind="sync", title=f"Merged {known(case.workflow.base).branch} into the branch", commit=base)
 
     def counted(workflow: Workflow) -> Workflow:
         return replace(workflow, tries=replace(workflow.tries, syncs=workflow.tries.syncs + 1)).noting(note)
 
-    return in_turn(counted, await after_joining(case, Cause.SYNC, footing, merge.conflicts))
+    return in_turn(counted, await after_joining(case, cause, footing, merge.conflicts))
 
 
 async def mark_ready(case: Case) -> Change:
-    if (await case.host.pull(case.pull_number)).draft:
+    if (await case.pull()).draft:
         await case.host.mark_ready(case.pull_number)
     now = case.now
     return lambda workflow: merging.after_marking_ready(workflow, now)
@@ -55,16 +56,25 @@ async def merge(case: Case) -> Change:
         message=body.strip(),
         queue=known(workflow.seen.rules).merge_queue,
     )
-    return lambda now: merging.after_merge_request(now, answer)
+    return lambda now: merging.after_merge_request(now, answer, case.now)
 
 
 async def read_queue(case: Case) -> Change:
     """Out of the queue means merged or ejected, and the last look may have fallen between the two."""
-    pull = await case.host.pull(case.pull_number)
+    pull = await case.pull()
     if pull.queued or pull.state != "open":
         return lambda workflow: publishing.with_pull(workflow, pull)
     checks = tuple(await case.host.queue_checks(case.pull_number))
     return lambda workflow: merging.after_ejection(workflow, checks)
+
+
+async def dequeue(case: Case) -> Change:
+    pull = await case.pull()
+    if pull.state == "merged":
+        return lambda workflow: publishing.with_pull(workflow, pull)
+    if pull.queued:
+        await case.host.dequeue(pull.number)
+    return merging.after_leaving_queue
 
 
 async def fast_forward(case: Case) -> Change:

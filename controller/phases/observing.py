@@ -1,16 +1,20 @@
 """Reads the forge. What follows from it is for `policy.hearing` and the other decisions to say."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 from adapters.forges.protocol import NotFound
 from controller.case import Case
-from policy import hearing, publishing
+from policy import hearing, publishing, reviews
 from policy.admission import editors_since
-from policy.forge import APPROVED_LABEL, Conversation, Issue
+from policy.forge import APPROVED_LABEL, Comment, Conversation, Issue, Review
 from policy.showing import awaits_approval
 from policy.work_item import Topic, text_revision
 from policy.workflow import BaseHead, Workflow, known
 from state.workflows import Change, in_turn, unchanged
+
+Said = TypeVar("Said", Comment, Review)
 
 
 async def read_issue(case: Case) -> Change:
@@ -29,11 +33,13 @@ async def read_issue(case: Case) -> Change:
 
 
 async def _edit(case: Case, issue: Issue) -> Change:
-    if text_revision(issue.title, issue.body) == case.workflow.seen.text_revision:
+    revision, redact = text_revision(issue.title, issue.body), case.service.redact
+    if revision == case.workflow.seen.text_revision:
         return unchanged
     editors = editors_since(await case.tracker.edits(issue.number) or (), case.workflow.created_at)
     trusted = await case.trusted_among(editors) == editors
-    return lambda workflow: hearing.with_edit(workflow, issue, editors, trusted)
+    edited = replace(issue, title=redact(issue.title), body=redact(issue.body))
+    return lambda workflow: hearing.with_edit(workflow, revision, edited, editors, trusted)
 
 
 async def _approval_label(case: Case, conversation: Conversation, labels: frozenset[str]) -> Change:
@@ -54,23 +60,27 @@ async def _comments(case: Case, conversation: Conversation) -> Change:
         comments = hearing.unread(case.workflow, conversation, await case.tracker.comments(conversation))
     except NotFound:
         return unchanged
+    comments = _redacted(case, comments)
     speakers = [comment.author for comment in comments if hearing.commands_in(case.workflow, comment)]
     trusted = await case.trusted_among(speakers)
     return lambda workflow: hearing.with_comments(workflow, conversation, comments, trusted)
 
 
 async def read_pull(case: Case) -> Change:
-    pull = await case.host.pull(case.pull_number)
+    pull = await case.pull()
     approval = await _approval_label(case, Conversation("pull", pull.number), pull.labels)
     return _read(Topic.PULL, lambda workflow: publishing.with_pull(workflow, pull), approval)
 
 
 async def read_reviews(case: Case) -> Change:
-    reviews = await case.host.reviews(case.pull_number)
-    threads = await case.host.review_threads(case.pull_number)
+    given = _redacted(case, await case.host.reviews(case.pull_number))
+    threads = [
+        replace(thread, comments=tuple(_redacted(case, thread.comments)))
+        for thread in await case.host.review_threads(case.pull_number)
+    ]
     commenters = [comment.author for thread in threads if not thread.resolved for comment in thread.comments]
-    trusted = await case.trusted_among([*(review.author for review in reviews), *commenters])
-    return _read(Topic.REVIEWS, lambda workflow: hearing.with_reviews(workflow, reviews, threads, trusted))
+    trusted = await case.trusted_among([*(review.author for review in given), *commenters])
+    return _read(Topic.REVIEWS, lambda workflow: reviews.with_reviews(workflow, given, threads, trusted))
 
 
 async def read_rules(case: Case) -> Change:
@@ -89,6 +99,10 @@ async def read_base(case: Case) -> Change:
     conflicts = behind and bool((await case.mirror.merge(commit, head)).conflicts)
     base = BaseHead(commit=head, behind=behind, conflicts=conflicts)
     return _read(Topic.BASE, lambda workflow: replace(workflow, seen=replace(workflow.seen, base=base)))
+
+
+def _redacted(case: Case, said: Iterable[Said]) -> list[Said]:
+    return [replace(each, body=case.service.redact(each.body)) for each in said]
 
 
 def _read(topic: Topic, *changes: Change) -> Change:

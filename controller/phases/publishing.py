@@ -9,7 +9,6 @@ from controller import faults
 from controller.case import Case
 from controller.messages import forge as messages
 from policy import commits, development, publishing
-from policy.config import Mode
 from policy.forge import Conversation, Pull
 from policy.holds import Hold, Reason
 from policy.revision import Cause, Footing, Revision
@@ -90,7 +89,13 @@ async def adopt(case: Case) -> Change:
     base_head = await case.fetch_base()
     theirs = await case.footing_at(head, base_head)
     revised = await _revised_by(case, revision, theirs, base_head, is_rewritten) if revision else unchanged
-    return in_turn(lambda workflow: publishing.with_pushed_commits(workflow, theirs, now), revised)
+    since_ours = await case.mirror.changes(delivery.pushed or theirs.merge_base, head)
+    paths = {path for change in since_ours for path in change.paths} & set(
+        (await case.scope_of(theirs)).paths
+    )
+    return in_turn(
+        lambda workflow: publishing.with_pushed_commits(workflow, theirs, sorted(paths), now), revised
+    )
 
 
 async def _revised_by(
@@ -100,13 +105,19 @@ async def _revised_by(
     if is_rewritten or (revision.commit and await mirror.is_ancestor(revision.commit, head)):
         scope = await case.scope_of(theirs)
         return lambda workflow: development.with_revision(workflow, Cause.PERSON, theirs, scope, commit=head)
-    ours = await mirror.commit(revision.tree, revision.footing.parents, "Unpushed work", SCRATCH_AUTHOR, 0)
-    merge = await mirror.merge(ours, head)
+    merge = await mirror.merge(await scratch_commit(case, revision), head)
     parents = (head, *[each for each in revision.footing.parents if not await mirror.is_ancestor(each, head)])
     joined = await case.footing_at(
         await mirror.commit(merge.tree, parents, "Joined", SCRATCH_AUTHOR, 0), base_head
     )
     return await after_joining(case, revision.cause, replace(joined, parents=parents), merge.conflicts)
+
+
+async def scratch_commit(case: Case, revision: Revision) -> str:
+    """Git merges commits, not trees. This one is never pushed."""
+    return await case.mirror.commit(
+        revision.tree, revision.footing.parents, "Unpushed work", SCRATCH_AUTHOR, 0
+    )
 
 
 async def after_joining(case: Case, cause: Cause, footing: Footing, conflicts: tuple[str, ...]) -> Change:
@@ -119,13 +130,14 @@ async def open_pull(case: Case) -> Change:
     workflow, branch = case.workflow, case.definition.branch
     if found := await case.host.find_pull(branch):
         comments = await case.tracker.comments(Conversation("pull", found.number))
-        return lambda now: publishing.with_found_pull(now, found, comments)
+        reviews = await case.host.reviews(found.number)
+        return lambda now: publishing.with_found_pull(now, found, comments, reviews)
     message = commits.change_message(workflow, await signer(case))
     if message is None:
         return against_commit_rules(case)
-    body = await messages.pull_body(case)
-    pull = await opened(case, branch, message, body, draft=workflow.mode is not Mode.MERGE)
-    note = Note(kind="report", title="Opened the pull request", text=body, commit=workflow.delivery.pushed)
+    report, body = await messages.pull_body(case, None)
+    pull = await opened(case, branch, message, body, draft=not workflow.is_to_merge)
+    note = Note(kind="report", title="Opened the pull request", text=report, commit=workflow.delivery.pushed)
     return in_turn(lambda now: publishing.with_pull(now, pull).noting(note), _reported(case))
 
 
@@ -141,9 +153,9 @@ async def opened(case: Case, branch: str, message: str, body: str, *, draft: boo
 
 
 async def update_pull(case: Case) -> Change:
-    body = await messages.pull_body(case)
+    report, body = await messages.pull_body(case, await case.host.pull_body(case.pull_number))
     await case.host.edit_pull(case.pull_number, body=body)
-    note = Note(kind="report", title="Updated the report", text=body, commit=case.workflow.delivery.pushed)
+    note = Note(kind="report", title="Updated the report", text=report, commit=case.workflow.delivery.pushed)
     return in_turn(lambda workflow: workflow.noting(note), _reported(case))
 
 

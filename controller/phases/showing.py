@@ -101,27 +101,25 @@ async def show_check(case: Case) -> Change:
 
 
 async def answer(case: Case) -> Change:
-    workflow, number = case.workflow, case.pull_number
-    threads = {thread.id: thread for thread in await case.host.review_threads(number)}
-    name = f"{workflow.id}:answer:{workflow.feedback_served}"
-    for reply in workflow.answers:
-        text = await messages.render(case, "answer", reply=reply)
-        if not reply.thread:
-            await post_once(case.tracker, workflow.conversations[0], name, text)
-        elif thread := threads.get(reply.thread):
-            if not own_comment(thread.comments, name):
-                await case.host.reply(number, thread, marked(text, name))
-            # Whoever has written there since may not be satisfied.
-            if (
-                workflow.answered_with_change
-                and not thread.resolved
-                and showing.was_heard_out(workflow, thread)
-            ):
-                with suppress(Forbidden):
-                    await case.host.resolve(number, thread)
-    return lambda now: replace(
-        now, answers=tuple(each for each in now.answers if each not in workflow.answers)
+    workflow, due = case.workflow, case.workflow.answers_due
+    in_threads = any(each.thread for each in due)
+    threads = (
+        {thread.id: thread for thread in await case.host.review_threads(case.pull_number)}
+        if in_threads
+        else {}
     )
+    for each in due:
+        name, text = f"{workflow.id}:answer:{each.round}", await messages.render(case, "answer", reply=each)
+        if each.thread is None:
+            await post_once(case.tracker, workflow.conversations[0], name, text)
+        elif thread := threads.get(each.thread):
+            if not own_comment(thread.comments, name):
+                await case.host.reply(case.pull_number, thread, marked(text, name))
+            # Whoever has written there since may not be satisfied.
+            if each.changed and not thread.resolved and showing.was_heard_out(workflow, thread):
+                with suppress(Forbidden):
+                    await case.host.resolve(case.pull_number, thread)
+    return lambda now: replace(now, answers=tuple(each for each in now.answers if each not in due))
 
 
 async def reply(case: Case) -> Change:

@@ -16,8 +16,8 @@ from policy.definition import Remark
 from policy.evidence import GateState
 from policy.forge import Conversation
 from policy.holds import Hold, Kind, Reason
-from policy.results import Finding, Reply
-from policy.workflow import Acceptance, Owed
+from policy.results import Finding
+from policy.workflow import Acceptance, Answer, Owed
 from tests.support.builders import HEAD, NOW, PLAN, admitted, gate, green, judgement, reviewed
 
 R = Reason
@@ -135,12 +135,10 @@ async def test_the_other_messages(say):
         "status at the start": await say(admitted(), "status"),
         "status in review": await say(waiting, "status"),
         "status paused": await say(replace(green(), paused_by="maintainer"), "status"),
-        "pull request": await say(reported, "pull", template="- [ ] Docs are updated"),
-        "pull request that nothing tested": await say(green(gates=(gate("size"),)), "pull", template=""),
+        "pull request": await say(reported, "pull"),
+        "pull request that nothing tested": await say(green(gates=(gate("size"),)), "pull"),
         "check": await say(reported, "report", with_ci=True),
-        "answer": await say(
-            replace(waiting, answered_with_change=True), "answer", reply=Reply(thread="1", text="Done.")
-        ),
+        "answer": await say(waiting, "answer", reply=Answer(thread="1", text="Done.", changed=True, round=1)),
         "help": await say(waiting, "reply", owed=owed("help")),
         "refused command": await say(waiting, "reply", owed=owed("approve", "Nothing waits for approval.")),
         "revert": await say(stopped_by(R.REVERTED), "revert"),

@@ -52,6 +52,17 @@ async def test_after_three_reviews_a_person_decides(world):
     assert "Still racy" in body and "Approved by `maintainer`" in body
 
 
+@pytest.mark.world(policy={"review_rounds": 1})
+async def test_a_persons_word_can_settle_an_objection_without_a_change(world):
+    world.agent.will("review", result=objection("Too slow"))
+    world.agent.will("repair", shell="", result={"summary": "Understood; I left it."})
+    await world.labels_issue()
+    await world.says("/ai Speed does not matter here")
+
+    assert "Speed does not matter here" in world.agent.prompts("review")[1]
+    assert (await world.pull()).draft and "Understood; I left it." in (await world.said())[1]
+
+
 async def test_a_review_that_is_empty_cut_off_or_incomplete_is_never_approval(world):
     for result in ('{"findings": [], "criteria": []}', "", '{"findings": [], "criteria": [{"id": 1, "verd'):
         world.agent.will("review", result=result)

@@ -108,14 +108,13 @@ async def test_an_agent_finds_no_secret_and_nothing_of_another_line(world):
     # Encoded, so that the redactor cannot hide a leak from this test.
     world.agent.will(
         "review_plan",
-        shell=f"set +e; ({search}) 2>&1 | od -An -v -tx1 | tr -d ' \\n' > /proc/$$/fd/1; echo > /proc/$$/fd/1",
+        shell=f"set +e; ({search}) 2>&1 | od -An -v -tx1 -w2000 > /proc/$$/fd/1",
     )
     await world.labels_issue()
 
     events = await world.service.store.events((await world.workflow()).id)
-    seen = bytes.fromhex(
-        next(each.text for each in events if (each.line, each.kind) == ("review", "text"))
-    ).decode()
+    printed = [each.text for each in events if (each.line, each.kind) == ("review", "text")]
+    seen = bytes.fromhex("".join(text for text in printed if "{" not in text)).decode()
     hidden = [
         *world.github.tokens,
         world.site.settings["webhook_secret"],

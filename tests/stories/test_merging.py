@@ -61,7 +61,14 @@ async def test_a_required_review_must_come_from_someone_other_than_the_starter(w
         await world.after(world.site.review(2, "approved", by=who))
     assert (await world.reason(), merges(world)) == ("review_required", [])
 
+    await world.site.review(2, "approved", by=COLLEAGUE)
+    await world.says("/ai Add something that nobody has seen")
+    await world.ci("passed")
+    assert (await world.reason(), merges(world)) == ("review_required", [])
+
+    await world.site.push("main", {"other.txt": "x\n"})
     await world.after(world.site.review(2, "approved", by=COLLEAGUE))
+    await world.ci("passed")
     assert await world.reason() == "confirmed"
 
 
@@ -154,10 +161,16 @@ async def test_a_merge_queue_is_used_an_ejection_repaired_and_the_landed_commit_
     assert "add a line" in world.agent.prompts("repair")[0] and (await world.pull()).head != queued
 
     await world.ci("passed")
-    queued = (await world.pull()).head
-    await world.says("/ai One more thing")
-    assert (await world.pull()).head == queued
+    queued_at_push = []
 
+    async def note(call):
+        queued_at_push.append(await world.site.merge_group(2))
+
+    world.github.before("git-receive-pack$", note)
+    await world.says("/ai One more thing")
+    assert queued_at_push == [None]
+
+    await world.ci("passed")
     await world.after(world.site.land_from_queue(2))
     assert (await world.workflow()).delivery.merged == await world.site.head("main")
     assert await world.reason() == "confirmed"
@@ -168,9 +181,69 @@ async def test_two_ejections_go_to_a_person(world):
     await world.labels_issue()
     await world.ci("passed")
     for _ in range(2):
+        await world.site.set_ci(await world.site.merge_group(2), "outside", "failed")
         await world.after(world.site.eject_from_queue(2))
 
     assert await world.reason() == "too_many_ejections"
+
+
+async def test_a_persons_word_takes_it_out_of_the_queue_and_it_stays_out(world):
+    await world.site.protect(ruleset=True, checks=["ci"], merge_queue=True)
+    await world.labels_issue()
+    await world.ci("passed")
+    await world.after(world.site.eject_from_queue(2))
+    assert (await world.reason(), await world.site.merge_group(2)) == ("left_queue", None)
+
+    for command, is_queued in (("resume", True), ("pause", False), ("resume", True), ("stop", False)):
+        await world.says(f"/ai {command}")
+        assert (await world.site.merge_group(2) is not None) == is_queued
+
+
+@pytest.mark.world(policy={"mode": "draft"})
+async def test_a_request_to_merge_holds_for_the_patch_that_was_seen(world):
+    await world.labels_issue()
+    await world.says("/ai merge")
+    await world.ci_fails()
+    await world.ci("passed")
+
+    assert (await world.reason(), merges(world)) == ("in_review", [])
+
+
+async def test_a_pull_request_turned_back_into_a_draft_or_pointed_elsewhere_is_not_merged(world):
+    await world.labels_issue()
+    pull = world.site.repo.issue(2).pull
+    pull.draft = True
+    await world.ci("passed")
+    assert await world.reason() == "back_to_draft"
+
+    await world.site.push("release", {"other.txt": "x\n"})
+    pull.base = "release"
+    await world.says("/ai merge")
+    assert (await world.reason(), merges(world)) == ("wrong_base", [])
+
+
+async def test_a_merge_that_stays_pending_lets_others_go_first(world):
+    world.agent.always("plan", result=plan(kind="feature"))
+    world.github.before("PUT .*/2/merge$", refusal(405, "Base branch was modified."), times=None)
+    for name in ("a", "b"):
+        await world.labels_issue(name)
+        await world.ci("passed", commit=(await world.site.pulls())[-1].head)
+    await world.wait(300)
+
+    assert await world.reason() == "confirmed"
+
+
+async def test_a_sync_with_a_broken_base_goes_on_once_the_base_is_mended(world):
+    await world.reconfigure(policy={"setup": "test ! -e broken"})
+    await world.labels_issue()
+    await world.site.push("main", {"broken": "x\n"})
+    await world.ci("passed")
+    assert await world.reason() == "broken_environment"
+
+    await world.site.push("main", {"broken": None})
+    await world.says("/ai resume")
+    await world.ci("passed")
+    assert await world.reason() == "confirmed" and "repair" not in world.agent.steps
 
 
 async def test_a_branch_that_has_moved_is_not_deleted_and_workspaces_are(world):

@@ -61,7 +61,7 @@ async def test_each_line_has_its_own_agent_and_transcript_and_milestones_sum_to_
     assert {step: request.route for step, request in last.items()} == {
         **dict.fromkeys(("plan", "implement"), "messages"),
         **dict.fromkeys(("review_plan", "review"), "responses"),
-        "test": "chat",
+        "test": "chat/completions",
     }
     assert "image/png" in last["plan"].text
     assert "Step: plan" in last["implement"].text and "Step: review_plan" in last["review"].text

@@ -19,6 +19,9 @@ async def test_plan_only_posts_the_plan_takes_feedback_and_start_carries_on_from
     assert "+        total += int(" in (await world.said())[-1]
     assert await world.site.head("ai/issue-1") is None
 
+    await world.says("/ai start plan-only")
+    assert await world.site.head("ai/issue-1") is None
+
     await world.says("/ai start")
     assert (await world.pull()).draft
     assert world.agent.steps == ["plan", "review_plan"] * 2 + ["implement", "test", "review"]

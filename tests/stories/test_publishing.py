@@ -115,6 +115,51 @@ async def test_a_persons_commits_are_gated_but_not_reworked_unasked(world):
     assert "repair" not in world.agent.steps
 
 
+async def test_what_a_person_pushes_during_a_repair_is_not_undone_to_please_a_gate(world):
+    await world.labels_issue()
+    repairing = world.agent.will_wait("repair")
+    await world.says("/ai Add a changelog line")
+    theirs = await world.after(world.site.push(BRANCH, {".mergewright.toml": "max_changed_files = 5\n"}))
+    await world.releases(repairing)
+
+    assert (await world.reason(), (await world.pull()).head) == ("pushed_change_fails", theirs)
+    assert world.agent.steps.count("repair") == 1
+
+
+async def test_peoples_words_in_the_description_outlive_a_new_report_and_their_secrets_are_not_stored(world):
+    await world.labels_issue()
+    token, described = next(iter(world.github.tokens)), world.site.repo.issue(2)
+    described.body = f"My note\r\n{described.body}\r\n- [x] Ticked"
+    await world.site.review(2, "commented", f"Try {token}", inline=[Inline("durations.py", 1, token)])
+    await world.says(f"/ai It fails with {token}")
+
+    body = (await world.pull()).body
+    assert body.startswith("My note") and body.endswith("- [x] Ticked") and body.count("### Gates") == 1
+    assert "Revision 2" in body and "Revision 1" not in body
+    assert token not in repr([await world.workflow(), await world.milestones()])
+
+
+async def test_a_command_in_a_review_is_obeyed_and_is_no_feedback(world):
+    await world.labels_issue()
+    await world.after(world.site.review(2, "commented", inline=[Inline("durations.py", 1, "/ai pause")]))
+    assert (await world.state())[0] == "paused"
+
+    await world.after(world.site.review(2, "changes_requested", "/ai stop"))
+    assert await world.reason() == "stopped" and (await world.workflow()).feedback == ()
+
+
+async def test_the_end_is_told_after_a_long_outage(world):
+    writing = world.agent.will_wait("implement")
+    await world.labels_issue()
+    outage = world.github.before(lambda call: True, server_error(), times=None)
+    await world.releases(writing)
+    await world.wait(3 * 3600)
+    outage.remove()
+    await world.wait(600)
+
+    assert "/ai retry" in (await world.said())[0] and "ai:failed" in (await world.issue()).labels
+
+
 async def test_a_force_push_pauses_and_resume_carries_on_from_it(world):
     await world.labels_issue()
     fixed = await world.site.file(BRANCH, "durations.py")

@@ -63,6 +63,7 @@ class _Pull(Labelled):
             state="merged" if self.merged else "open" if self.state == "open" else "closed",
             draft=self.draft,
             head=self.head.sha,
+            base=self.base.ref,
             mergeability=Mergeability.CLEAN if self.mergeable else refused,
             labels=self.label_names,
             merge_commit=self.merge_commit_sha if self.merged else None,
@@ -103,12 +104,18 @@ class GiteaPulls(InRepository):
         wanted = {"head": branch, "base": base, "title": f"{'WIP: ' * draft}{title}"[:255], "body": body}
         return (await self.api.write("POST", f"{self.path}/pulls", _Pull, wanted)).read()
 
+    async def pull_body(self, number: int) -> str:
+        return (await self.api.get(f"{self.path}/pulls/{number}", _Pull)).body or ""
+
     async def edit_pull(self, number: int, *, body: str) -> None:
         await self.api.request("PATCH", f"{self.path}/pulls/{number}", json={"body": body})
 
     async def mark_ready(self, number: int) -> None:
         title = (await self.api.get(f"{self.path}/pulls/{number}", _Pull)).title
         await self.api.request("PATCH", f"{self.path}/pulls/{number}", json={"title": _DRAFT.sub("", title)})
+
+    async def dequeue(self, number: int) -> None:
+        """Gitea has no merge queue."""
 
     async def reviews(self, number: int) -> Sequence[Review]:
         return [

@@ -78,6 +78,7 @@ class _Pull(BaseModel):
     isDraft: bool
     isCrossRepository: bool
     headRefOid: str
+    baseRefName: str
     mergeable: str
     mergeStateStatus: str
     isInMergeQueue: bool
@@ -91,6 +92,10 @@ class _Opened(BaseModel):
     html_url: str
     draft: bool = False
     head: Sha
+
+
+class _Described(BaseModel):
+    body: str | None
 
 
 class _Review(BaseModel):
@@ -151,11 +156,17 @@ class GitHubPulls:
             mergeability=Mergeability.UNKNOWN,
         )
 
+    async def pull_body(self, number: int) -> str:
+        return (await self._api.get(f"{self._pulls}/{number}", _Described)).body or ""
+
     async def edit_pull(self, number: int, *, body: str) -> None:
         await self._api.request("PATCH", f"{self._pulls}/{number}", json={"body": body})
 
     async def mark_ready(self, number: int) -> None:
         await self._api.mutate(queries.MARK_READY, pull=await self._node_id(number))
+
+    async def dequeue(self, number: int) -> None:
+        await self._api.mutate(queries.DEQUEUE, pull=await self._node_id(number))
 
     async def reviews(self, number: int) -> Sequence[Review]:
         return [
@@ -219,6 +230,7 @@ class GitHubPulls:
             state=_STATES[found.state],
             draft=found.isDraft,
             head=found.headRefOid,
+            base=found.baseRefName,
             mergeability=_MERGEABILITY.get(status, Mergeability.UNEXPLAINED),
             labels=label_names(found.labels.nodes),
             queued=found.isInMergeQueue,

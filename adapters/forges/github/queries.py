@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 _ACTOR = "{ login type: __typename }"
 _MORE = "pageInfo { hasNextPage endCursor }"
-_PULL = """id number url state isDraft isCrossRepository headRefOid mergeable mergeStateStatus isInMergeQueue
-    mergeCommit { oid } labels(first: 100) { nodes { name } }"""
+_PULL = """id number url state isDraft isCrossRepository headRefOid baseRefName mergeable mergeStateStatus
+    isInMergeQueue mergeCommit { oid } labels(first: 100) { nodes { name } }"""
 _THREAD_COMMENTS = f"{_MORE} nodes {{ fullDatabaseId body createdAt lastEditedAt author {_ACTOR} }}"
 _EJECTION = """timelineItems(last: 1, itemTypes: [REMOVED_FROM_MERGE_QUEUE_EVENT]) {
     nodes { ... on RemovedFromMergeQueueEvent { id beforeCommit { oid } } } }"""
@@ -51,6 +51,7 @@ PROTECTION = _query(
 )
 MARK_READY = """mutation MarkReady($pull: ID!) {
     markPullRequestReadyForReview(input: {pullRequestId: $pull}) { clientMutationId } }"""
+DEQUEUE = "mutation Dequeue($pull: ID!) { dequeuePullRequest(input: {id: $pull}) { clientMutationId } }"
 RESOLVE = """mutation Resolve($thread: ID!) {
     resolveReviewThread(input: {threadId: $thread}) { clientMutationId } }"""
 ENQUEUE = """mutation Enqueue($pull: ID!, $head: GitObjectID!) {

@@ -28,6 +28,7 @@ _ON_THE_TRAIN = ("idle", "fresh", "stale", "merging")
 class _MergeRequest(Issuable):
     sha: str | None
     draft: bool
+    target_branch: str
     source_project_id: int | None
     target_project_id: int
     detailed_merge_status: str
@@ -71,6 +72,9 @@ class GitLabMergeRequests(GitLabReviews):
         wanted = {"source_branch": branch, "target_branch": base, "title": title, "description": body}
         return await self._read(await self.api.write("POST", self._requests, _MergeRequest, wanted))
 
+    async def pull_body(self, number: int) -> str:
+        return (await self._get(number)).description or ""
+
     async def edit_pull(self, number: int, *, body: str) -> None:
         await self.api.request("PUT", f"{self._requests}/{number}", json={"description": body})
 
@@ -105,6 +109,10 @@ class GitLabMergeRequests(GitLabReviews):
     async def _get(self, number: int) -> _MergeRequest:
         return await self.api.get(f"{self._requests}/{number}", _MergeRequest)
 
+    async def dequeue(self, number: int) -> None:
+        """A place on the train is a kind of auto-merge, and is cancelled as one."""
+        await self.api.request("POST", f"{self._requests}/{number}/cancel_merge_when_pipeline_succeeds")
+
     def _train(self, number: int) -> str:
         return f"{self.path}/merge_trains/merge_requests/{number}"
 
@@ -121,6 +129,7 @@ class GitLabMergeRequests(GitLabReviews):
             state=_STATES.get(found.state, "open"),
             draft=found.draft,
             head=found.sha or "",
+            base=found.target_branch,
             mergeability=found.mergeability,
             labels=found.label_names,
             queued=await self._is_queued(found),

@@ -258,6 +258,9 @@ class Forge:
     def _nothing(self, *_, **__):
         return ()
 
+    def pull_body(self, number):
+        return ""
+
     edits = open_blockers = reviews = review_threads = edit_pull = show_check = _nothing
 
 

@@ -54,6 +54,12 @@ class _Root:
         repo.pulls.enqueue(issue, input.get("expectedHeadOid"), APP_LOGIN)
         return {}
 
+    def dequeuePullRequest(self, _, input):
+        self._token.demand("contents", "write")
+        repo, issue = self._find_pull(input["id"])
+        repo.pulls.eject(issue, APP_LOGIN)
+        return {}
+
     def markPullRequestReadyForReview(self, _, input):
         self._token.demand("pull_requests", "write")
         repo, issue = self._find_pull(input["pullRequestId"])
@@ -185,6 +191,7 @@ def _pull(repo, issue):
         "isCrossRepository": pull.fork is not None,
         "isInMergeQueue": pull.merge_group is not None,
         "headRefOid": pull.head,
+        "baseRefName": pull.base,
         "mergeable": lambda _: {"DIRTY": "CONFLICTING", "UNKNOWN": "UNKNOWN"}.get(merge_state(), "MERGEABLE"),
         "mergeStateStatus": lambda _: merge_state(),
         "mergeCommit": pull.merge_commit and {"oid": pull.merge_commit},

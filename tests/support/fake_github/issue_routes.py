@@ -80,6 +80,11 @@ def _open_pull(ask):
     return shapes.pull(ask.repo, ask.repo.pulls.open(*given, APP_LOGIN, draft=ask.body.get("draft", False)))
 
 
+@Route("GET", PULL, "pull_requests")
+def _get_pull(ask, number):
+    return shapes.pull(ask.repo, ask.repo.pulls.get(number))
+
+
 @Route("PATCH", PULL, "pull_requests")
 def _edit_pull(ask, number):
     check_sizes(ask.body.get("title"), ask.body.get("body"))

@@ -216,6 +216,13 @@ def board_train(call, kind, iid):
     return JSONResponse([{"status": "idle"}], 201)
 
 
+@route("POST", f"{_REQUEST}/cancel_merge_when_pipeline_succeeds")
+def leave_train(call, kind, iid):
+    request = _one(call, kind, iid)
+    request.train = None
+    return JSONResponse({"status": "success"}, 201)
+
+
 @route("GET", f"/merge_trains{_REQUEST}")
 def train_car(call, kind, iid):
     return {"status": "fresh", "pipeline": call.show.pipeline(found(_one(call, kind, iid).train))}
