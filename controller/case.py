@@ -1,19 +1,20 @@
 """One workflow, with its repository on the forge and in our mirror: what every step works with."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
 from adapters.forges.local import LocalHost
-from adapters.forges.protocol import CodeHost, ForgeError, Tracker
+from adapters.forges.protocol import CodeHost, ForgeError, ForgeHiccup, Tracker
 from adapters.git.errors import CredentialRefused, GitError, PushRefused
 from adapters.git.mirror import Mirror
 from adapters.git.remote import Remote
 from controller.service import Service
 from controller.trust import trusted_among
 from policy.changes import Change, DiffStats
-from policy.forge import Person
+from policy.forge import Person, Pull
 from policy.revision import Footing, Scope
 from policy.routing import place_of
 from policy.workflow import Workflow, known
@@ -54,6 +55,12 @@ class Case:
     def pull_number(self) -> int:
         return known(self.workflow.delivery.pull).number
 
+    async def pull(self) -> Pull:
+        pull = await self.host.pull(self.pull_number)
+        if pull.state == "merged" and pull.merge_commit is None:
+            raise ForgeHiccup("The pull request is merged, but the forge does not yet say as which commit.")
+        return pull
+
     async def trusted_among(self, people: Iterable[Person]) -> set[Person]:
         return await trusted_among(people, self.tracker, self.service.settings.forges[self.definition.forge])
 
@@ -79,7 +86,7 @@ class Case:
             await self.at_remote(lambda remote: self.mirror.fetch_commit(remote, commit))
 
     async def footing_at(self, head: str, base_head: str) -> Footing:
-        merge_base = await self.mirror.merge_base(head, base_head)
+        merge_base = head if head == base_head else await self.mirror.merge_base(head, base_head)
         if merge_base is None:
             raise ForgeError(
                 f"The branch {self.definition.branch} shares no history with the base; delete it."
@@ -87,8 +94,10 @@ class Case:
         return Footing(tree=await self.mirror.tree_of(head), parents=(head,), merge_base=merge_base)
 
     async def scope_of(self, footing: Footing) -> Scope:
-        changes = await self.mirror.changes(footing.merge_base, footing.tree)
-        patch_id = await self.mirror.patch_id(footing.merge_base, footing.tree)
+        changes, patch_id = await asyncio.gather(
+            self.mirror.changes(footing.merge_base, footing.tree),
+            self.mirror.patch_id(footing.merge_base, footing.tree),
+        )
         paths = tuple(dict.fromkeys(path for change in changes for path in change.paths))
         return Scope(patch_id=patch_id, paths=paths, stats=stats_of(changes))
 

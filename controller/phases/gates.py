@@ -8,7 +8,6 @@ from functools import partial
 from controller.desk import Desk, Done
 from policy import development
 from policy.changes import SYMLINK, Change
-from policy.config import Mode
 from policy.evidence import CommandRun, GateResult, GateState
 from policy.gates.commands import commands_for, judge_command
 from policy.gates.integrity import with_test_counts
@@ -52,7 +51,7 @@ async def _static_gates(desk: Desk, changes: Sequence[Change]) -> list[GateResul
     workflow, revision = desk.workflow, known(desk.workflow.revision)
     touches_link = any(side and side.mode == SYMLINK for each in changes for side in (each.old, each.new))
     symlinks = await desk.mirror.symlinks(revision.tree) if touches_link else {}
-    will_push = workflow.mode is not Mode.NO_PUSH and not workflow.is_published
+    will_push = workflow.is_to_push and not workflow.is_published
     secrets = desk.service.secrets()
 
     def judge() -> tuple[GateResult, ...]:
@@ -94,7 +93,14 @@ async def baseline_at(desk: Desk, commit: str) -> Baseline:
     baseline = known(desk.workflow.baseline)
     if baseline.commit == commit or not desk.workflow.policy.commands:
         return baseline
-    return await desk.baseline_on(await desk.set_up_base("base", commit, fills_cache=True), commit)
+    return await desk.baseline_on(
+        await desk.set_up_base(_for_the_base(desk), commit, fills_cache=True), commit
+    )
+
+
+def _for_the_base(desk: Desk) -> str:
+    """A further checkout pays only if it spares the tester another `setup` in the gates' workspace."""
+    return "base" if desk.workflow.policy.setup else "scratch"
 
 
 async def _proof(
@@ -106,7 +112,7 @@ async def _proof(
     overlaid = None
     if command and on_revision and tests:
         workspace, failed_setup = await desk.set_up_change(
-            "base", base, await desk.mirror.overlay(base, tests)
+            _for_the_base(desk), base, await desk.mirror.overlay(base, tests)
         )
         overlaid = None if failed_setup else await desk.command(workspace, command)
     on_base = baseline.run_of(command.name) if command else None
