@@ -21,7 +21,8 @@ lint:
 	$(BIN)/lint-imports
 
 bench:
-	@scripts/setup.sh tests
+	@scripts/setup.sh tests wrk g++
+	@sh bench/probot/install.sh
 	@$(BIN)/python -m bench $(ONLY)
 
 lock:

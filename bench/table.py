@@ -1,7 +1,10 @@
-"""One line of the benchmark table, and how it is printed."""
+"""One line of the benchmark table, how it is obtained and how it is printed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib import import_module
+
+import uvloop
 
 
 @dataclass(frozen=True)
@@ -11,6 +14,10 @@ class Row:
     target: str
     met: bool
     beside: str = ""
+
+
+def run(name: str) -> list[Row]:
+    return uvloop.run(import_module(f"bench.{name}").measure())
 
 
 def show(rows: Iterable[Row]) -> None:

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what `make demo` needs on Debian or Ubuntu; with "tests", also what `make test` needs.
+# Installs what `make demo` needs on Debian or Ubuntu; with "tests", also what `make test` needs,
+# and any packages that are named after that word.
 # It says what it installs, and does nothing when all is there.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -7,7 +8,7 @@ cd "$(dirname "$0")/.."
 UV_VERSION=0.14.0
 packages=(git bubblewrap uidmap python3 python3-venv)
 if [ "${1:-}" = tests ]; then
-    packages+=(acl chromium curl openssl postgresql python3-pip sudo)
+    packages+=(acl chromium curl openssl postgresql python3-pip sudo "${@:2}")
     command -v npm >/dev/null || packages+=(npm)
 fi
 

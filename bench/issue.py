@@ -1,0 +1,41 @@
+"""One happy issue in a small repository: a fix with its test, from the label to the closed issue."""
+
+import asyncio
+from statistics import median
+
+from adapters.forges.pacing import BURST
+from bench.rig import open_rig
+from bench.table import Row, show
+
+ROUNDS = 7
+MOST_REQUESTS, MOST_WRITES = 60, 20
+
+
+async def measure() -> list[Row]:
+    async with open_rig(1 + ROUNDS) as rig:
+        cold, *warm = [await rig.happy_issue() for _ in range(1 + ROUNDS)]
+
+    def timed(what: str, leg: str, target: float, beside: str = "") -> Row:
+        seconds = median(getattr(journey, leg) for journey in warm)
+        first = f"a new server's first issue: {getattr(cold, leg):.2f} s"
+        return Row(what, f"{seconds:.2f} s", f"{target:g} s", seconds <= target, first + beside)
+
+    requests = max(sum(not call.is_git for call in journey.calls) for journey in warm)
+    of_git = max(sum(call.is_git for call in journey.calls) for journey in warm)
+    writes = max(sum(call.is_write for call in journey.calls) for journey in warm)
+    return [
+        timed("label to first agent process", "to_agent", 0.3, "; Open ACE: about 5 s"),
+        timed("label to pull request", "to_pull", 3),
+        timed("label to closed issue", "to_close", 3, "; Open ACE: 55 to 75 s"),
+        Row(
+            what="API requests for one issue",
+            measured=f"{requests}; {writes} writes, counting pushes",
+            beside=f"{of_git} more by git; {max(0, writes - BURST)} writes would wait for pacing",
+            target=f"{MOST_REQUESTS}; {MOST_WRITES} writes",
+            met=requests <= MOST_REQUESTS and writes <= MOST_WRITES,
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    show(asyncio.run(measure()))

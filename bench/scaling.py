@@ -1,0 +1,67 @@
+"""Throughput of 1, 2 and 4 worker processes on PostgreSQL, with agents that sleep."""
+
+import asyncio
+import io
+import time
+from contextlib import redirect_stdout
+
+from bench.rig import scratch_folder
+from bench.table import Row, show
+from controller import starting
+from policy.config import Mode
+from tests.resilience.processes import Outside, open_outside
+from tests.support.postgres import database_url
+from tests.support.world import FORGE
+
+SLOTS_EACH = 4
+SLEEP_SECONDS = 7
+LEAST_GAIN = 3.5
+
+
+async def _plan(world: Outside, count: int, sleep: float) -> float:
+    """Seconds until that many workflows, begun at once, each have a plan and its review."""
+    for step in ("plan", "review_plan"):
+        world.agent.always(step, shell=f"sleep {sleep}")
+    store = world.service.store.workflows
+    request = starting.Request(forge=FORGE, repository="acme/app", actor="maintainer", mode=Mode.PLAN_ONLY)
+    new = [starting.from_text(world.service, request, "Add up the units of a duration") for _ in range(count)]
+    began = time.perf_counter()
+    await store.create(new)
+    for workflow in new:
+
+        async def is_planned(id: str = workflow.id) -> bool:
+            return (await store.get(id)).planning.criteria is not None
+
+        await world.until(is_planned)
+    return time.perf_counter() - began
+
+
+async def _per_minute(workers: int) -> float:
+    slots = SLOTS_EACH * workers
+    caps = dict.fromkeys(("workflows", "per_user", "per_repository"), slots)
+    async with (
+        scratch_folder() as folder,
+        database_url() as url,
+        open_outside(folder, database_url=url, scheduler=caps) as world,
+    ):
+        await world.workers(workers)
+        await _plan(world, slots, 0)
+        return 60 * slots / await _plan(world, slots, SLEEP_SECONDS)
+
+
+async def measure() -> list[Row]:
+    with redirect_stdout(io.StringIO()):  # The workers' logs.
+        one, two, four = [await _per_minute(workers) for workers in (1, 2, 4)]
+    return [
+        Row(
+            what=f"4 workers on PostgreSQL, {SLOTS_EACH} slots for each, agents that sleep {SLEEP_SECONDS} s",
+            measured=f"{four / one:.1f}x the throughput of one",
+            beside=f"2 workers: {two / one:.1f}x; one plans {one:.0f} workflows a minute",
+            target=f"at least {LEAST_GAIN}x",
+            met=four / one >= LEAST_GAIN,
+        )
+    ]
+
+
+if __name__ == "__main__":
+    show(asyncio.run(measure()))

@@ -1,0 +1,154 @@
+"""10,000 workflows in 100 repositories, all waiting for review: what an hour of that costs."""
+
+import asyncio
+import json
+import time
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from unittest.mock import patch
+
+from sqlalchemy import insert, select
+from starlette.responses import Response
+
+from bench.rig import cpu_seconds, resident_mb, simulated_time, until
+from bench.table import Row, show
+from policy.holds import Reason
+from policy.routing import place_of, routes_to
+from policy.workflow import Workflow
+from state import rows
+from state.tables import routes, workflows
+from tests.support.fake_github import Call, graph
+from tests.support.fake_github.model import APP_LOGIN, Pull
+from tests.support.served import serve, write_settings
+from tests.support.world import FORGE, World
+
+REPOSITORIES, EACH = 100, 100
+POLL_SECONDS, IDLE_SECONDS = 300, 5
+MOST_PERCENT, MOST_MB = 1, 150
+
+
+def _copies(world: World, real: Workflow) -> list[Workflow]:
+    """Of one that really ran, each with its own issue and pull request on the forge."""
+    copies = []
+    for place in range(REPOSITORIES):
+        repo = world.site.add_repository(f"acme/part{place}", {"README": ""}).repo
+        head = repo.git.head("main")
+        for _ in range(EACH):
+            issue = repo.open_issue(real.definition.title, "", "maintainer").number
+            pull = Pull(branch=f"ai/issue-{issue}", base="main", head=head, draft=True)
+            number = repo.open_issue(real.definition.title, "", APP_LOGIN, pull=pull).number
+            definition = replace(real.definition, repository=repo.name, issue=issue, branch=pull.branch)
+            delivery = replace(real.delivery, pull=replace(real.delivery.pull, number=number))
+            copies.append(replace(real, id=f"{len(copies):012x}", definition=definition, delivery=delivery))
+    return copies
+
+
+async def _fill(world: World, real: Workflow) -> None:
+    """A first poll takes everything for news, so the copies get their routes only once that has passed."""
+    store = world.service.store
+    world.site.send_webhooks_to(None)
+    copies = _copies(world, real)
+    row = await store.transactions.read(lambda each: each.execute(select(workflows)).mappings().one())
+    stored = [
+        {
+            **row,
+            "id": each.id,
+            "issue": each.definition.issue,
+            "pull": each.delivery.pull.number,
+            "place": place_of(FORGE, each.definition.repository),
+            "document": rows.dump(each),
+            "live_issue": each.id,
+            "live_branch": each.id,
+        }
+        for each in copies
+    ]
+    await store.transactions.write(lambda each: each.connection.execute(insert(workflows), stored).close())
+    await store.polls.catch_up([FORGE])
+    await world.settle()
+    await _pass(world, 900)
+    ways = [
+        {"address": address, "workflow_id": each.id, "topics": topics.value}
+        for each in copies
+        for address, topics in routes_to(each).items()
+    ]
+    await store.transactions.write(lambda each: each.connection.execute(insert(routes), ways).close())
+
+
+def _answering_from_memory() -> AbstractContextManager[object]:
+    """Nothing changes on the simulated GitHub, which would spend minutes on the same GraphQL answers."""
+    answer, given = graph.answer, {}
+
+    def remembered(hub: object, token: object, body: dict) -> Response:
+        if (key := json.dumps(body)) not in given:
+            given[key] = answer(hub, token, body).body
+        return Response(given[key], media_type="application/json")
+
+    return patch.object(graph, "answer", remembered)
+
+
+async def _pass(world: World, seconds: float) -> None:
+    world.clock.skipped += seconds
+    await world.settle()
+
+
+async def _an_hour(world: World) -> tuple[float, int]:
+    """Processor seconds, without those in which the simulated GitHub answers; and requests that count."""
+    answering = 0.0
+
+    async def begin(call: Call) -> None:
+        nonlocal answering
+        answering -= time.thread_time()
+
+    async def end(call: Call) -> None:
+        nonlocal answering
+        answering += time.thread_time()
+
+    hooks = world.github.before("", begin, times=None), world.github.after("", end, times=None)
+    before, began = len(world.github.calls), time.process_time()
+    for _ in range(3600 // POLL_SECONDS):
+        await _pass(world, POLL_SECONDS)
+    for hook in hooks:
+        hook.remove()
+    return time.process_time() - began - answering, sum(call.counts for call in world.github.calls[before:])
+
+
+async def _as_a_server(world: World) -> tuple[float, float]:
+    """Its share of a core between polls, and its memory once it has polled every repository."""
+    await world.stop()
+    world.clock.skipped, calls, before = 0, world.github.calls, len(world.github.calls)
+    async with serve(write_settings(world.folder, forges=world.values["forges"])) as server:
+        await until(lambda: sum(call.path.endswith("/issues") for call in calls[before:]) > REPOSITORIES)
+        await asyncio.sleep(2)
+        used = cpu_seconds(server.process.pid)
+        await asyncio.sleep(IDLE_SECONDS)
+        found = (cpu_seconds(server.process.pid) - used) / IDLE_SECONDS, resident_mb(server.process.pid)
+    await world.start()
+    return found
+
+
+async def measure() -> list[Row]:
+    async with simulated_time() as world:
+        await world.labels_issue()
+        await world.ci("passed")
+        with _answering_from_memory():
+            await _fill(world, await world.workflow())
+            seconds, requests = await _an_hour(world)
+            idle, megabytes = await _as_a_server(world)
+        assert len(await world.service.store.workflows.held_by(Reason.IN_REVIEW)) > REPOSITORIES * EACH
+        limits = world.github.limits
+    percent = 100 * (seconds / 3600 + idle)
+    return [
+        Row(
+            what=f"{REPOSITORIES * EACH:,} waiting workflows in {REPOSITORIES} repositories",
+            measured=f"{percent:.2f}% of a core, {megabytes:.0f} MB, {requests:,} requests an hour",
+            target=f"{MOST_PERCENT}%, {MOST_MB} MB, {limits.hourly:,}",
+            met=percent < MOST_PERCENT
+            and megabytes < MOST_MB
+            and requests <= limits.hourly
+            and not limits.tripped,
+        )
+    ]
+
+
+if __name__ == "__main__":
+    show(asyncio.run(measure()))
