@@ -14,6 +14,7 @@ from policy.definition import BranchStrategy, Definition
 from policy.forge import Conversation, Issue
 from policy.hearing import cursor_name
 from policy.holds import Hold, Reason
+from policy.text.characters import printable
 from policy.text.inbound import picture_urls, visible_text
 from policy.work_item import Topic, text_revision
 from policy.workflow import Note, Seen, Workflow
@@ -44,7 +45,7 @@ def new_id() -> str:
 def from_text(service: Service, request: Request, requirement: str) -> Workflow:
     """Raises BadArgument."""
     _need_sane_size(len(requirement))
-    text = service.redact(visible_text(requirement)).strip()
+    text = service.redact(visible_text(printable(requirement))).strip()
     if not text:
         raise BadArgument("The requirement has no visible text; say what should change.")
     title = " ".join(text.partition("\n")[0].lstrip("# ").split())

@@ -1,6 +1,7 @@
 """The service's end of the launcher, the one process from which all sandboxes are forked."""
 
 import asyncio
+import ctypes
 import marshal
 import os
 import socket
@@ -16,11 +17,16 @@ PROGRAMS = Path(__file__).with_name("programs")
 PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 # A program gains its rights in a new user namespace only if it starts after the ids are mapped.
 AFTER_MAPPING = 'echo >&0 && read -r _ && exec "$@"'
+MFD_CLOEXEC = 1
+# Pythons that were built against an old C library, such as conda-forge's, have no os.memfd_create.
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 @contextmanager
 def memory_file(content: bytes) -> Iterator[int]:
-    with os.fdopen(os.memfd_create("sandbox"), "wb") as file:
+    if (descriptor := _libc.memfd_create(b"sandbox", MFD_CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with os.fdopen(descriptor, "wb") as file:
         file.write(content)
         file.seek(0)
         yield file.fileno()

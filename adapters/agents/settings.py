@@ -46,24 +46,24 @@ class Prices(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    input: Price
-    output: Price
-    cache_read: Price | None = None
-    cache_write: Price | None = None
+    input: Price = Field(description="US dollars for a million input tokens.")
+    output: Price = Field(description="The same for output tokens.")
+    cache_read: Price | None = Field(None, description="For tokens read from the cache. Default: `input`.")
+    cache_write: Price | None = Field(None, description="For tokens written to it. Default: `input`.")
 
 
 class AgentSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    driver: DriverName = "claude"
-    model: Word | None = None
-    api_key: SecretStr | None = None
-    base_url: Word | None = None
-    command: tuple[str, ...] = ()
-    """Empty means the driver's own program, found on PATH."""
-    mounts: tuple[Path, ...] = ()
-    protocol: Dialect | None = None
-    """What a `command` agent speaks to its model. Without it, that agent gets no gateway."""
+    driver: DriverName = Field("claude", description="Which program it is.")
+    model: Word | None = Field(None, description="The only model that it may use. Default: its own choice.")
+    api_key: SecretStr | None = Field(None, description="Stays outside the sandbox.")
+    base_url: Word | None = Field(None, description="Any compatible provider. Default: the vendor's.")
+    command: tuple[str, ...] = Field((), description="What to start. Default: the driver's program, on PATH.")
+    mounts: tuple[Path, ...] = Field((), description="Further read-only folders.")
+    protocol: Dialect | None = Field(
+        None, description="What a `command` agent speaks to its model. Without it, it gets no gateway."
+    )
     prices: Prices | None = None
 
     @field_validator("api_key")

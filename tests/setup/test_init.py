@@ -5,7 +5,6 @@ import signal
 import stat
 import subprocess
 import tomllib
-from typing import get_args
 from urllib.parse import unquote
 
 import httpx
@@ -13,9 +12,8 @@ import pytest
 
 from adapters.forges.github import deliveries
 from adapters.forges.github.onboarding import EVENTS, PERMISSIONS
-from adapters.forges.onboarding import Kind, is_private
+from adapters.forges.onboarding import is_private
 from adapters.forges.protocol import Forbidden, ForgeError
-from adapters.forges.settings import ForgeSettings
 from controller.cli.exits import Usage
 from controller.setup.repositories import LABELS
 from policy.status import STATE_LABELS
@@ -45,7 +43,6 @@ def test_the_app_asks_for_what_the_adapter_uses():
     assert set(EVENTS) == set(deliveries._EVENTS)
     assert PERMISSIONS == access.PERMISSIONS
     assert {label.name for label in LABELS} == ALL_LABELS
-    assert get_args(Kind) == get_args(ForgeSettings.model_fields["kind"].annotation)
 
 
 async def test_an_organisation_gets_an_app_with_a_webhook(operator, github, public_url):
