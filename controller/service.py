@@ -54,10 +54,7 @@ class Service:
 
     async def isolate(self) -> Sandbox:
         """Raises IsolationUnavailable: there is no other way to run anything."""
-        isolation = self.settings.sandbox
-        tools = [*find_tools(os.environ.get("PATH", "")), *isolation.tools]
-        root = self.settings.data_dir / "sandbox"
-        sandbox = await Sandbox.open(root, user=isolation.user, tools=tools, network=self.network)
+        sandbox = await open_sandbox(self.settings)
         self.closing.push_async_callback(sandbox.aclose)
         self.workspaces = Workspaces(sandbox)
         return sandbox
@@ -87,6 +84,12 @@ class Service:
     def _caps(self) -> Caps:
         caps = self.settings.scheduler
         return Caps(workflows=caps.workflows, per_user=caps.per_user, per_repository=caps.per_repository)
+
+
+async def open_sandbox(settings: Settings) -> Sandbox:
+    tools = [*find_tools(os.environ.get("PATH", "")), *settings.sandbox.tools]
+    root, network = settings.data_dir / "sandbox", settings.network.resolved()
+    return await Sandbox.open(root, user=settings.sandbox.user, tools=tools, network=network)
 
 
 def folder_name(place: str) -> str:

@@ -17,6 +17,7 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Neither Debian nor systemd hands these out, and they fit into a container's 65,536 ids.
 SPARE_IDS = range(60900, 61000)
 CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
+APPARMOR_PROFILE = Path(__file__).resolve().parents[1] / "config/apparmor/mergewright"
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
@@ -128,8 +129,8 @@ def _namespace_remedy() -> str:
         )
     if APPARMOR_SWITCH.exists() and APPARMOR_SWITCH.read_text().strip() == "1":
         return (
-            "AppArmor restricts user namespaces here. From Mergewright's source folder, run: "
-            "sudo cp config/apparmor/mergewright /etc/apparmor.d/ && "
+            "AppArmor restricts user namespaces here. Run: "
+            f"sudo cp {APPARMOR_PROFILE} /etc/apparmor.d/ && "
             "sudo apparmor_parser -r /etc/apparmor.d/mergewright"
         )
     return (

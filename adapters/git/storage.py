@@ -38,8 +38,8 @@ async def create(git: Git, path: Path) -> None:
             git("version"),
             git.having(env={"GIT_DIR": str(draft)})("init", "-q", "--bare", "--template=", "--shared=0644"),
         )
-        if tuple(map(int, re.findall(r"\d+", version.line)[:2])) < _OLDEST_GIT:
-            raise GitError(f"Found {version.line}. Install git 2.38 or later.")
+        if complaint := too_old(version.line):
+            raise GitError(complaint)
         draft.chmod(0o755)
         try:
             draft.rename(path)
@@ -93,3 +93,10 @@ async def compact(git: Git, path: Path) -> None:
             if time.time() - leftover.stat().st_mtime > _ABANDONED_SECONDS:
                 leftover.unlink()
     await git("repack", "-q", "-d", "-n", "--geometric=2", "--no-write-bitmap-index")
+
+
+def too_old(version: str) -> str | None:
+    """Given what `git version` says."""
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) >= _OLDEST_GIT:
+        return None
+    return f"Found {version}. Install git {'.'.join(map(str, _OLDEST_GIT))} or later."

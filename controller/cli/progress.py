@@ -76,7 +76,8 @@ class Terminal:
     def _settled(self, milestone: MilestoneView, label: str = "") -> None:
         content, stats, usage = milestone.content, milestone.stats, milestone.usage
         against = objections(content)
-        mark = MARKS.get("failed" if against else milestone.status, ("-", "dim"))
+        outcome = "failed" if against else "news" if milestone.kind == "ci" else milestone.status
+        mark = MARKS.get(outcome, ("-", "dim"))
         seconds = (milestone.ended_at or 0) - milestone.created_at
         facts = [f"{seconds:.1f} s"] if seconds > 0.05 else []
         facts += [f"{stats['files']} changed, +{stats['added']} -{stats['removed']}"] if stats else []

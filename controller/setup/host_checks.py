@@ -15,7 +15,7 @@ from sqlalchemy import text
 
 from adapters.forges.onboarding import Finding
 from adapters.git.program import Git
-from adapters.git.storage import _OLDEST_GIT
+from adapters.git.storage import too_old
 from controller import ownership
 from controller.databases import open_database, postgres_url, sqlite_path
 from controller.settings import Settings, unknown_variables
@@ -72,10 +72,8 @@ def _holds_secrets(table: dict[str, object]) -> bool:
 
 async def git() -> AsyncIterator[Finding]:
     said = (await Git({"PATH": os.environ.get("PATH", os.defpath)}, {})("version")).line
-    if tuple(map(int, re.findall(r"\d+", said)[:2])) >= _OLDEST_GIT:
-        yield Finding("ok", said)
-    else:
-        yield Finding("FAIL", f"Found {said}. Install git {'.'.join(map(str, _OLDEST_GIT))} or later.")
+    complaint = too_old(said)
+    yield Finding("FAIL" if complaint else "ok", complaint or said)
 
 
 async def database(settings: Settings) -> AsyncIterator[Finding]:

@@ -1,26 +1,22 @@
 """The checks of the sandbox, its limits, and each agent in it."""
 
-import os
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
-from pathlib import Path
 
 from adapters.agents.agent import Agent
 from adapters.agents.protocol import AgentCall, AgentReply
 from adapters.forges.onboarding import Finding
 from adapters.git.workspace import WORK
+from controller.service import open_sandbox
 from controller.settings import Settings
 from policy.results import Plan
 from sandbox.gateway.meter import Spend
 from sandbox.launch import HOME, IsolationUnavailable, Launch, Limits, Mount, Outcome
 from sandbox.runner import Sandbox
-from sandbox.toolchain import find_tools
 
 START_SECONDS = 60
-SOURCE = Path(__file__).resolve().parents[2]
-"""Holds `config/`, in a checkout and in an installation alike."""
 
 _ACCOUNTS = {
     "root": "an account of its own",
@@ -39,13 +35,10 @@ _WEAK_LIMITS = Finding(
 
 async def checks(settings: Settings, stack: AsyncExitStack) -> dict[str, AsyncIterator[Finding]]:
     network, sandbox = settings.network.resolved(), None
-    tools = [*find_tools(os.environ.get("PATH", "")), *settings.sandbox.tools]
     try:
-        sandbox = await Sandbox.open(
-            settings.data_dir / "sandbox", user=settings.sandbox.user, tools=tools, network=network
-        )
+        sandbox = await open_sandbox(settings)
     except (IsolationUnavailable, OSError) as error:
-        found = {"sandbox": _only(Finding("FAIL", str(error).replace(" config/", f" {SOURCE}/config/")))}
+        found = {"sandbox": _only(Finding("FAIL", str(error)))}
     else:
         stack.push_async_callback(sandbox.aclose)
         found = {

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from controller import reconcile, tasks
@@ -16,6 +18,19 @@ async def test_pause_holds_through_feedback_and_a_restart_until_resume(world):
     await world.says("/ai resume\r\nAnd keep it short\r\n")
     (prompt,) = world.agent.prompts("repair")
     assert "Add a changelog line" in prompt and "And keep it short" in prompt
+
+
+@pytest.mark.world(sandbox={"seconds": 6}, policy={"mode": "plan-only"})
+async def test_pause_freezes_a_running_agent_and_its_time_limit(world):
+    planning = world.agent.will_wait("plan")
+    await world.labels_issue()
+    await world.says("/ai pause")
+    planning.release()
+    await asyncio.sleep(7)
+    assert (await world.workflow()).task.step is Step.PLAN
+
+    await world.says("/ai resume")
+    assert (await world.reason(), world.agent.steps) == ("planned", ["plan", "review_plan"])
 
 
 async def test_stop_kills_the_agent_and_keeps_the_branch_and_the_pull_request(world):

@@ -37,7 +37,7 @@ class GitHub:
         )
 
     @cached_property
-    def _app(self) -> "App":
+    def app(self) -> "App":
         from adapters.forges.github.app import App
 
         return App(self._settings, self._private_key, self._us, self._network, self._clock)
@@ -55,15 +55,15 @@ class GitHub:
     def tracker(self, repository: str) -> Tracker:
         from adapters.forges.github.tracker import GitHubTracker
 
-        return GitHubTracker(self.name, self._app.repository(repository))
+        return GitHubTracker(self.name, self.app.repository(repository))
 
     def code_host(self, repository: str) -> CodeHost:
         from adapters.forges.github.code_host import GitHubCodeHost
 
-        return GitHubCodeHost(self._app.repository(repository))
+        return GitHubCodeHost(self.app.repository(repository))
 
     async def repositories(self) -> Sequence[str]:
-        return await self._app.repositories()
+        return await self.app.repositories()
 
     def login_url(self, *, state: str, redirect: str) -> str | None:
         if not self._settings.client_id:
@@ -77,12 +77,12 @@ class GitHub:
         return await finish_login(self._settings, self._network, code=code, redirect=redirect)
 
     def secrets(self) -> Sequence[str]:
-        minted = self._app.secrets() if "_app" in vars(self) else []
+        minted = self.app.secrets() if "app" in vars(self) else []
         return [*dict.fromkeys([self._private_key, *self._settings.secrets(), *minted])]
 
     async def aclose(self) -> None:
-        if "_app" in vars(self):
-            await self._app.aclose()
+        if "app" in vars(self):
+            await self.app.aclose()
 
 
 def _read_private_key(settings: ForgeSettings) -> str:

@@ -99,7 +99,7 @@ class GitHubOnboarding:
     def __init__(self, name: str, settings: ForgeSettings, network: Network) -> None:
         github = GitHub(name, settings, network, time.time)
         self.forge: Forge = github
-        self._app = github._app
+        self._app = github.app
         self._url = settings.url
 
     @classmethod
