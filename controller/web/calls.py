@@ -77,7 +77,7 @@ async def admit(shared: Shared, request: Request) -> Call:
         raise Denied(
             401, "Log in, or send the admin token or a personal one as `Authorization: Bearer <token>`."
         )
-    if "authorization" not in request.headers and request.method not in SAFE_METHODS:
+    if _bearer(request) is None and request.method not in SAFE_METHODS:
         need_our_own_page(shared, request)
     for name, value in request.path_params.items():
         if not re.fullmatch(MILESTONE_ID if name == "mid" else ID, value, re.ASCII):
@@ -96,12 +96,15 @@ def _place(workflow: Workflow) -> str:
     return place_of(workflow.definition.forge, workflow.definition.repository)
 
 
+def _bearer(request: Request) -> str | None:
+    """Another scheme is meant for a proxy in front of us."""
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
 async def viewer_of(shared: Shared, request: Request) -> Viewer | None:
-    if "authorization" in request.headers:
-        scheme, _, secret = request.headers["authorization"].partition(" ")
-        return (
-            await shared.access.holder_of("personal", secret.strip()) if scheme.lower() == "bearer" else None
-        )
+    if (secret := _bearer(request)) is not None:
+        return await shared.access.holder_of("personal", secret)
     session = request.cookies.get(shared.cookie("session"))
     return await shared.access.holder_of("session", session) if session else None
 

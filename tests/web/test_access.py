@@ -121,6 +121,7 @@ async def test_a_login_leads_back_to_our_own_pages_only(callers):
 async def test_a_cookie_is_no_use_to_another_site(world, callers):
     id, maintainer = await stored(world, reason=Reason.BAD_POLICY), await callers.person(MAINTAINER)
     del maintainer.http.headers["Origin"]
+    maintainer.http.auth = ("for", "a proxy")
     for headers in (
         {},
         {"Origin": "null"},

@@ -185,7 +185,7 @@ async def test_documents_open_in_full_screen_and_scroll(page, callers, finished)
         "plan": "Criteria",
         "review": "Read the loop.",
         "report": "proof",
-        "diff": "4 files +303 −1",
+        "diff": "4 files +303 \u22121",
     }
     for name, text in words.items():
         await page.click(f"#open-{name}")
@@ -198,7 +198,7 @@ async def test_documents_open_in_full_screen_and_scroll(page, callers, finished)
     implement = page.locator(".milestone", has=page.get_by_text("Implement", exact=True))
     await implement.locator("summary").click()
     await implement.get_by_role("link", name="Changes").click()
-    await expect(viewer).to_contain_text("3 files +302 −1")  # noqa: RUF001
+    await expect(viewer).to_contain_text("3 files +302 \u22121")
     await expect(viewer.locator(".added .nb")).to_have_text("int")
     await expect(viewer.locator("tr").last).not_to_be_in_viewport()
     await page.keyboard.press("End")
