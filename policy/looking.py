@@ -52,6 +52,9 @@ def listens_to(workflow: Workflow) -> Topic:
         return PEOPLE
     if workflow.reason in (Reason.IN_REVIEW, Reason.MERGE_TURN):
         return PEOPLE | Topic.CI
+    if workflow.reason is Reason.CI_RUNNING and workflow.stale & Topic.CI.value:
+        # It has heard already, and its timer stands at the next read.
+        return PEOPLE | Topic.BASE
     return PEOPLE | Topic.CI | Topic.BASE
 
 

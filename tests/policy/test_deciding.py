@@ -9,10 +9,11 @@ from policy import controls
 from policy.admission import is_bug
 from policy.config import Mode
 from policy.controls import Control, Refused
-from policy.decide import advance, next_step
+from policy.decide import advance, next_step, wake_at
 from policy.evidence import GateState
 from policy.forge import CheckState, Mergeability, MergeRefused
 from policy.holds import Hold, Reason
+from policy.looking import listens_to
 from policy.revision import Approval
 from policy.scheduling import Caps, Contender, grant_slots
 from policy.status import Status, status_of
@@ -127,3 +128,19 @@ def test_slots_fill_up_to_the_caps_and_never_past_them(people, workflows, per_us
         )
 
     assert [each.id for each in waiting if room_beside(each)] == sorted(ids, key=int)
+
+
+def test_check_events_do_not_wake_a_workflow_whose_timer_stands_at_the_next_read():
+    workflow = green([check(state=CheckState.PENDING)])
+    record = replace(workflow.delivery.ci, reads=3, read_at=NOW)
+    workflow = replace(
+        workflow,
+        definition=replace(workflow.definition, issue=None),
+        delivery=replace(workflow.delivery, ci=record),
+        shown=replace(workflow.shown, check=(HEAD, "pending"), muted=True),
+    )
+    quiet, told = advance(workflow, NOW), advance(workflow.doubting(Topic.CI), NOW)
+
+    assert Topic.CI in listens_to(quiet) and Topic.CI not in listens_to(told)
+    assert wake_at(told) == NOW + 2
+    assert advance(told, NOW + 2).step is Step.READ_CI
