@@ -88,6 +88,9 @@ class Egress:
             destination, path = _destination_of(request)
         except (h11.ProtocolError, ValueError):
             raise Refusal(HTTPStatus.BAD_REQUEST, "Send CONNECT host:port, or a full http:// URL.") from None
+        if request.method.upper() == b"TRACE":
+            # The operator's proxy may answer with the request itself, which holds its password.
+            raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "TRACE is not passed on.")
         if request.method == b"CONNECT":
             server = await self._tunnel(destination, stack)
             client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")

@@ -78,7 +78,9 @@ class Tally:
         hits = _count(usage, f"{read}_tokens_details", "cached_tokens")
         writes = _count(usage, f"{read}_tokens_details", "cache_write_tokens")
         uncached = max(_count(usage, f"{read}_tokens") - hits - writes, 0)
-        return Spend(uncached, _count(usage, f"{written}_tokens"), hits, writes)
+        # Some providers bill reasoning as output, yet report it only in the total.
+        beyond_input = _count(usage, "total_tokens") - (uncached + hits + writes)
+        return Spend(uncached, max(_count(usage, f"{written}_tokens"), beyond_input), hits, writes)
 
     @property
     def hour_writes(self) -> int:

@@ -21,6 +21,7 @@ log = structlog.get_logger()
 
 _HEADERS = ("user-agent", "anthropic-version", "anthropic-beta")
 _FINAL: tuple[FaultKind, ...] = ("budget", "quota", "bad_key")
+_MOST_CONNECTIONS = 32
 
 
 def _refusal(message: str, status: int = 400) -> web.Response:
@@ -31,6 +32,13 @@ def _refusal(message: str, status: int = 400) -> web.Response:
 
 def _ended() -> web.Response:
     return _refusal("Mergewright has ended this call.")
+
+
+class _TurnedAway(asyncio.Protocol):
+    """Each connection costs the service a descriptor, and needs no token."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        transport.close()
 
 
 class _Stream:
@@ -88,7 +96,11 @@ class Visit:
     @asynccontextmanager
     async def door(self, listener: socket.socket) -> AsyncIterator[None]:
         handlers = web.Server(self._handle, access_log=None, auto_decompress=False, lingering_time=1)
-        server = await asyncio.get_running_loop().create_server(handlers, sock=listener)
+
+        def receive() -> asyncio.BaseProtocol:
+            return handlers() if len(handlers.connections) < _MOST_CONNECTIONS else _TurnedAway()
+
+        server = await asyncio.get_running_loop().create_server(receive, sock=listener)
         try:
             yield
         finally:

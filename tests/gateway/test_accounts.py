@@ -89,6 +89,11 @@ def test_a_stream_that_ends_before_its_usage_has_no_count(route):
     assert tallied(route, *stream_of(route)[:-2]).tokens() is None
 
 
+def test_reasoning_that_only_the_total_holds_is_counted_as_output():
+    usage = {"prompt_tokens": 20, "completion_tokens": 400, "total_tokens": 1000}
+    assert tallied("chat/completions", f"data: {json.dumps({'usage': usage})}\n").tokens() == Spend(20, 980)
+
+
 def test_an_error_in_a_stream_costs_what_was_reported_unless_output_had_begun():
     error = event("error", error={"type": "overloaded_error"})
     early, late = (tallied("messages", *stream_of("messages")[:count], error) for count in (1, 3))

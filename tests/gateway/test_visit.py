@@ -72,6 +72,7 @@ class Rig:
         await self.stack.enter_async_context(aclosing(upstream))
         self.visit = Visit(upstream, self.ledger, **{"model": BODY["model"]} | options)
         listener = self.stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.door = listener.getsockname()
         await self.stack.enter_async_context(self.visit.door(listener))
         client = aiohttp.ClientSession(f"http://127.0.0.1:{listener.getsockname()[1]}")
         self.client = await self.stack.enter_async_context(client)
@@ -158,6 +159,14 @@ async def test_an_oversized_request_is_an_overflow(rig):
 async def test_with_no_model_set_the_first_request_fixes_it(rig):
     await rig.open(model=None)
     assert [await rig.status(json=BODY | {"model": name}) for name in "aba"] == [200, 400, 200]
+
+
+async def test_idle_connections_cannot_use_up_the_services_descriptors(rig):
+    await rig.open()
+    idle = [await asyncio.open_connection(*rig.door) for _ in range(100)]
+    for _, writer in idle:
+        rig.stack.callback(writer.close)
+    assert await asyncio.wait_for(idle[-1][0].read(), 10) == b""
 
 
 async def test_the_token_dies_with_the_visit(rig):

@@ -170,6 +170,16 @@ async def test_the_operators_proxy_is_used_with_its_password(request_for, line):
     assert "p%40ss" not in str(egress.env)
 
 
+@pytest.mark.parametrize("method", ["TRACE", "trace"])
+async def test_the_operators_proxy_is_never_asked_to_echo_its_password(method):
+    async with listener() as (port, heard):
+        egress = egress_for("unknown.test", proxy=f"http://me:secret@127.0.0.1:{port}")
+        reply = await ask(egress, get("unknown.test").replace("GET", method))
+
+    assert reply.startswith(b"HTTP/1.1 405")
+    assert not heard
+
+
 async def test_the_operators_proxy_gets_neither_private_hosts_nor_those_exempt_from_it():
     async with listener() as (proxy_port, heard), listener() as (port, _):
         proxy = f"http://127.0.0.1:{proxy_port}"
