@@ -163,7 +163,8 @@ def _start(workflow: Workflow, control: Control) -> Workflow:
     _need(workflow.reason in AWAITS_START, workflow, "Nothing waits to be started")
     mode = _mode_named(control.argument) if control.argument else workflow.mode
     if workflow.reason in (Reason.PLANNED, Reason.PATCH_READY) and not control.argument:
-        mode = workflow.policy.mode if workflow.policy.mode in (Mode.DRAFT, Mode.MERGE) else Mode.DRAFT
+        reached = (Mode.PLAN_ONLY,) if workflow.reason is Reason.PLANNED else (Mode.PLAN_ONLY, Mode.NO_PUSH)
+        mode = Mode.DRAFT if workflow.policy.mode in reached else workflow.policy.mode
     planning = replace(workflow.planning, approved=workflow.planning.plan is not None)
     # A stranger's change needs approval only once it is to be pushed.
     revision = replace(workflow.revision, gates=None) if workflow.revision else None
@@ -287,6 +288,9 @@ def rewound(workflow: Workflow, to: Workflow, by: str) -> Workflow:
         footing = replace(footing, tree=footing_of(to).tree, parents=(known(delivery.pushed),))
         revision = replace(revision, footing=footing, commit=None) if revision else None
         delivery = replace(delivery, start=footing)
+    if revision and to.mode is not workflow.mode:
+        # A stranger's change needs approval only once it is to be pushed.
+        revision = replace(revision, gates=None)
     return (
         replace(
             workflow,

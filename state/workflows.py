@@ -254,6 +254,12 @@ class Workflows:
             source = _checkpoint(transaction, id, milestone)
             if cap is not None:
                 _need_room(transaction, definition.user, cap)
+            # Only a line's latest transcript is stored, and it may tell of work that the fork does not have.
+            latest = rows.load(transaction, id).workflow.sessions
+            unchanged_since = {
+                line: each for line, each in source.sessions.items() if latest.get(line) == each
+            }
+            source = replace(source, sessions=unchanged_since)
             fork = controls.forked(source, id=new_id, definition=definition, now=transaction.now)
             saved = rows.save(transaction, None, fork)
             timeline.copy_up_to(transaction, id, milestone, new_id)

@@ -60,6 +60,13 @@ def listed_folder(service: Service, path: str) -> str:
     )
 
 
+def need_the_agents_model(service: Service, wanted: Create) -> None:
+    """Another model would be charged at this one's `prices`, or at nothing if it has no listed price."""
+    own = service.settings.choices(wanted.agent)["main"]
+    if own.model and wanted.model not in (None, own.model):
+        raise BadField("model", f"The agent {own.name} uses {own.model}; only the admin can name another.")
+
+
 async def workflows_for(
     service: Service, wanted: Create, forge: str, repository: str, actor: str, id: str | None = None
 ) -> list[Workflow]:

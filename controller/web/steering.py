@@ -50,6 +50,8 @@ async def create(call: Call, wanted: inputs.Create) -> outputs.Created:
         raise Denied(403, f"You cannot write to {repository}, or Mergewright does not work there.")
     if forge == LOCAL:
         repository = creating.listed_folder(service, repository)
+    if not call.viewer.is_admin:
+        creating.need_the_agents_model(service, wanted)
     new = await creating.workflows_for(service, wanted, forge, repository, call.viewer.login)
     await service.store.workflows.create(new, cap=service.settings.scheduler.open_per_user)
     for workflow in new:

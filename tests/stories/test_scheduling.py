@@ -1,10 +1,13 @@
 """Caps, fairness, batches, forks and branch strategies, as the API's callers meet them."""
 
+from dataclasses import replace
+
 import pytest
 
 from demo import project
+from policy.workflow import Session
 from tests.support.puppet import FIX, plan
-from tests.support.site import COLLEAGUE, MAINTAINER
+from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER
 from tests.web.callers import APP, REQUIREMENT
 from tests.web.conftest import admin, callers  # noqa: F401
 
@@ -160,6 +163,44 @@ async def test_a_fork_has_the_history_and_the_tree_and_goes_its_own_way(world, a
     titles = [each.title for each in await world.milestones()]
     assert titles[titles.index("Implement") :][:3] == ["Implement", "fork", "feedback"]
     assert [each["id"] for each in (await admin.get(f"workflows/{source.id}/forks"))["forks"]] == [fork["id"]]
+
+
+async def test_a_fork_takes_no_transcript_that_went_on_after_its_milestone(world, admin):
+    def with_sessions(workflow, **saved_by):
+        sessions = {line: Session(id=line, saved_by=task) for line, task in saved_by.items()}
+        return replace(workflow, sessions=sessions)
+
+    workflows, planning = world.service.store.workflows, world.agent.will_wait("plan")
+    id = await admin.start(**PLAN_ONLY)
+    await workflows.change(id, lambda now: with_sessions(now, test=1, verification=1))
+    await world.releases(planning)
+    await workflows.change(id, lambda now: with_sessions(now, test=9, verification=1))
+
+    fork = await admin.post(f"{await admin.milestone(id, 'review_plan')}/fork")
+
+    assert list((await workflows.get(fork["id"])).sessions) == ["verification"]
+
+
+async def test_cancelling_a_round_does_not_push_a_strangers_change_unapproved(world, admin):
+    number = await world.site.open_issue(project.TITLE, project.BODY, by=STRANGER)
+    id = await admin.start(issues=number, mode="no-push")
+    review = await admin.milestone(id, "review")
+    await admin.post(f"workflows/{id}/start")
+
+    await admin.post(f"{review}/cancel")
+    await admin.post(f"workflows/{id}/resume")
+
+    assert await world.site.head(f"ai/issue-{number}") is None
+    assert (await admin.get(f"workflows/{id}"))["reason"] == "approval"
+
+
+@pytest.mark.world(policy={"mode": "no-push"})
+async def test_starting_from_a_plan_goes_no_further_than_the_policy(world, admin):
+    id = await admin.start(**PLAN_ONLY)
+    await admin.post(f"workflows/{id}/start")
+
+    assert await world.site.head(f"ai/{id}") is None
+    assert (await world.service.store.workflows.get(id)).reason.value == "patch_ready"
 
 
 async def test_cancelling_a_round_drops_its_work_and_waits_for_feedback(world, admin):

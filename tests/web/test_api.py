@@ -304,6 +304,17 @@ async def test_tools_and_models_are_those_in_the_settings(world, admin):
     assert await admin.get("models") == {"models": [{"name": "a-model", "agent": "second"}]}
 
 
+@pytest.mark.world(agents={"second": {"driver": "command", "command": ["false"], "model": "a-model"}})
+async def test_only_the_admin_departs_from_an_agents_model(callers):
+    person = await callers.person(MAINTAINER)
+    refused = await person.send("POST", "workflows", {**TEXT, "agent": "second", "model": "dearer"})
+
+    assert refused.status_code == 422
+    assert refused.json()["errors"][0]["field"] == "model"
+    assert await person.start(agent="second", model="a-model")
+    assert await callers.admin.start(agent="second", model="dearer")
+
+
 def test_taking_webhooks_loads_neither_the_api_nor_the_page():
     probe = "import sys, controller.web.server; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
