@@ -28,6 +28,19 @@ def wakes(items, topic, **subject):
     )
 
 
+def listen(channel, inbox, tracker, watched):
+    cursor = None
+
+    async def news():
+        nonlocal cursor
+        items = await inbox.take()
+        if channel == "polling":
+            items, cursor = await tracker.poll(cursor, watched)
+        return items
+
+    return news
+
+
 async def settled(host, number):
     """A real forge works out mergeability in the background, and tells nobody when it is done."""
     async with asyncio.timeout(30):
@@ -158,7 +171,11 @@ async def test_a_pull_request_opens_as_a_draft_and_is_found_by_its_branch(site, 
     assert (opened.state, opened.draft, opened.head) == ("open", True, await site.head("ai/issue-1"))
     assert (await host.find_pull("ai/issue-1")).number == opened.number
 
+    assert opened.base == (await host.pull(opened.number)).base == "develop"
+    assert await host.pull_body(opened.number) == "Refs #1"
+
     await host.edit_pull(opened.number, body="New body")
+    assert await host.pull_body(opened.number) == "New body"
     await host.mark_ready(opened.number)
     await tracker.add_comment(Conversation("pull", opened.number), "A note")
     await site.label(Conversation("pull", opened.number), "AI-Approved")
@@ -169,6 +186,17 @@ async def test_a_pull_request_opens_as_a_draft_and_is_found_by_its_branch(site, 
     assert (await host.pull(opened.number)).labels == {"ai-approved"}
     with pytest.raises(NotFound):
         await tracker.issue(opened.number)
+
+
+async def test_a_pull_request_without_a_body_has_an_empty_one(host, open_pull):
+    assert await host.pull_body((await open_pull(body="")).number) == ""
+
+
+async def test_leaving_a_queue_that_it_is_not_in_is_harmless(host, open_pull):
+    pull = await open_pull(ready=True)
+    await host.dequeue(pull.number)
+    after = await host.pull(pull.number)
+    assert (after.state, after.queued) == ("open", False)
 
 
 async def test_a_closed_pull_request_is_not_found_by_its_branch(site, host, open_pull):
@@ -340,14 +368,7 @@ async def test_every_kind_of_event_wakes_its_subject(site, tracker, open_pull, i
         pulls=frozenset([pull.number]),
         base_branches=frozenset(["develop"]),
     )
-    cursor = None
-
-    async def news():
-        nonlocal cursor
-        items = await inbox.take()
-        if channel == "polling":
-            items, cursor = await tracker.poll(cursor, watched)
-        return items
+    news = listen(channel, inbox, tracker, watched)
 
     await news()
     await site.label(issue, READY_LABEL)
@@ -374,6 +395,28 @@ async def test_every_kind_of_event_wakes_its_subject(site, tracker, open_pull, i
     assert wakes(await news(), Topic.PULL, pull=pull.number)
     await site.close_issue(issue)
     assert wakes(await news(), Topic.ISSUE, issue=issue)
+
+
+@pytest.mark.parametrize("channel", ["webhooks", "polling"])
+async def test_a_new_base_and_a_change_of_draft_wake_the_pull_request(
+    site, tracker, host, open_pull, inbox, clock, channel
+):
+    number = (await open_pull()).number
+    await site.push("release", {"VERSION": "1"})
+    news = listen(channel, inbox, tracker, Watched(pulls=frozenset([number])))
+
+    for draft in (False, True):
+        await news()
+        clock.advance(2)  # Some forges tell the time of an update in whole seconds.
+        await site.set_draft(number, draft)
+        assert wakes(await news(), Topic.PULL, pull=number)
+        assert (await host.pull(number)).draft is draft
+
+    await news()
+    clock.advance(2)
+    await site.retarget(number, "release")
+    assert wakes(await news(), Topic.PULL, pull=number)
+    assert (await host.pull(number)).base == "release"
 
 
 async def test_a_first_poll_finds_every_open_ready_issue_and_later_ones_go_quiet(site, tracker):

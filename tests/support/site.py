@@ -120,6 +120,10 @@ class Site(Protocol):
 
     async def close_pull(self, number: int, *, by: str = MAINTAINER) -> None: ...
 
+    async def retarget(self, number: int, base: str, *, by: str = MAINTAINER) -> None: ...
+
+    async def set_draft(self, number: int, draft: bool, *, by: str = MAINTAINER) -> None: ...
+
     async def merge_pull(self, number: int, *, by: str = MAINTAINER) -> str:
         """Marks it ready if it is a draft, squashes it, and returns the commit that landed."""
 

@@ -1,7 +1,7 @@
 """Finds what lost webhooks would have told, by comparing digests of what the forge says now."""
 
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from hashlib import sha256
 from typing import Protocol, Unpack
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from adapters.forges.by_token.account import Account
-from adapters.forges.by_token.events import Wake
+from adapters.forges.events import Wake
 from adapters.forges.protocol import CodeHost, NotFound, Watched
 from policy.forge import Conversation
 from policy.work_item import Topic, WorkItem
@@ -111,8 +111,7 @@ class Poll:
         pull = await self._host.pull(number)
         pull_of[pull.head] = number
         # The order of a set differs from one process to the next.
-        facts = (pull.state, pull.draft, pull.head, pull.mergeability, pull.queued, sorted(pull.labels))
-        return facts, await self._host.reviews(number)
+        return replace(pull, labels=frozenset()), sorted(pull.labels), await self._host.reviews(number)
 
     async def _changed(self, subject: str, reading: Awaitable[object]) -> bool:
         try:

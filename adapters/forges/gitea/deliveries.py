@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from adapters.forges.by_token import events
-from adapters.forges.by_token.events import Name, Wake, plain_header, read_payload
+from adapters.forges import events
+from adapters.forges.by_token.events import plain_header, read_payload
 from adapters.forges.by_token.forge import TokenForge
+from adapters.forges.events import Name, Wake
 from adapters.forges.gitea.shapes import IssueReply, Labelled, User, person
 from adapters.forges.protocol import BadSignature
 from policy.forge import CHECK_NAME, Conversation, Person

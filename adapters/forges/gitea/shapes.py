@@ -4,7 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from adapters.forges.by_token.events import NOBODY, Name, Number, Us
+from adapters.forges.by_token.events import Us
+from adapters.forges.events import NOBODY, Name, Number
 from policy.forge import READY_LABEL, Comment, Person
 
 _ACTIONS_USER = -2

@@ -2,31 +2,15 @@
 
 import hmac
 from collections.abc import Mapping
-from typing import Annotated, TypedDict
 from urllib.parse import unquote_to_bytes
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
+from adapters.forges.events import NOBODY, Name, Number, Wake, after_comment, after_push
 from adapters.forges.github.people import Us, User
 from adapters.forges.protocol import BadSignature, MalformedDelivery
-from policy.forge import APPROVED_LABEL, READY_LABEL, Person
+from policy.forge import APPROVED_LABEL, READY_LABEL, Conversation, Person
 from policy.work_item import Topic, WorkItem, text_revision
-
-Number = Annotated[int, Field(gt=0, lt=2**31)]
-Name = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
-
-_NOBODY = Person("")
-
-
-class _Wake(TypedDict, total=False):
-    topics: Topic
-    issue: int
-    pull: int
-    commit: str
-    branch: str
-    may_start: bool
-    text_revision: str
-    button: str
 
 
 class _Repository(BaseModel):
@@ -54,7 +38,7 @@ class _Event(BaseModel):
     repository: _Repository | None = None
     sender: _Sender | None = None
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         return {}
 
 
@@ -69,7 +53,7 @@ class _Issues(_Event):
     issue: _Issue
     label: _Label | None = None
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         issue = self.issue
         if self.action in ("labeled", "unlabeled"):
             matters = self.label is not None and self.label.is_for_us()
@@ -101,22 +85,25 @@ class _IssueComment(_Event):
     issue: _CommentedOn
     comment: _Comment
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
-        if actor.is_bot or self.action == "deleted":
-            return {}
-        topics = Topic.COMMENTS if "/ai" in (self.comment.body or "").lower() else Topic.CHAT
-        if self.issue.pull_request is None:
-            return {"topics": topics, "issue": self.issue.number}
-        return {"topics": topics, "pull": self.issue.number}
+    def wake(self, actor: Person, us: Us) -> Wake:
+        conversation = Conversation("issue" if self.issue.pull_request is None else "pull", self.issue.number)
+        return {} if self.action == "deleted" else after_comment(actor, conversation, self.comment.body or "")
+
+
+class _Changes(BaseModel):
+    base: object = None
 
 
 class _PullRequest(_Event):
     pull_request: _Numbered
     label: _Label | None = None
+    changes: _Changes | None = None
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         if self.action in ("labeled", "unlabeled"):
             matters = self.label is not None and self.label.is_for_us()
+        elif self.action == "edited":
+            matters = self.changes is not None and self.changes.base is not None
         else:
             matters = self.action in (
                 "synchronize",
@@ -134,7 +121,7 @@ class _PullRequest(_Event):
 class _Review(_Event):
     pull_request: _Numbered
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         # Another bot's approval can satisfy a rule, and our own push can dismiss a review.
         if actor.is_us and self.action != "dismissed":
             return {}
@@ -142,7 +129,7 @@ class _Review(_Event):
 
 
 class _ReviewComment(_Review):
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         return {} if actor.is_bot else super().wake(actor, us)
 
 
@@ -158,7 +145,7 @@ class _Run(BaseModel):
     def is_by(self, us: Us) -> bool:
         return self.app is not None and self.app.id == us.app_id
 
-    def wake_if_done(self, us: Us) -> _Wake:
+    def wake_if_done(self, us: Us) -> Wake:
         """The sender of a CI event is whoever pushed, so it cannot tell whose check this is."""
         if self.status != "completed" or self.is_by(us):
             return {}
@@ -173,7 +160,7 @@ class _CheckRun(_Event):
     check_run: _Run
     requested_action: _Button | None = None
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         run = self.check_run
         if self.action not in ("requested_action", "rerequested"):
             return run.wake_if_done(us)
@@ -186,14 +173,14 @@ class _CheckRun(_Event):
 class _CheckSuite(_Event):
     check_suite: _Run
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         return self.check_suite.wake_if_done(us) if self.action == "completed" else {}
 
 
 class _WorkflowRun(_Event):
     workflow_run: _Run
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         return self.workflow_run.wake_if_done(us)
 
 
@@ -201,23 +188,17 @@ class _Status(_Event):
     sha: Name
     state: str
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
+    def wake(self, actor: Person, us: Us) -> Wake:
         return {} if self.state == "pending" else {"topics": Topic.CI, "commit": self.sha}
 
 
 class _Push(_Event):
     ref: Name
 
-    def wake(self, actor: Person, us: Us) -> _Wake:
-        branch = self.ref.removeprefix("refs/heads/")
-        if branch == self.ref or branch.startswith("gh-readonly-queue/"):
+    def wake(self, actor: Person, us: Us) -> Wake:
+        if self.ref.startswith("refs/heads/gh-readonly-queue/"):
             return {}
-        # Our own merge moves the base of other workflows too.
-        if self.repository and branch == self.repository.default_branch:
-            return {"topics": Topic.BASE, "branch": branch}
-        if actor.is_us and branch.startswith("ai/"):
-            return {}
-        return {"topics": Topic.BASE | Topic.PULL, "branch": branch}
+        return after_push(actor, self.ref, self.repository.default_branch if self.repository else "")
 
 
 _EVENTS: dict[str, type[_Event]] = {
@@ -248,7 +229,7 @@ def read_delivery(forge: str, secret: bytes, us: Us, headers: Mapping[str, str],
         action=f"{name}.{event.action}" if event.action else name,
         repository=event.repository.full_name if event.repository else "",
         actor=actor,
-        **(event.wake(actor or _NOBODY, us) if event.repository else {}),
+        **(event.wake(actor or NOBODY, us) if event.repository else {}),
     )
 
 

@@ -51,9 +51,12 @@ _REFUSALS: dict[Literal["head_moved", "conflict", "try_again", "rule"], tuple[st
     "conflict": ("merge conflict",),
     "try_again": (
         "base branch was modified",
+        "head branch is out of date",
         "not mergeable",
+        "not in mergeable state",
         "already in progress",
         "try again",
+        "has not yet",
         "not yet been",
     ),
     "rule": (
@@ -153,6 +156,7 @@ class GitHubPulls:
             state="open",
             draft=opened.draft,
             head=opened.head.sha,
+            base=base,
             mergeability=Mergeability.UNKNOWN,
         )
 
@@ -166,7 +170,12 @@ class GitHubPulls:
         await self._api.mutate(queries.MARK_READY, pull=await self._node_id(number))
 
     async def dequeue(self, number: int) -> None:
-        await self._api.mutate(queries.DEQUEUE, pull=await self._node_id(number))
+        try:
+            await self._api.mutate(queries.DEQUEUE, pull=await self._node_id(number))
+        except Rejected:
+            # The queue may have merged or ejected it since the caller looked.
+            if (await self.pull(number)).queued:
+                raise
 
     async def reviews(self, number: int) -> Sequence[Review]:
         return [

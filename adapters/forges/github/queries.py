@@ -57,8 +57,8 @@ RESOLVE = """mutation Resolve($thread: ID!) {
 ENQUEUE = """mutation Enqueue($pull: ID!, $head: GitObjectID!) {
     enqueuePullRequest(input: {pullRequestId: $pull, expectedHeadOid: $head}) { clientMutationId } }"""
 
-_SWEPT_PULL = f"""fragment Swept on PullRequest {{ state headRefOid isInMergeQueue reviews {{ totalCount }}
-    reviewThreads(last: 50) {{ nodes {{ isResolved }} }} {_EJECTION} }}"""
+_SWEPT_PULL = f"""fragment Swept on PullRequest {{ state isDraft headRefOid baseRefName isInMergeQueue
+    reviews {{ totalCount }} reviewThreads(last: 50) {{ nodes {{ isResolved }} }} {_EJECTION} }}"""
 _SWEPT_COMMIT = """fragment Tested on Commit { checkSuites(last: 50) { nodes { conclusion } }
     statusCheckRollup { state contexts(last: 100) { totalCount
     nodes { ... on CheckRun { databaseId conclusion }

@@ -10,8 +10,8 @@ from adapters.forges.by_token.account import Account
 from adapters.forges.gitlab.merge_requests import GitLabMergeRequests
 from adapters.forges.gitlab.pipelines import Pipelines
 from adapters.forges.gitlab.shapes import ProjectReply
-from adapters.forges.http import segment
-from adapters.forges.protocol import ForgeError, NotFound
+from adapters.forges.http import reason, segment
+from adapters.forges.protocol import ForgeError, ForgeHiccup, NotFound
 from adapters.git.remote import Identity, Remote, UnsignedCommit
 from policy.forge import CHECK_NAME, BranchRules, Check, CheckReport, MergeMethod, Repository
 
@@ -124,4 +124,7 @@ class GitLabCodeHost(GitLabMergeRequests):
             # Left to itself it joins the newest pipeline, and the old one would stay failed.
             wanted["pipeline_id"] = str(ours[-1].pipeline_id)
         status = {key: value for key, value in wanted.items() if value}
-        await self.api.request("POST", f"{self.path}/statuses/{segment(commit)}", json=status)
+        path = f"{self.path}/statuses/{segment(commit)}"
+        answer = await self.api.request("POST", path, json=status, accept=(409,))
+        if answer.status_code == 409:  # Someone else's status is being written to the same commit.
+            raise ForgeHiccup(reason(answer))

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from adapters.forges.by_token import events
-from adapters.forges.by_token.events import Name, Number, Wake, plain_header, read_payload
+from adapters.forges import events
+from adapters.forges.by_token.events import plain_header, read_payload
 from adapters.forges.by_token.forge import TokenForge
+from adapters.forges.events import Name, Number, Wake
 from adapters.forges.gitlab.shapes import User, person
 from adapters.forges.protocol import BadSignature
 from policy.forge import APPROVED_LABEL, READY_LABEL, Conversation, Person
@@ -119,7 +120,9 @@ class _MergeRequest(_IssuableEvent):
         if actor.is_us or action == "open":
             return Topic.NOTHING
         moved = action == "reopen" or bool(self.object_attributes.oldrev) or changes.flip(APPROVED_LABEL)
-        topics = Topic.PULL if moved or changes.include("title", "draft", "target_branch") else Topic.NOTHING
+        # A new target branch may show only as a merge status that has to be checked again.
+        edited = changes.include("title", "draft", "target_branch", "merge_status")
+        topics = Topic.PULL if moved or edited else Topic.NOTHING
         # Resolving the last thread is an update that lists no change.
         if changes.include("reviewers", "blocking_discussions_resolved") or not changes.model_fields_set:
             topics |= Topic.REVIEWS | Topic.PULL

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from adapters.forges.gitlab.reviews import GitLabReviews
 from adapters.forges.gitlab.shapes import PER_PAGE, Issuable
 from adapters.forges.http import reason
-from adapters.forges.protocol import Forbidden, NotFound
+from adapters.forges.protocol import Forbidden, ForgeHiccup, NotFound
 from policy.forge import Enqueued, Mergeability, Merged, MergeMethod, MergeRefused, Pull
 
 _DRAFT = re.compile(r"^(?:\s*(?:draft:|\[draft\]|\(draft\)))+\s*", re.IGNORECASE)
@@ -94,6 +94,9 @@ class GitLabMergeRequests(GitLabReviews):
                 ("squash_commit_message", "merge_commit_message"), f"{title}\n\n{message}".strip()
             )
         try:
+            if method != "squash":
+                # The merge itself can only turn squashing on, and a project may have it on by default.
+                await self.api.request("PUT", f"{self._requests}/{number}", json={"squash": False})
             response = await self.api.request(verb, path, json=wanted, accept=(400, 405, 406, 409, 422))
         except (Forbidden, NotFound) as error:
             return MergeRefused("other", str(error))
@@ -111,7 +114,11 @@ class GitLabMergeRequests(GitLabReviews):
 
     async def dequeue(self, number: int) -> None:
         """A place on the train is a kind of auto-merge, and is cancelled as one."""
-        await self.api.request("POST", f"{self._requests}/{number}/cancel_merge_when_pipeline_succeeds")
+        path = f"{self._requests}/{number}/cancel_merge_when_pipeline_succeeds"
+        answer = await self.api.request("POST", path)
+        # A failure is answered with 201 too.
+        if (await self.pull(number)).queued:
+            raise ForgeHiccup(f"!{number} is still on the merge train: {reason(answer)}")
 
     def _train(self, number: int) -> str:
         return f"{self.path}/merge_trains/merge_requests/{number}"

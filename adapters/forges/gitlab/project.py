@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from adapters.forges.by_token.account import Account
-from adapters.forges.by_token.events import has_command
+from adapters.forges.events import has_command
 from adapters.forges.gitlab.shapes import PER_PAGE, Note, person
 from adapters.forges.http import segment
 from policy.forge import Conversation

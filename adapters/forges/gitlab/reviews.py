@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from adapters.forges.by_token.events import has_command
+from adapters.forges.events import has_command
 from adapters.forges.gitlab.project import InProject
 from adapters.forges.gitlab.shapes import PER_PAGE, Note, User, person
 from policy.forge import Conversation, Person, Review, ReviewThread
@@ -16,6 +16,9 @@ _VERDICT_NOTES: dict[str, _Verdict] = {
     "requested changes": "changes_requested",
     "left review comments": "commented",
 }
+_REVIEWER_ADDED, _REVIEWER_REMOVED = "requested review from ", "removed review request for "
+_STILL_REVIEWING = ("review_started", "reviewed")
+"""A later comment puts a reviewer in one of these states, and their request for changes stands."""
 _SUMMARY_SECONDS = 60
 
 
@@ -30,10 +33,11 @@ class _Approvals(BaseModel):
 
 class GitLabReviews(InProject):
     async def reviews(self, number: int) -> Sequence[Review]:
-        standing = await self._standing(number)
+        notes = await self.notes(Conversation("pull", number))
+        standing = await self._standing(number, notes)
         reviews: list[Review] = []
         last_said: dict[Person, Note] = {}
-        for note in await self.notes(Conversation("pull", number)):
+        for note in notes:
             author = person(self.us, note.author)
             if note.is_said_openly and note.type != "DiffNote":
                 last_said[author] = note
@@ -68,14 +72,31 @@ class GitLabReviews(InProject):
         path = f"{self.path}/merge_requests/{number}/discussions/{thread.id}"
         await self.api.request("PUT", path, json={"resolved": True}, accept=(304,))
 
-    async def _standing(self, number: int) -> dict[Person, _Verdict]:
+    async def _standing(self, number: int, notes: Sequence[Note]) -> dict[Person, _Verdict]:
         path = f"{self.path}/merge_requests/{number}"
         approvers = (await self.api.get(f"{path}/approvals", _Approvals)).approved_by
         standing: dict[Person, _Verdict] = {person(self.us, one.user): "approved" for one in approvers}
+        objectors = self._objectors_in(notes)
         for one in await self.api.get_all(f"{path}/reviewers", _Reviewer, PER_PAGE):
             if one.state == "requested_changes":
-                standing[person(self.us, one.user)] = "changes_requested"
-        return standing
+                objectors.add(person(self.us, one.user))
+            elif one.state not in _STILL_REVIEWING:
+                objectors.discard(person(self.us, one.user))
+        return standing | dict.fromkeys(sorted(objectors, key=lambda one: one.login), "changes_requested")
+
+    def _objectors_in(self, notes: Sequence[Note]) -> set[Person]:
+        """Someone who is no reviewer can request changes too, and only a note records that."""
+        objectors: set[Person] = set()
+        for note in (note for note in notes if note.system):
+            verdict = _VERDICT_NOTES.get(note.body)
+            if verdict == "changes_requested":
+                objectors.add(person(self.us, note.author))
+            elif verdict == "approved":
+                objectors.discard(person(self.us, note.author))
+            elif note.body.startswith((_REVIEWER_ADDED, _REVIEWER_REMOVED)):
+                removed = note.body.partition(_REVIEWER_REMOVED)[2].replace(",", " ").split()
+                objectors = {one for one in objectors if f"@{one.login}" not in removed}
+        return objectors
 
 
 def _summary(said: Note | None, verdict: Note) -> str:

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from adapters.forges.by_token.events import NOBODY, Name, Us
+from adapters.forges.by_token.events import Us
+from adapters.forges.events import NOBODY, Name
 from policy.forge import READY_LABEL, Comment, Person
 
 PER_PAGE: dict[str, str | int] = {"per_page": 100}

@@ -174,6 +174,11 @@ async def test_a_draft_is_refused_by_rule_and_a_missing_permission_is_not(github
     [
         ("Base branch was modified. Review and try the merge again.", "try_again"),
         ("Pull Request is not mergeable", "try_again"),
+        ("Head branch is out of date. Review and try the merge again.", "try_again"),
+        ("Pull request mergeability check has not yet completed", "try_again"),
+        ("Pull request not in mergeable state", "try_again"),
+        ("Pull request Waiting on code owner review from acme/core", "rule"),
+        ("This branch must not contain merge commits.", "rule"),
         ("2 of 2 required status checks are expected.", "rule"),
         ("Something that nobody has seen", "other"),
     ],
@@ -209,6 +214,14 @@ async def test_the_queue_ejects_with_its_own_checks_and_lands_another_commit(sit
     await site.push("main", {"other.py": ""})
     landed = await site.land_from_queue(pull.number)
     assert (await host.pull(pull.number)).merge_commit == landed == await site.head("main")
+
+
+async def test_a_queued_pull_request_is_taken_out(site, host, open_pull):
+    await site.protect(ruleset=True, merge_queue=True)
+    pull = await open_pull(ready=True)
+    assert await merge(host, pull, queue=True) == Enqueued()
+    await host.dequeue(pull.number)
+    assert await site.merge_group(pull.number) is None
 
 
 @pytest.fixture

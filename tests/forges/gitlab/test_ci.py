@@ -1,3 +1,6 @@
+import pytest
+
+from adapters.forges.protocol import ForgeHiccup
 from policy.forge import CheckReport, Enqueued
 from policy.work_item import Topic
 
@@ -109,3 +112,23 @@ async def test_a_merge_train_ejects_and_then_merges(site, project, host, open_pu
     await merge(pull, queue=True)
     project.ci.report(project.requests[1].train, "tests", "success")
     assert (await host.pull(1)).merge_commit == await site.head("main")
+
+
+async def test_leaving_the_train_counts_only_once_it_has_happened(project, host, open_pull, merge):
+    project.options["merge_trains_enabled"] = True
+    assert await merge(await open_pull(ready=True), queue=True) == Enqueued()
+
+    project.requests[1].stuck_on_train = True
+    with pytest.raises(ForgeHiccup, match="Can't cancel"):
+        await host.dequeue(1)
+
+    project.requests[1].stuck_on_train = False
+    await host.dequeue(1)
+    assert project.requests[1].train is None
+
+
+async def test_our_status_is_tried_again_while_another_is_being_written(site, project, host):
+    commit = await site.head("main")
+    project.ci.locked_commits.add(commit)
+    with pytest.raises(ForgeHiccup, match="in progress"):
+        await host.show_check(commit, CheckReport(state="passed", title="Fine", summary=""))

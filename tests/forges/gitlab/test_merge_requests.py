@@ -117,3 +117,47 @@ async def test_a_reply_to_our_comment_is_a_comment_and_a_person_s_thread_is_a_re
     assert [comment.body for comment in await tracker.comments(ON_PULL)] == ["Approve?", "/ai approve"]
     [thread] = await host.review_threads(1)
     assert (thread.path, thread.comments[0].body) == (None, "Needs docs")
+
+
+async def objectors(host):
+    return {one.author.login for one in await host.reviews(1) if one.verdict == "changes_requested"}
+
+
+@pytest.mark.parametrize("reviewers", [[COLLEAGUE], [MAINTAINER]], ids=["a reviewer", "no reviewer"])
+async def test_a_request_for_changes_outlasts_comments_until_its_author_approves(
+    site, project, host, open_pull, reviewers
+):
+    await open_pull(ready=True)
+    project.set_reviewers(project.requests[1], MAINTAINER, reviewers)
+    await site.review(1, "approved")
+    await site.review(1, "changes_requested", "Rename it")
+    assert await objectors(host) == {COLLEAGUE}
+
+    await site.review(1, "commented", "And this")
+    assert await objectors(host) == {COLLEAGUE}
+
+    await site.review(1, "approved")
+    assert await objectors(host) == set()
+
+
+async def test_a_request_for_changes_ends_when_it_is_withdrawn_or_its_reviewer_replaced(
+    site, project, host, open_pull
+):
+    await open_pull(ready=True)
+    request = project.requests[1]
+    project.set_reviewers(request, MAINTAINER, [COLLEAGUE, MAINTAINER])
+    for by in (COLLEAGUE, MAINTAINER):
+        await site.review(1, "changes_requested", by=by)
+
+    project.set_reviewers(request, MAINTAINER, [MAINTAINER, STRANGER])
+    assert await objectors(host) == {MAINTAINER}
+
+    request.reviewers[MAINTAINER] = "unreviewed"
+    assert await objectors(host) == set()
+
+
+async def test_a_merge_keeps_its_commits_where_squashing_is_the_default(site, project, open_pull, merge):
+    project.options["squash_option"] = "default_on"
+    pull = await open_pull(ready=True)
+    assert isinstance(await merge(pull, "merge"), Merged)
+    assert pull.head in (await site.commits("main"))[0].parents

@@ -57,6 +57,8 @@ class _Root:
     def dequeuePullRequest(self, _, input):
         self._token.demand("contents", "write")
         repo, issue = self._find_pull(input["id"])
+        if not issue.pull.merge_group:
+            raise Refusal(422, f"Failed to remove PR #{issue.number}")
         repo.pulls.eject(issue, APP_LOGIN)
         return {}
 

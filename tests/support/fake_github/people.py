@@ -80,6 +80,17 @@ class GitHubSite:
 
     close_pull = close_issue
 
+    async def retarget(self, number, base, *, by=MAINTAINER):
+        issue = self._on(number)
+        old, issue.pull.base = issue.pull.base, base
+        was = {"ref": {"from": old}, "sha": {"from": self.repo.git.head(old)}}
+        self.repo.announce(issue, "edited", _login(by), changes={"base": was})
+
+    async def set_draft(self, number, draft, *, by=MAINTAINER):
+        issue = self._on(number)
+        issue.pull.draft = draft
+        self.repo.announce(issue, "converted_to_draft" if draft else "ready_for_review", _login(by))
+
     async def merge_pull(self, number, *, by=MAINTAINER):
         issue, pulls = self._on(number), self.repo.pulls
         assert issue.open, f"#{number} is not open"

@@ -12,6 +12,7 @@ class Ci:
     def __init__(self, project):
         self._project = project
         self.pipelines = []
+        self.locked_commits = set()
 
     def start(self, sha, source="push", ref=None, by=MAINTAINER, **details):
         ref = ref or self._branch_of(sha)

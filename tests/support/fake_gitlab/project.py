@@ -123,7 +123,7 @@ class Project:
             elif not isinstance(on, MergeRequest):
                 continue
             elif name in ("ready", "draft"):
-                self.update(on, by, title="Draft: " * (name == "draft") + on.title.removeprefix("Draft: "))
+                self.set_draft(on, by, name == "draft")
             elif name == "approve":
                 self.review(on, by, "approved")
             elif self.merge_status(on) == "mergeable" and self.users[by].level >= MAINTAINS:
@@ -145,25 +145,47 @@ class Project:
             target=target,
             sha=self.git.head(source),
             from_fork=from_fork,
+            squash=self.options["squash_option"] in ("default_on", "always"),
         )
         self.requests[request.iid] = request
         return self._opened(request, description)
 
+    def set_draft(self, request, by, draft):
+        self.update(request, by, title="Draft: " * draft + request.title.removeprefix("Draft: "))
+
+    def retarget(self, request, by, target):
+        self.system_note(request, by, f"changed target branch from `{request.target}` to `{target}`")
+        request.target, request.checked, request.train, request.updated = target, False, None, self.clock()
+        status = {"previous": "can_be_merged", "current": "unchecked"}
+        self.hooks.issuable(request, by, "update", {"merge_status": status})
+
     def review(self, request, by, verdict):
+        """It makes nobody a reviewer, and only an approval sends an event."""
         state, words = {
             "approved": ("approved", "approved this merge request"),
             "changes_requested": ("requested_changes", "requested changes"),
             "commented": ("reviewed", "left review comments"),
         }[verdict]
-        if verdict != "commented":
-            (request.approvers.add if verdict == "approved" else request.approvers.discard)(by)
-        if verdict != "commented" or by not in request.reviewers:
-            request.reviewers[by] = state
         self.system_note(request, by, words)
+        if by in request.reviewers and (request.reviewers[by], state) != ("approved", "reviewed"):
+            request.reviewers[by] = state
         if verdict == "approved":
+            request.approvers.add(by)
+            request.objectors.discard(by)
             self.hooks.issuable(request, by, "approved")
-        else:
-            self.hooks.issuable(request, by, "update", {"reviewers": {}})
+        elif verdict == "changes_requested":
+            request.objectors.add(by)
+            request.approvers -= {by} & request.reviewers.keys()
+
+    def set_reviewers(self, request, by, names):
+        old = request.reviewers
+        request.reviewers = {name: old.get(name, "unreviewed") for name in names}
+        added, removed = sorted(set(names) - set(old)), sorted(set(old) - set(names))
+        request.objectors -= set(removed)
+        parts = {"requested review from": added, "removed review request for": removed}
+        said = [f"{words} @{' and @'.join(who)}" for words, who in parts.items() if who]
+        self.system_note(request, by, " and ".join(said))
+        self.hooks.issuable(request, by, "update", {"reviewers": {}})
 
     def has_conflicts(self, request):
         target = self.git.head(request.target)
@@ -186,7 +208,7 @@ class Project:
             "ci_must_pass": needs_ci and ci != "success",
             "discussions_not_resolved": unresolved
             and self.options["only_allow_merge_if_all_discussions_are_resolved"],
-            "requested_changes": "requested_changes" in request.reviewers.values(),
+            "requested_changes": request.objectors,
             "not_approved": len(request.approvers - {request.by}) < self.approvals_required,
             "conflict": self.has_conflicts(request),
             "need_rebase": is_behind,
@@ -197,10 +219,10 @@ class Project:
         request.checked = True
         if self.users[by].level < MAINTAINS:
             raise Refusal(401, "401 Unauthorized")
-        if self.merge_status(request) != "mergeable":
-            raise Refusal(*refused_with)
         if sha and sha != request.sha:
             raise Refusal(409, f"SHA does not match HEAD of source branch: {request.sha}")
+        if self.merge_status(request) != "mergeable":
+            raise Refusal(*refused_with)
 
     def land(self, request, by, *, squash=False, squash_message=None, merge_message=None):
         git, target, tip = self.git, self.git.head(request.target), request.sha

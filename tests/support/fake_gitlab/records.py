@@ -68,11 +68,13 @@ class MergeRequest(Issue):
     from_fork: bool = False
     checked: bool = False
     approvers: set = field(default_factory=set)
+    objectors: set = field(default_factory=set)
     reviewers: dict = field(default_factory=dict)
     merge_commit: str | None = None
     squash_commit: str | None = None
     train: "Pipeline | None" = None
     squash: bool = False
+    stuck_on_train: bool = False
 
     @property
     def draft(self):

@@ -113,6 +113,8 @@ def update(call, kind, iid):
     )
     state = {"close": "closed", "reopen": "opened"}.get(body.get("state_event"))
     words = {key: body.get(key) for key in ("title", "description")}
+    if "squash" in body:
+        on.squash = body["squash"]
     call.project.update(on, call.by, add=add, remove=remove, state=state, **words)
     return call.show.issuable(on)
 
@@ -199,7 +201,7 @@ def merge(call, kind, iid):
     request, body = _one(call, kind, iid), call.body
     call.project.check_merge(request, call.by, body.get("sha"), refused_with=(405, "405 Method Not Allowed"))
     messages = {f"{key}_message": body.get(f"{key}_commit_message") for key in ("squash", "merge")}
-    call.project.land(request, call.by, squash=body.get("squash", False), **messages)
+    call.project.land(request, call.by, squash=body.get("squash") or request.squash, **messages)
     return call.show.issuable(request)
 
 
@@ -209,16 +211,17 @@ def board_train(call, kind, iid):
     call.project.check_merge(request, call.by, call.body.get("sha"), refused_with=(400, "Failed to merge"))
     if request.train:
         raise Refusal(409, "Merge request is already set to Auto-Merge")
-    request.train, request.squash = (
-        call.project.ci.start_merged(request, "train"),
-        call.body.get("squash", False),
-    )
+    request.train = call.project.ci.start_merged(request, "train")
+    request.squash |= call.body.get("squash", False)
     return JSONResponse([{"status": "idle"}], 201)
 
 
 @route("POST", f"{_REQUEST}/cancel_merge_when_pipeline_succeeds")
 def leave_train(call, kind, iid):
     request = _one(call, kind, iid)
+    if request.train is None or request.stuck_on_train:
+        failure = {"message": "Can't cancel the automatic merge", "status": "error", "http_status": 406}
+        return JSONResponse(failure, 201)
     request.train = None
     return JSONResponse({"status": "success"}, 201)
 
@@ -264,6 +267,8 @@ def statuses(call, sha):
 
 @route("POST", "/statuses/([^/]+)")
 def post_status(call, sha):
+    if sha in call.project.ci.locked_commits:
+        raise Refusal(409, "Another update to this commit status is in progress")
     body = call.body
     details = {key: body.get(key) for key in ("description", "target_url")}
     if any(len(value or "") > 255 for value in details.values()):

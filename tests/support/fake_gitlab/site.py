@@ -30,10 +30,10 @@ _STATES = {
 
 
 @asynccontextmanager
-async def site(folder, files, *, default_branch="main", clock=time.time):
+async def site(folder, files, *, default_branch="main", clock=time.time, path="acme/platform/tools/app"):
     git = HostedRepository(folder / "gitlab.git", default_branch)
     git.push(default_branch, files, message="Start")
-    server = Server(Project("acme/platform/tools/app", git, clock))
+    server = Server(Project(path, git, clock))
     async with serve_on_loopback(server) as url, httpx.AsyncClient(trust_env=False) as client:
         server.project.url = url
         yield GitLabSite(server, client)
@@ -89,10 +89,15 @@ class GitLabSite:
     async def close_pull(self, number, *, by=MAINTAINER):
         self.project.update(self.project.requests[number], by, state="closed")
 
+    async def retarget(self, number, base, *, by=MAINTAINER):
+        self.project.retarget(self.project.requests[number], by, base)
+
+    async def set_draft(self, number, draft, *, by=MAINTAINER):
+        self.project.set_draft(self.project.requests[number], by, draft)
+
     async def merge_pull(self, number, *, by=MAINTAINER):
-        request = self.project.requests[number]
-        self.project.update(request, by, title=request.title.removeprefix("Draft: "))
-        return self.project.land(request, by, squash=True)
+        await self.set_draft(number, False, by=by)
+        return self.project.land(self.project.requests[number], by, squash=True)
 
     async def review(self, number, verdict, body="", *, inline=(), by=COLLEAGUE):
         request = self.project.requests[number]

@@ -137,6 +137,13 @@ class GiteaSite:
     async def close_pull(self, number, *, by=MAINTAINER):
         await self.api("PATCH", f"pulls/{number}", by, state="closed")
 
+    async def retarget(self, number, base, *, by=MAINTAINER):
+        await self.api("PATCH", f"pulls/{number}", by, base=base)
+
+    async def set_draft(self, number, draft, *, by=MAINTAINER):
+        title = _without_draft((await self.api("GET", f"pulls/{number}"))["title"])
+        await self.api("PATCH", f"pulls/{number}", by, title="WIP: " * draft + title)
+
     async def merge_pull(self, number, *, by=MAINTAINER):
         await self.settle()
         pull = await self.api("GET", f"pulls/{number}")
