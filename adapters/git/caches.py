@@ -2,6 +2,8 @@
 
 No command ever sees a lasting cache. The base's `setup` too works on a copy, and what it added is
 merged back once it has succeeded. So setups run side by side, and one that dies leaves nothing half written.
+
+The same folder holds a large repository's spare checkouts, so they are counted and removed with its cache.
 """
 
 import hashlib
@@ -63,6 +65,19 @@ if [ "$added" != 0 ]; then
 fi
 """
 
+_LEAVE_SPARE = """
+cd /area
+exec 9<"$FOLDER"; flock 9
+mkdir -p "$FOLDER/spare"; printf %s "$KEY" >"$FOLDER/key"
+[ -e "$FOLDER/spare/$NAME" ] || mv -T "$WORKSPACE" "$FOLDER/spare/$NAME"
+"""
+
+_TAKE_SPARE = """
+cd /area
+exec 9<"$FOLDER"; flock 9
+if [ -e "$FOLDER/spare/$NAME" ]; then rm -rf "$WORKSPACE"; mv -T "$FOLDER/spare/$NAME" "$WORKSPACE"; fi
+"""
+
 _LIST = """
 cd /area
 for folder in caches/*/; do
@@ -81,7 +96,7 @@ class Usage:
     key: str
     bytes: int
     last_used: float
-    """When a base's `setup` last succeeded with it."""
+    """When a base's `setup` last succeeded with it, or a spare checkout was left."""
 
 
 def environment(given: Mapping[str, str]) -> dict[str, str]:
@@ -106,9 +121,23 @@ class LastingCache:
         mounts = [Mount(copy, "/copy"), Mount(self.folder, "/lasting", writable=True)]
         await maintain(self._sandbox, "save the download cache", _KEEP, mounts, env={"KEY": self._key})
 
+    async def leave_spare(self, workspace: Path) -> None:
+        """Moves the workspace here, unless there is a spare of its name."""
+        await self._in_the_area("keep the checkout", _LEAVE_SPARE, KEY=self._key, **self._names_of(workspace))
+
+    async def take_spare(self, workspace: Path) -> None:
+        """Replaces the workspace, unless another has come first."""
+        await self._in_the_area("reuse a checkout", _TAKE_SPARE, **self._names_of(workspace))
+
     async def empty(self) -> None:
+        await self._in_the_area("remove the download cache", _EMPTY)
+
+    def _names_of(self, workspace: Path) -> dict[str, str]:
+        return {"WORKSPACE": str(workspace.relative_to(self._sandbox.area)), "NAME": workspace.name}
+
+    async def _in_the_area(self, purpose: str, script: str, **env: str) -> None:
         mounts = [Mount(self._sandbox.area, "/area", writable=True)]
-        await maintain(self._sandbox, "remove the download cache", _EMPTY, mounts, env={"FOLDER": self._name})
+        await maintain(self._sandbox, purpose, script, mounts, env={"FOLDER": self._name, **env})
 
 
 async def usage(sandbox: Sandbox) -> list[Usage]:

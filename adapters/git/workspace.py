@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -27,6 +28,8 @@ from sandbox.runner import Sandbox
 
 WORK = "/work"
 MAX_HOME_BYTES = 64 * 2**20
+LARGE_INDEX_BYTES = 200_000
+"""Some 2,000 files. Below that, a new checkout is as quick as a spare one."""
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 _EXPORT = """
@@ -55,6 +58,8 @@ class Workspace:
         self._made: set[Path] = set()
         self._holds: tuple[str, str] | None = None
         """The commit and tree of the last checkout, until something runs that may write to the files."""
+        self._worth_keeping_at: str | None = None
+        """The commit of the last checkout, if it was a large one."""
         self._cache_is_due = True
         self._is_pristine = False
         """Only a commit's own files are here, and nothing but its `setup` has run on them."""
@@ -71,9 +76,15 @@ class Workspace:
             if self._holds == (commit, wanted) and not clean:
                 return False
             was_pristine, self._is_pristine, self._holds = self._is_pristine, False, None
-            shallow = self._mirror.shallow_commits()
-            answer, _ = await self._job("checkout", commit=commit, tree=wanted, clean=clean, shallow=shallow)
-            created: bool = answer["created"]
+            job = partial(
+                self._job, "checkout", commit=commit, tree=wanted, shallow=self._mirror.shallow_commits()
+            )
+            answer, _ = await job(clean=clean, spare=self._folder.name)
+            if is_spare := "has_spare" in answer:
+                await self._lasting.take_spare(self._folder)
+                answer, _ = await job(clean=True, spare=None)
+            created: bool = is_spare or answer["created"]
+            self._worth_keeping_at = commit if answer["index_bytes"] >= LARGE_INDEX_BYTES else None
             self._cache_is_due = answer["cache_is_due"]
             self._is_pristine = (was_pristine or created or clean) and wanted == own_tree
             self._holds = commit, wanted
@@ -144,12 +155,21 @@ class Workspace:
                 await self._lasting.keep(self._folder / "cache")
         return outcome
 
+    async def leave_as_spare(self) -> None:
+        """For the repository's next workflow, which gets it with nothing of this one's left in it."""
+        if self._worth_keeping_at:
+            await self.checkout(self._worth_keeping_at, clean=True)
+            async with self._lock:
+                self.forget()
+                await self._lasting.leave_spare(self._folder)
+
     def has_made(self, folder: Path) -> bool:
         return folder in self._made
 
     def forget(self) -> None:
         """Its folders are gone, or about to go."""
         self._made.clear()
+        self._worth_keeping_at = None
         self._cache_is_due, self._is_pristine, self._holds = True, False, None
 
     async def _job(self, job: str, **arguments: object) -> tuple[dict[str, Any], bytes]:
@@ -187,9 +207,12 @@ class Workspaces:
             named[name] = Workspace(self._sandbox, workflow, name, mirror, cache_key)
         return named[name]
 
-    async def remove(self, workflow: str) -> None:
+    async def remove(self, workflow: str, *, leaving_spares: bool = False) -> None:
         """Its workspaces and homes. A workflow that has none is no error."""
         for workspace in self._open.pop(workflow, {}).values():
+            if leaving_spares:
+                with suppress(GitError, IsolationUnavailable):
+                    await workspace.leave_as_spare()
             workspace.forget()
         # Stamps go first, so that a removal which is cut short cannot pass for an agent's deletions.
         script = 'cd /area; rm -f "$FOLDER"/workspaces/*/stamp; rm -rf "$FOLDER"'

@@ -87,7 +87,7 @@ async def clean_up(case: Case) -> Change:
     """Unpushed work and transcripts are in the store, so a retry loses nothing by this."""
     service, id = case.service, case.workflow.id
     async with service.disk.of(id).in_use:
-        await service.workspaces.remove(id)
+        await service.workspaces.remove(id, leaving_spares=True)
         service.disk.forget(id)
 
     def cleaned(workflow: Workflow) -> Workflow:

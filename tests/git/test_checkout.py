@@ -220,6 +220,53 @@ async def test_a_strict_umask_does_not_lock_the_sandbox_out(origin, mirror, work
         os.umask(previous)
 
 
+@pytest.fixture
+def all_are_large(monkeypatch):
+    monkeypatch.setattr("adapters.git.workspace.LARGE_INDEX_BYTES", 0)
+
+
+async def test_the_next_workflow_gets_a_large_checkout_with_nothing_left_in_it(
+    all_are_large, origin, mirror, workspaces, workspace, base
+):
+    later = await origin.commit({"app.py": "print(3)\n"})
+    identity, untouched = "stat -c '%i %z' deep/er/file", workspaces.open("w0", "main", mirror, "sample")
+    await untouched.checkout(later, clean=True)
+    await workspace.checkout(base, await mirror.tree_of(await origin.commit({"unpushed": ""})), clean=False)
+    before = await sh(workspace, f"{MISCHIEF['ignored files and litter']}; echo bad >tool; {identity}")
+    await workspace.ignore_new_files()
+    await workspaces.remove("w1", leaving_spares=True)
+
+    heirs = [workspaces.open(name, "main", mirror, "sample") for name in ("w2", "w3")]
+    assert await asyncio.gather(*(heir.checkout(later, clean=False) for heir in heirs)) == [True, True]
+
+    assert [await sh(heir, identity) for heir in heirs].count(before) == 1
+    assert {await sh(heir, DESCRIBE) for heir in heirs} == {await sh(untouched, DESCRIBE)}
+    assert await workspaces.listed() == ["w0", "w2", "w3"]
+
+
+async def test_a_spare_checkout_is_its_repositorys_alone_and_goes_with_its_cache(
+    all_are_large, mirror, workspaces, workspace, base
+):
+    identity = "stat -c '%i %z' app.py"
+    before = await sh(workspace, identity)
+    await workspaces.remove("w1", leaving_spares=True)
+    assert [cache.key for cache in await workspaces.caches()] == ["sample"]
+
+    other = workspaces.open("w2", "main", mirror, "another repository")
+    await other.checkout(base, clean=True)
+    await workspaces.remove_cache("sample")
+    same = workspaces.open("w3", "main", mirror, "sample")
+    await same.checkout(base, clean=True)
+
+    assert before not in (await sh(other, identity), await sh(same, identity))
+
+
+async def test_a_small_checkout_is_not_kept(workspaces, base):
+    await workspaces.remove("w1", leaving_spares=True)
+
+    assert await workspaces.caches() == []
+
+
 async def test_history_of_a_shallow_clone_can_be_read(tmp_path, origin, workspaces):
     await origin.commit({"a": "1"})
     head = await origin.commit({"a": "2"})

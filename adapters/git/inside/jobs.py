@@ -69,8 +69,10 @@ def main() -> None:
     sys.stdout.buffer.writelines([json.dumps(answer).encode(), b"\n", pack])
 
 
-def checkout(commit: str, tree: str, clean: bool, shallow: str) -> dict[str, object]:
+def checkout(commit: str, tree: str, clean: bool, shallow: str, spare: str | None) -> dict[str, object]:
     created = not STAMP.exists()
+    if created and spare and Path("/lasting/spare", spare).exists():
+        return {"has_spare": True}
     if not created:
         try:
             write_metadata(commit, shallow)
@@ -91,7 +93,7 @@ def checkout(commit: str, tree: str, clean: bool, shallow: str) -> dict[str, obj
         record_setup(set())
         stamp()
     cache_is_due = Path("/lasting/current").exists() and not any((ROOT / "cache").iterdir())
-    return {"created": created, "cache_is_due": cache_is_due}
+    return {"created": created, "cache_is_due": cache_is_due, "index_bytes": weight([bytes(GIT / "index")])}
 
 
 def scrub(tree: str) -> None:
@@ -119,7 +121,8 @@ def update(tree: str) -> None:
         remove(changed)
     else:
         grant_access(survey.folders + strays.folders + changed)
-        stage(survey, strays.files, "--info-only")
+        if changed:
+            stage(survey, strays.files, "--info-only")
     git("read-tree", "--reset", "-u", tree)
     # Only now are the new tree's own ignore rules in place.
     survey = Survey(None)

@@ -21,7 +21,7 @@ class Workspaces:
     def open(self, workflow, name, mirror, cache_key):
         return Workspace(self._worker, mirror)
 
-    async def remove(self, workflow):
+    async def remove(self, workflow, **_):
         pass
 
     async def export_home(self, workflow, line, paths):
