@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import httpx
@@ -92,6 +92,11 @@ async def show_outcome(site, number, base):
     )
 
 
+def remove_if_empty(folder):
+    with suppress(OSError):
+        folder.rmdir()
+
+
 async def main(agent_name):
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mergewright-demo-")))
@@ -101,7 +106,9 @@ async def main(agent_name):
         )
         console.print(f"[bold]{scripted}.[/] The server, the sandbox, git and the tests are real.\n")
         # The server's own area is emptied through this sandbox, since another account owns it.
-        sandbox = await stack.enter_async_context(open_sandbox(folder / "data" / "sandbox"))
+        root = folder / "data" / "sandbox"
+        stack.callback(remove_if_empty, root / "area")
+        sandbox = await stack.enter_async_context(open_sandbox(root))
         site = await stack.enter_async_context(fake_github.site(folder / "github", project.files()))
         settings = {"forges": {"github": site.settings}, "policy": {"mode": "merge"}}
         config = write_settings(folder, **settings, agents={"default": agent} if agent else {})
