@@ -219,8 +219,8 @@ class Forge:
         head, number = self.branches.get(branch), self._story.next_id()
         if head is None or self.find_pull(branch):
             raise ForgeError("The branch is missing, or has an open pull request.")
-        if any(each.branch == branch for each in self.proposals.values()):
-            self._story.violate("a second pull request")
+        if earlier := sum(each.branch == branch for each in self.proposals.values()):
+            self._story.judge_another_pull(int(branch.rpartition("-")[2]), earlier)
         pull = Pull(
             number=number, url="", state="open", draft=draft, head=head, mergeability=Mergeability.CLEAN
         )

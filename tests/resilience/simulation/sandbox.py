@@ -1,6 +1,7 @@
 """Workspaces and an agent in memory. They tell the story what was really tested, reviewed and spent."""
 
 import re
+from collections import defaultdict
 from dataclasses import asdict
 
 from adapters.agents.protocol import Activity, AgentReply
@@ -17,12 +18,13 @@ REPAIRED = "Repaired"
 class Workspaces:
     def __init__(self, worker):
         self._worker = worker
+        self._open = defaultdict(dict)
 
     def open(self, workflow, name, mirror, cache_key):
-        return Workspace(self._worker, mirror)
+        return self._open[workflow].setdefault(name, Workspace(self._worker, mirror))
 
     async def remove(self, workflow, **_):
-        pass
+        self._open.pop(workflow, None)
 
     async def export_home(self, workflow, line, paths):
         return self._worker.name.encode()

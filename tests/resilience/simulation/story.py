@@ -25,7 +25,7 @@ from tests.resilience.promises import broken_by_usage, repeated_comments
 from tests.resilience.simulation.forge import BASE, MAINTAINER, NAME, Forge
 from tests.resilience.simulation.git import Objects
 from tests.resilience.simulation.loop import VirtualLoop
-from tests.resilience.simulation.workers import Queue, Worker, empty_database
+from tests.resilience.simulation.workers import RUN, Queue, Worker, empty_database
 
 EPOCH = 1_800_000_000
 STORM_SECONDS = 400
@@ -139,6 +139,15 @@ class Story:
         }
         if lacking := [name for name, has in evidence.items() if not has]:
             self.violate(f"a merge without evidence: {', '.join(lacking)}")
+
+    def judge_another_pull(self, issue, earlier):
+        """Feedback that is read after the merge gets a follow-up. And a forge cannot refuse a stale worker."""
+        run = RUN.get()
+        feedback = [each for each in self.forge.said[Conversation("issue", issue)] if not each.author.is_us]
+        if self.queue.owners.get(run.job) is not run:
+            self.tally["pull requests opened after the merge by a worker that woke"] += 1
+        elif earlier > len(feedback):
+            self.violate("a second pull request")
 
     async def run(self):
         self._loop = asyncio.get_running_loop()
