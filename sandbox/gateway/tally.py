@@ -11,6 +11,8 @@ from sandbox.gateway.provider import Fault, Route
 # Most events are a few letters of output, and need not be parsed.
 _WORTH_PARSING = re.compile(rb'"usage"\s*:\s*\{|"error"|"response\.(?:completed|incomplete|failed)"|\[DONE\]')
 _LAST_EVENTS = ("message_delta", "response.completed", "response.incomplete", "response.failed")
+# Something between us and the model stopped waiting, and the model may have gone on.
+_GATEWAY_TIMEOUTS = (504, 524)
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -114,5 +116,5 @@ class Tally:
         if len(self._key) >= 8:
             text = text.replace(json.dumps(self._key)[1:-1], "[key]")
         self.fault = classify(status, parse_json(text), headers)
-        self._refused = not self._output_began
+        self._refused = not self._output_began and status not in _GATEWAY_TIMEOUTS
         return text.encode()

@@ -110,6 +110,13 @@ def test_a_failed_response_is_classed_and_free(code, kind):
     assert (tally.fault.kind, tally.tokens()) == (kind, Spend())
 
 
+@pytest.mark.parametrize(("status", "tokens"), [(504, None), (524, None), (503, Spend()), (429, Spend())])
+def test_a_gateways_timeout_has_no_count_where_a_refusal_is_free(status, tokens):
+    tally = Tally("messages", "")
+    tally.whole(status, {}, b"<html>Try later</html>")
+    assert (tally.fault.kind, tally.tokens()) == ("busy", tokens)
+
+
 def cost(model, tokens, hour_writes=0, **provider):
     at = Provider(dialect="anthropic", **{"base_url": "https://api.anthropic.com"} | provider)
     return priced(at, model, tokens, hour_writes).cost_usd
