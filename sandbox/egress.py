@@ -112,7 +112,8 @@ class Egress:
         host = destination.entry if destination.port == 80 else destination.authority
         proxy = self._network.proxy_for(f"http://{host}")
         server = await self._open(destination, proxy, stack)
-        headers = [("Host", host), ("Connection", "close"), *(_credentials(proxy) if proxy else ())]
+        credentials = _credentials(proxy) if proxy else []
+        headers = [("Host", host), ("Connection", "close"), *credentials]
         kept = [pair for pair in request.headers.raw_items() if pair[0].lower() not in HOP_HEADERS]
         if b"transfer-encoding" in dict(request.headers):
             kept = [pair for pair in kept if pair[0].lower() != b"content-length"]
@@ -130,7 +131,7 @@ class Egress:
 
         async with asyncio.TaskGroup() as group:
             sending = group.create_task(send_body())
-            await _copy(server[0], client[1])
+            await (_copy_unless_error if credentials else _copy)(server[0], client[1])
             sending.cancel()
 
     async def _tunnel(self, destination: Destination, stack: AsyncExitStack) -> Streams:
@@ -240,6 +241,18 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         writer.write_eof()
     else:
         writer.close()
+
+
+async def _copy_unless_error(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """A proxy's error page may quote the request with its password, and cannot be told from the host's."""
+    while (head := await reader.readuntil(b"\r\n\r\n"))[9:10] == b"1":
+        writer.write(head)
+    if head[9:10] in (b"2", b"3"):
+        writer.write(head)
+        await _copy(reader, writer)
+    else:
+        status = next((each for each in HTTPStatus if b"%d" % each == head[9:12]), HTTPStatus.BAD_GATEWAY)
+        writer.write(Refusal(status, "An error page is not passed on from the operator's proxy.").reply)
 
 
 async def _splice(client: Streams, server: Streams) -> None:

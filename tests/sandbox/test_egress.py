@@ -36,7 +36,7 @@ def looked_up(monkeypatch):
 
 
 @asynccontextmanager
-async def listener(body=b"hello", *, tls=None, until_heard=b"\r\n\r\n"):
+async def listener(body=b"hello", *, tls=None, until_heard=b"\r\n\r\n", status=b"200 OK"):
     """Yields its port and all that it was sent. As a proxy would, it agrees to CONNECT."""
     heard = []
 
@@ -46,7 +46,7 @@ async def listener(body=b"hello", *, tls=None, until_heard=b"\r\n\r\n"):
             writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
             heard.append(await reader.readuntil(until_heard))
         writer.write(
-            b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+            b"HTTP/1.1 %b\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (status, len(body), body)
         )
         if not tls:
             writer.write_eof()
@@ -168,6 +168,27 @@ async def test_the_operators_proxy_is_used_with_its_password(request_for, line):
     assert reply.endswith(b"hello")
     assert heard[0].startswith(line) and b"Proxy-Authorization: Basic bWU6cEBzcw==\r\n" in heard[0]
     assert "p%40ss" not in str(egress.env)
+
+
+@pytest.mark.parametrize(
+    ("login", "status", "passed_on", "is_shown"),
+    [
+        ("me:secret@", b"404 Not Found", b"404", False),
+        ("me:secret@", b"599 Odd", b"502", False),
+        ("me:secret@", b"100 Continue\r\n\r\nHTTP/1.1 503 Unavailable", b"503", False),
+        ("me:secret@", b"302 Found", b"302", True),
+        ("", b"404 Not Found", b"404", True),
+    ],
+)
+async def test_an_error_page_that_could_quote_the_proxys_password_is_withheld(
+    login, status, passed_on, is_shown
+):
+    async with listener(b"You sent this", status=status) as (port, _):
+        egress = egress_for("unknown.test", proxy=f"http://{login}127.0.0.1:{port}")
+        reply = await ask(egress, get("unknown.test"))
+
+    assert b"HTTP/1.1 " + passed_on in reply
+    assert (b"You sent this" in reply) is is_shown
 
 
 @pytest.mark.parametrize("method", ["TRACE", "trace"])
