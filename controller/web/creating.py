@@ -63,8 +63,9 @@ def listed_folder(service: Service, path: str) -> str:
 def need_the_agents_model(service: Service, wanted: Create) -> None:
     """Another model would be charged at this one's `prices`, or at nothing if it has no listed price."""
     own = service.settings.choices(wanted.agent)["main"]
-    if own.model and wanted.model not in (None, own.model):
-        raise BadField("model", f"The agent {own.name} uses {own.model}; only the admin can name another.")
+    if wanted.model not in (None, own.model):
+        model = own.model or "its default model"
+        raise BadField("model", f"The agent {own.name} uses {model}; only the admin can name another.")
 
 
 async def workflows_for(

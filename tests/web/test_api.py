@@ -311,6 +311,7 @@ async def test_only_the_admin_departs_from_an_agents_model(callers):
 
     assert refused.status_code == 422
     assert refused.json()["errors"][0]["field"] == "model"
+    assert (await person.send("POST", "workflows", {**TEXT, "model": "dearer"})).status_code == 422
     assert await person.start(agent="second", model="a-model")
     assert await callers.admin.start(agent="second", model="dearer")
 
