@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from adapters.forges.protocol import ForgeError
@@ -16,6 +17,9 @@ from state.tokens import Token, TokenKind, Tokens, digest_of
 ADMIN = "admin"
 REMEMBER_SECONDS = 60
 ASK_AT_ONCE = 8
+REFUSAL_SECONDS = 3600
+MOST_ASKED_IN_VAIN = 500
+"""Questions to the forges, within that time, about people who were then refused."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,12 @@ class Viewer:
     @property
     def is_admin(self) -> bool:
         return self.forge == LOCAL
+
+
+@dataclass(frozen=True, slots=True)
+class _Refusal:
+    until: float
+    questions: int
 
 
 def person(forge: str, login: str, token: Token | None = None) -> Viewer:
@@ -55,6 +65,9 @@ class Access:
         self._answers: dict[tuple[str, str], bool] = {}
         self._repositories: dict[str, list[str]] = {}
         self._forget_at = 0.0
+        self._admitted: set[str] = set()
+        self._refusals: dict[str, _Refusal] = {}
+        self._one_newcomer = asyncio.Lock()
 
     def is_admin_token(self, secret: str) -> bool:
         return hmac.compare_digest(digest_of(secret.strip()), self._admin_digest)
@@ -106,10 +119,33 @@ class Access:
 
     async def need_some_repository(self, viewer: Viewer) -> None:
         """Anyone can have an account on a forge, so a login alone counts for nothing."""
-        if viewer.is_admin or await self.likely_places(viewer):
+        if viewer.is_admin:
             return
-        if not await self.lately_writable(viewer, await self.repositories(viewer.forge)):
-            raise Denied(403, f"{viewer.login} can write to no repository that Mergewright works in.")
+        is_known = viewer.token is not None or viewer.key in self._admitted
+        async with nullcontext() if is_known else self._one_newcomer:
+            now = self._service.clock()
+            self._refusals = {key: each for key, each in self._refusals.items() if now < each.until}
+            if viewer.key not in self._refusals:
+                in_vain = sum(each.questions for each in self._refusals.values())
+                if not is_known and in_vain >= MOST_ASKED_IN_VAIN:
+                    raise Denied(429, "Too many logins have been refused lately. Try again in an hour.")
+                await self._look_for_repository(viewer)
+        if viewer.key in self._refusals:
+            raise Denied(
+                403,
+                f"{viewer.login} can write to no repository that Mergewright works in. "
+                "A new permission counts here within an hour.",
+            )
+
+    async def _look_for_repository(self, viewer: Viewer) -> None:
+        """Costs a request for each repository, from the rate limit that the workflows need."""
+        if not await self.likely_places(viewer):
+            places = await self.repositories(viewer.forge)
+            if not await self.lately_writable(viewer, places):
+                until = self._service.clock() + REFUSAL_SECONDS
+                self._refusals[viewer.key] = _Refusal(until, max(len(places), 1))
+                return
+        self._admitted.add(viewer.key)
 
     async def repositories(self, forge: str) -> list[str]:
         """The places where the settings and the forge let us work."""

@@ -4,8 +4,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from sqlalchemy import select
 
-from controller.web import site
-from controller.web.access import REMEMBER_SECONDS
+from controller.web import access, site
+from controller.web.access import REFUSAL_SECONDS, REMEMBER_SECONDS
 from controller.web.login import SESSION_SECONDS
 from policy.holds import Reason
 from state.tables import tokens
@@ -158,6 +158,36 @@ async def test_a_login_ends_with_logging_out_and_with_time(world, callers):
     await staying.get("workflows")
     world.clock.skipped += SESSION_SECONDS
     assert (await staying.send("GET", "workflows")).status_code == 401
+
+
+def permission_questions(world):
+    return sum(call.path.endswith("/permission") for call in world.github.calls)
+
+
+async def test_a_refused_login_is_not_asked_about_again_for_an_hour(world, callers):
+    for _ in range(3):
+        assert (await callers.logging_in(STRANGER))[1].status_code == 403
+        world.clock.skipped += REMEMBER_SECONDS
+    assert permission_questions(world) == 1
+
+    world.site.repo.roles[STRANGER] = "write"
+    world.clock.skipped += REFUSAL_SECONDS
+    assert (await callers.logging_in(STRANGER))[1].status_code == 200
+
+
+async def test_many_refused_logins_stop_the_asking_but_not_for_those_who_are_known(
+    world, callers, monkeypatch
+):
+    monkeypatch.setattr(access, "MOST_ASKED_IN_VAIN", 1)
+    await callers.person(MAINTAINER)
+    await callers.logging_in(STRANGER)
+    asked = permission_questions(world)
+
+    assert "Too many logins" in (await callers.logging_in(COLLEAGUE))[1].text
+    assert permission_questions(world) == asked
+    assert (await callers.logging_in(MAINTAINER))[1].status_code == 200
+    world.clock.skipped += REFUSAL_SECONDS
+    assert (await callers.logging_in(COLLEAGUE))[1].status_code == 200
 
 
 async def test_a_personal_token_is_stored_hashed_and_can_be_revoked(world, callers):
