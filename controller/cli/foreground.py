@@ -11,6 +11,7 @@ from controller import ownership, views
 from controller.background import in_background
 from controller.case import Case
 from controller.cli.exits import Exit
+from controller.cli.open_files import raise_open_file_limit
 from controller.cli.progress import Progress
 from controller.logs import start_logging
 from controller.service import Service, open_service
@@ -29,6 +30,7 @@ LOOK_AT_FORGE_SECONDS = 30
 
 @asynccontextmanager
 async def foreground(settings: Settings, id: str) -> AsyncIterator[Service]:
+    raise_open_file_limit()
     with ownership.in_foreground(settings.data_dir), ownership.driving(settings.data_dir, id):
         async with open_service(settings, only=id) as service:
             start_logging(service.redact, logging.WARNING)

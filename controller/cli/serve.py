@@ -10,6 +10,7 @@ import structlog
 
 from controller import ownership
 from controller.cli.exits import Exit, Usage
+from controller.cli.open_files import raise_open_file_limit
 from controller.databases import postgres_url, sqlite_path
 from controller.janitor import tidying
 from controller.logs import start_logging
@@ -35,6 +36,7 @@ async def work(config: Path | None) -> Exit:
 
 
 async def _run(settings: Settings, path: Path | None, *, listens: bool) -> Exit:
+    raise_open_file_limit()
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)

@@ -1,6 +1,7 @@
 """`mergewright run` and `policy check`, as processes."""
 
 import json
+import resource
 import shutil
 import signal
 import subprocess
@@ -150,3 +151,19 @@ def test_policy_check_shows_the_gates_and_what_a_repository_does_not_get(repo):
     code, out, _ = mergewright(repo, "policy", "check", "app")
 
     assert code == 0 and "at most 60 files" in out and "Note: " in out and "(inferred)" in out
+
+
+@pytest.mark.parametrize("arguments", [["serve"], ["run", "app", TEXT, "--json"]])
+def test_it_may_open_as_many_files_as_the_hard_limit_allows(repo, arguments):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(1024, hard - 1), hard))
+    try:
+        process = start(repo, *arguments)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    with process:
+        (process.stderr if arguments == ["serve"] else process.stdout).readline()
+        limits = resource.prlimit(process.pid, resource.RLIMIT_NOFILE)
+        process.terminate()
+        process.communicate()
+    assert limits == (hard, hard)
