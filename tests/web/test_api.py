@@ -343,3 +343,11 @@ async def test_every_query_works_on_postgresql(tmp_path):
             while (await anext(events)).get("text") != "Afterwards":
                 pass
         assert (await maintainer.send("DELETE", f"tokens/{token['id']}")).status_code == 204
+
+
+async def test_the_dialogs_promise_no_more_than_their_controls_do(world, callers):
+    person = await callers.person(MAINTAINER)
+    page = (await person.send("GET", f"/workflows/{await stored(world)}")).text
+
+    assert "For a plan, it starts work on the latest one" in page
+    assert "a finished plan or patch goes further" in page
