@@ -7,6 +7,7 @@ from sqlalchemy import select
 from controller.web import access, site
 from controller.web.access import REFUSAL_SECONDS, REMEMBER_SECONDS
 from controller.web.login import SESSION_SECONDS
+from policy.budgets import DAY
 from policy.holds import Reason
 from state.tables import tokens
 from tests.support.fake_github import server_error
@@ -201,6 +202,14 @@ async def test_a_personal_token_is_stored_hashed_and_can_be_revoked(world, calle
 
     assert (await maintainer.send("DELETE", f"tokens/{issued['id']}")).status_code == 204
     assert (await script.send("GET", "workflows")).status_code == 401
+
+
+async def test_a_personal_token_expires_unless_told_otherwise_after_90_days(world, callers):
+    maintainer = await callers.person(MAINTAINER)
+    script = callers.holding((await maintainer.post("tokens", name="Script"))["token"])
+    for days, status in ((89, 200), (1, 401)):
+        world.clock.skipped += days * DAY
+        assert (await script.send("GET", "tokens")).status_code == status
 
 
 async def test_the_generated_admin_token_is_private_and_takes_its_logins_with_it(world, callers):
