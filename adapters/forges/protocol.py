@@ -117,6 +117,9 @@ class CodeHost(Protocol):
 
     async def rules(self, branch: str) -> BranchRules: ...
 
+    async def is_protected(self, branch: str) -> bool:
+        """The branch must exist."""
+
     async def sign(self, commit: UnsignedCommit) -> str:
         """Has the forge make and sign a commit with this tree, and returns its SHA. Moves no branch."""
 

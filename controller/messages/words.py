@@ -120,7 +120,7 @@ WORDS: dict[Reason, tuple[str, str]] = {
     ),
     R.BAD_BRANCH: (
         "the branch cannot be used",
-        "Create or delete it and use {resume}, or use {stop} and name another.",
+        "Mend that and use {resume}, or use {stop} and name another.",
     ),
     R.BROKEN_ENVIRONMENT: (
         "the repository's commands cannot run",

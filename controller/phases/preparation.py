@@ -9,7 +9,7 @@ from controller.faults import halt
 from policy import planning
 from policy.ci import WORKFLOW_FOLDERS, ci_defined_by
 from policy.config import Policy
-from policy.definition import Base, Definition
+from policy.definition import Base
 from policy.gates.commands import environment_fault
 from policy.holds import Hold, Reason
 from policy.policy_file import FILES_TO_READ, effective_policy
@@ -24,7 +24,7 @@ async def take_base(case: Case) -> Change:
     repository = await case.origin.describe()
     head = await case.fetch_base(repository.default_branch)
     existing = await case.fetch(definition.branch)
-    if complaint := _wrong_with_branch(definition, repository.default_branch, existing):
+    if complaint := await _wrong_with_branch(case, repository.default_branch, existing):
         return lambda workflow: workflow.held(Hold(Reason.BAD_BRANCH, complaint))
     commit = definition.locked_base or head
     if commit != head:
@@ -44,13 +44,20 @@ async def take_base(case: Case) -> Change:
     return lambda workflow: planning.with_base(workflow, base, start, existing)
 
 
-def _wrong_with_branch(definition: Definition, base: str, existing: str | None) -> str | None:
+async def _wrong_with_branch(case: Case, base: str, existing: str | None) -> str | None:
+    definition = case.definition
     if definition.branch == base:
         return f"{base} is the base branch, and work is never pushed straight to it."
     if definition.strategy == "current" and existing is None:
         return f"There is no branch {definition.branch} to continue on."
     if definition.strategy == "new-branch" and existing:
         return f"The branch {definition.branch} exists already."
+    if (
+        definition.strategy == "current"
+        and not definition.is_local
+        and await case.host.is_protected(definition.branch)
+    ):
+        return f"{definition.branch} is protected, and work is never pushed straight to such a branch."
     return None
 
 

@@ -429,3 +429,11 @@ async def test_a_first_poll_finds_every_open_ready_issue_and_later_ones_go_quiet
 
     _, cursor = await tracker.poll(cursor, Watched())
     assert list((await tracker.poll(cursor, Watched()))[0]) == []
+
+
+async def test_a_protected_branch_is_told_from_another(site, host):
+    await site.push("topic/one", {"new.txt": "x\n"})
+    await site.protect(reviews=1)
+
+    assert await host.is_protected(site.default_branch)
+    assert not await host.is_protected("topic/one")

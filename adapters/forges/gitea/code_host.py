@@ -42,6 +42,9 @@ class GiteaCodeHost(GiteaPulls):
             required_reviews=found.required_approvals,
         )
 
+    async def is_protected(self, branch: str) -> bool:
+        return (await self.branch(branch)).protected
+
     async def sign(self, commit: UnsignedCommit) -> str:
         raise ForgeError("Gitea cannot sign a commit that is on no branch. Let it sign the merge instead.")
 

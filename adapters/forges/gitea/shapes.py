@@ -90,6 +90,7 @@ class _Commit(BaseModel):
 
 class Branch(BaseModel):
     commit: _Commit
+    protected: bool = False
     required_approvals: int = 0
     enable_status_check: bool = False
     status_check_contexts: list[str] | None = None

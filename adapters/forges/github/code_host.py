@@ -9,7 +9,7 @@ from adapters.forges.github.addresses import host
 from adapters.forges.github.checks import read_checks, rerun_jobs, stream_log
 from adapters.forges.github.installation import Connection
 from adapters.forges.github.pulls import GitHubPulls
-from adapters.forges.github.rules import read_rules
+from adapters.forges.github.rules import Branch, read_rules, rule_urls
 from adapters.forges.github.shapes import Oid
 from adapters.forges.http import segment
 from adapters.git.remote import Identity, Remote, UnsignedCommit
@@ -68,6 +68,9 @@ class GitHubCodeHost(GitHubPulls):
         if self._api.wants_sign_off is None:
             await self.describe()
         return await read_rules(self._api, branch, sign_off=bool(self._api.wants_sign_off))
+
+    async def is_protected(self, branch: str) -> bool:
+        return (await self._api.get(rule_urls(self._api, branch)[0], Branch)).protected
 
     async def sign(self, commit: UnsignedCommit) -> str:
         return await signing.sign(self._api, commit)

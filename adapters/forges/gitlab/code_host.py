@@ -86,6 +86,9 @@ class GitLabCodeHost(GitLabMergeRequests):
             commit_patterns=(f"(?m){push.commit_message_regex}",) if push.commit_message_regex else (),
         )
 
+    async def is_protected(self, branch: str) -> bool:
+        return (await self.branch(branch)).protected
+
     async def sign(self, commit: UnsignedCommit) -> str:
         raise ForgeError(
             f"A push rule of {self.name} rejects unsigned commits, and GitLab cannot sign one for Mergewright. "

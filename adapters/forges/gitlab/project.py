@@ -16,6 +16,16 @@ class Discussion(BaseModel):
     notes: list[Note]
 
 
+class _Commit(BaseModel):
+    id: str
+
+
+class Branch(BaseModel):
+    commit: _Commit
+    protected: bool
+    developers_can_merge: bool = False
+
+
 class InProject:
     def __init__(self, api: Account, name: str) -> None:
         self.api = api
@@ -25,6 +35,9 @@ class InProject:
 
     def path_of(self, conversation: Conversation) -> str:
         return f"{self.path}/{'issues' if conversation.kind == 'issue' else 'merge_requests'}/{conversation.number}"
+
+    async def branch(self, name: str) -> Branch:
+        return await self.api.get(f"{self.path}/repository/branches/{segment(name)}", Branch)
 
     async def notes(self, conversation: Conversation) -> list[Note]:
         found = await self.api.get_all(f"{self.path_of(conversation)}/notes", Note, OLDEST_FIRST)

@@ -11,7 +11,6 @@ from adapters.forges.by_token.account import Account
 from adapters.forges.by_token.polling import Poll, Updated
 from adapters.forges.gitlab.project import InProject
 from adapters.forges.gitlab.shapes import DEVELOPER, PER_PAGE, Issuable, Note, User, person
-from adapters.forges.http import segment
 from adapters.forges.protocol import CodeHost, NotFound, Watched
 from policy.forge import READY_LABEL, Comment, Conversation, Edit, Issue, Labelling
 from policy.work_item import WorkItem
@@ -49,14 +48,6 @@ class _Member(BaseModel):
     access_level: int
     state: str
     membership_state: str = "active"
-
-
-class _Commit(BaseModel):
-    id: str
-
-
-class _Branch(BaseModel):
-    commit: _Commit
 
 
 class GitLabTracker(InProject):
@@ -175,4 +166,4 @@ class GitLabTracker(InProject):
         ]
 
     async def branch_head(self, branch: str) -> str:
-        return (await self.api.get(f"{self.path}/repository/branches/{segment(branch)}", _Branch)).commit.id
+        return (await self.branch(branch)).commit.id

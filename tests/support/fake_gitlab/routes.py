@@ -71,7 +71,8 @@ def upload(call, secret, name):
 
 @route("GET", "/repository/branches/([^/]+)")
 def branch(call, name):
-    return {"name": name, "commit": {"id": found(call.project.git.head(name))}}
+    git = call.project.git
+    return {"name": name, "commit": {"id": found(git.head(name))}, "protected": name == git.default_branch}
 
 
 @route("GET", "/repository/commits/([^/]+)")
