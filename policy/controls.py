@@ -288,8 +288,8 @@ def rewound(workflow: Workflow, to: Workflow, by: str) -> Workflow:
         footing = replace(footing, tree=footing_of(to).tree, parents=(known(delivery.pushed),))
         revision = replace(revision, footing=footing, commit=None) if revision else None
         delivery = replace(delivery, start=footing)
-    if revision and to.mode is not workflow.mode:
-        # A stranger's change needs approval only once it is to be pushed.
+    if revision and (to.mode is not workflow.mode or to.base != workflow.base):
+        # A stranger's change needs approval only once it is to be pushed, and a fork has a policy of its own.
         revision = replace(revision, gates=None)
     return (
         replace(
@@ -313,22 +313,25 @@ def rewound(workflow: Workflow, to: Workflow, by: str) -> Workflow:
 
 
 def forked(source: Workflow, *, id: str, definition: Definition, now: float) -> Workflow:
-    """A new workflow, on a branch of its own, with the work as it stood in `source`."""
+    """A new workflow, on a branch of its own, with the work as it stood in `source`.
+
+    It takes the same base commit again, so that today's settings judge that work.
+    """
     if source.delivery.merged:
         raise Refused("The change was already merged at that milestone; fork from an earlier one.")
-    footing = footing_of(source) if source.base else None
+    footing = footing_of(source) if source.delivery.start else None
     revision = source.revision
+    if revision:
+        revision = replace(revision, footing=known(footing), commit=None, gates=None, approval=None)
+    locked_base = source.base.commit if source.base else source.definition.locked_base
     return Workflow(
         id=id,
         created_at=now,
-        definition=definition,
+        definition=replace(definition, locked_base=locked_base),
         mode=source.mode,
         phase=source.phase,
-        base=source.base,
-        baseline=source.baseline,
-        setup_hosts=source.setup_hosts,
         planning=replace(source.planning, seconds=0),
-        revision=replace(revision, footing=known(footing), commit=None, approval=None) if revision else None,
+        revision=revision,
         revisions_made=source.revisions_made,
         tasks_made=source.tasks_made,
         delivery=Delivery(start=footing),

@@ -87,6 +87,8 @@ def with_base(workflow: Workflow, base: Base, start: Footing, existing_head: str
     definition = workflow.definition
     if definition.from_stranger and base.policy.strangers == "refuse":
         return workflow.held(Hold(Reason.STRANGER_REFUSED))
+    if definition.forked_from and definition.locked_base:
+        start = workflow.delivery.start or start
     delivery = replace(
         workflow.delivery, start=start, pushed=existing_head, owns_branch=definition.strategy != "current"
     )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from starlette.responses import JSONResponse
 
 from demo import project
 from policy.workflow import Session
@@ -165,6 +166,31 @@ async def test_a_fork_has_the_history_and_the_tree_and_goes_its_own_way(world, a
     assert [each["id"] for each in (await admin.get(f"workflows/{source.id}/forks"))["forks"]] == [fork["id"]]
 
 
+async def test_a_fork_keeps_its_base_commit_and_is_judged_by_todays_settings(world, admin):
+    id = await admin.start(mode="no-push")
+    source = await world.workflow()
+    await world.site.push("main", {"later.txt": "x\n"})
+    await world.reconfigure(policy={"forbidden_paths": ["durations.py"], "budget_usd": 3, "local_repairs": 0})
+
+    await admin.post(f"{await admin.milestone(id, 'review')}/fork")
+
+    fork = await world.workflow()
+    assert (fork.base.commit, fork.revision.tree) == (source.base.commit, source.revision.tree)
+    assert (fork.reason.value, fork.hold.detail) == ("gates_failed", "forbidden-paths")
+    assert fork.policy.budget_usd == 3
+
+
+async def test_a_strangers_work_cannot_be_forked_once_strangers_are_refused(world, admin):
+    number = await world.site.open_issue(project.TITLE, project.BODY, by=STRANGER)
+    id = await admin.start(issues=number, mode="no-push")
+    await world.reconfigure(policy={"strangers": "refuse"})
+
+    fork = await admin.post(f"{await admin.milestone(id, 'review')}/fork")
+    assert await world.reason() == "stranger_refused"
+    assert (await admin.send("GET", f"/workflows/{fork['id']}")).status_code == 200
+    assert (await admin.get(f"workflows/{fork['id']}"))["status"] == "cancelled"
+
+
 async def test_a_fork_takes_no_transcript_that_went_on_after_its_milestone(world, admin):
     def with_sessions(workflow, **saved_by):
         sessions = {line: Session(id=line, saved_by=task) for line, task in saved_by.items()}
@@ -214,3 +240,17 @@ async def test_cancelling_a_round_drops_its_work_and_waits_for_feedback(world, a
 
     assert await world.site.file(f"ai/{id}", "unwanted.txt") is None
     assert "total += int(" in await world.site.file(f"ai/{id}", "durations.py")
+
+
+async def test_work_does_not_continue_on_a_protected_branch(world, admin):
+    head = await world.site.push("release", {"notes.txt": "x\n"})
+
+    async def protected(call):
+        return JSONResponse({"commit": {"sha": head}, "protected": True})
+
+    world.github.before("GET .*/branches/release$", protected)
+    await admin.start(branch_strategy="current", branch="release")
+
+    assert await world.reason() == "bad_branch"
+    assert "release is protected" in (await world.workflow()).hold.detail
+    assert await world.site.head("release") == head and not world.agent.steps
