@@ -133,7 +133,11 @@ def _fail(batch: list[Queued], error: Exception) -> None:
 
 def _engine(path: Path, begin: str) -> AsyncEngine:
     engine = create_async_engine(
-        URL.create("sqlite+aiosqlite", database=str(path)), connect_args={"timeout": 30}
+        URL.create("sqlite+aiosqlite", database=str(path)),
+        connect_args={"timeout": 30},
+        # Each connection has a thread and a page cache of its own, so a burst of reads queues for a few.
+        max_overflow=0,
+        pool_timeout=None,
     )
 
     @event.listens_for(engine.sync_engine, "connect")
