@@ -8,11 +8,13 @@ from bench.rig import pass_ci, simulated_time
 from bench.table import Row, show
 from demo import project
 from policy.holds import Reason
+from tests.support.puppet import plan
 from tests.support.world import FORGE, World
 
 ISSUES = 100
 MOST_HOURS = 6
-INSTANT_TESTS = '[[commands]]\nname = "tests"\nrun = "true"\n'
+UNTESTED = {".mergewright.toml": None, "tests/__init__.py": None, "tests/test_durations.py": None}
+"""Running tests asks nothing of the forge, and would only make this take longer."""
 
 
 async def _in_review(world: World) -> int:
@@ -21,12 +23,13 @@ async def _in_review(world: World) -> int:
 
 
 async def measure() -> list[Row]:
-    options = {"files": {".mergewright.toml": INSTANT_TESTS}, "forges": {FORGE: {"write_interval": 1}}}
+    options = {"files": UNTESTED, "forges": {FORGE: {"write_interval": 1}}}
     async with simulated_time(**options) as world:
 
         async def skip(seconds: float) -> None:
             world.clock.skipped += seconds
 
+        world.agent.always("plan", result=plan(kind="chore"))
         await world.site.protect(checks=["ci"])
         world.github.limits.secondary, began = True, world.clock()
         with patch("adapters.forges.pacing.asyncio", SimpleNamespace(sleep=skip)):

@@ -14,6 +14,8 @@ from unittest.mock import patch
 
 from controller.background import in_background
 from controller.logs import start_logging
+from controller.service import open_service
+from controller.settings import load_settings
 from demo import project
 from tests.support import fake_github
 from tests.support.fake_github import Call, GitHubSite
@@ -162,6 +164,9 @@ async def open_rig(
             agents={"default": agent.settings},
             policy={"mode": "merge"},
         )
+        # Only a first start makes the database, with libraries that no later one loads.
+        async with open_service(load_settings(config)):
+            pass
         async with serve(config) as server, delivering(site, server):
             await until(lambda: any(call.path.endswith("/issues") for call in site.github.calls))
             with _without_checking_replies():

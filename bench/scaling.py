@@ -9,6 +9,7 @@ from bench.rig import scratch_folder
 from bench.table import Row, show
 from controller import starting
 from policy.config import Mode
+from policy.holds import Reason
 from tests.resilience.processes import Outside, open_outside
 from tests.support.postgres import database_url
 from tests.support.world import FORGE
@@ -30,7 +31,7 @@ async def _plan(world: Outside, count: int, sleep: float) -> float:
     for workflow in new:
 
         async def is_planned(id: str = workflow.id) -> bool:
-            return (await store.get(id)).planning.criteria is not None
+            return (await store.get(id)).reason is Reason.PLANNED
 
         await world.until(is_planned)
     return time.perf_counter() - began

@@ -117,8 +117,8 @@ async def _as_a_server(world: World) -> tuple[float, float]:
     await world.stop()
     world.clock.skipped, calls, before = 0, world.github.calls, len(world.github.calls)
     async with serve(write_settings(world.folder, forges=world.values["forges"])) as server:
-        await until(lambda: sum(call.path.endswith("/issues") for call in calls[before:]) > REPOSITORIES)
-        await asyncio.sleep(2)
+        await until(lambda: sum(call.path == "/graphql/Sweep" for call in calls[before:]) > REPOSITORIES)
+        await asyncio.sleep(1)
         used = cpu_seconds(server.process.pid)
         await asyncio.sleep(IDLE_SECONDS)
         found = (cpu_seconds(server.process.pid) - used) / IDLE_SECONDS, resident_mb(server.process.pid)
@@ -128,6 +128,7 @@ async def _as_a_server(world: World) -> tuple[float, float]:
 
 async def measure() -> list[Row]:
     async with simulated_time() as world:
+        world.clock.skipped = -2 * 3600  # So that the simulated hour is over when the real server starts.
         await world.labels_issue()
         await world.ci("passed")
         with _answering_from_memory():
@@ -141,6 +142,7 @@ async def measure() -> list[Row]:
         Row(
             what=f"{REPOSITORIES * EACH:,} waiting workflows in {REPOSITORIES} repositories",
             measured=f"{percent:.2f}% of a core, {megabytes:.0f} MB, {requests:,} requests an hour",
+            beside=f"{seconds:.0f} s of processor time for the hour's polls",
             target=f"{MOST_PERCENT}%, {MOST_MB} MB, {limits.hourly:,}",
             met=percent < MOST_PERCENT
             and megabytes < MOST_MB
