@@ -79,7 +79,7 @@ def open_to_all(folder: Path) -> None:
 
 def is_system_path(path: Path) -> bool:
     """Whether every sandbox has it already."""
-    return any(_is_within(path, folder) for folder in (*SYSTEM_FOLDERS, "/etc/alternatives"))
+    return any(_is_within(path, folder) for folder in (*SYSTEM_FOLDERS, Path("/etc/alternatives")))
 
 
 def _is_within(path: Path | str, folder: Path | str) -> bool:
