@@ -30,6 +30,7 @@ class Request:
     forge: str
     repository: str
     actor: str
+    by_operator: bool = False
     mode: Mode | None = None
     agent: str | None = None
     model: str | None = None
@@ -114,6 +115,7 @@ def _workflow(service: Service, request: Request, title: str, text: str, issue: 
         title=title,
         text=text,
         actor=request.actor,
+        by_operator=request.by_operator,
         issue=issue,
         branch=request.branch or admission.task_branch(issue, id),
         strategy=request.strategy,
@@ -121,7 +123,13 @@ def _workflow(service: Service, request: Request, title: str, text: str, issue: 
         agents=service.settings.choices(request.agent, request.model),
     )
     note = Note(kind="definition", title=title, by=request.actor, text=text)
-    return Workflow(id=id, created_at=service.clock(), definition=definition, notes=(note,))
+    return Workflow(
+        id=id,
+        created_at=service.clock(),
+        definition=definition,
+        mode_asked_by=definition.asker,
+        notes=(note,),
+    )
 
 
 def _need_sane_size(characters: int) -> None:

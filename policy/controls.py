@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from policy.config import Mode
-from policy.definition import Definition, Remark
+from policy.definition import Asker, Definition, Remark
 from policy.development import footing_of, gates_to_waive
 from policy.holds import Hold, Kind, Reason
 from policy.planning import allowed_mode
@@ -52,6 +52,11 @@ class Control:
     name: str
     by: str
     argument: str = ""
+    by_operator: bool = False
+
+    @property
+    def asker(self) -> Asker:
+        return None if self.by_operator else self.by
 
 
 def apply(workflow: Workflow, control: Control) -> Workflow:
@@ -169,6 +174,8 @@ def _start(workflow: Workflow, control: Control) -> Workflow:
     # A stranger's change needs approval only once it is to be pushed.
     revision = replace(workflow.revision, gates=None) if workflow.revision else None
     changed = replace(workflow, mode=allowed_mode(workflow, mode) if mode else None, planning=planning)
+    if control.argument:
+        changed = replace(changed, mode_asked_by=control.asker)
     return _going_again(replace(changed, revision=revision)).doubting(Topic.ISSUE)
 
 
@@ -197,9 +204,11 @@ def _merge(workflow: Workflow, control: Control) -> Workflow:
     _need(workflow.is_published and is_open, workflow, "There is no pushed revision to merge")
     if allowed_mode(workflow, Mode.MERGE) is not Mode.MERGE:
         raise Refused("The issue's author has no write permission, so a person has to merge this change.")
+    earlier = workflow.delivery.merge_asked_by if workflow.is_merge_asked else ()
     delivery = replace(
         workflow.delivery,
         merge_asked_for=known(workflow.revision).scope.patch_id,
+        merge_asked_by=tuple(dict.fromkeys((*earlier, control.asker))),
         refusal=None,
         was_ready=False,
         left_queue=False,
@@ -209,6 +218,7 @@ def _merge(workflow: Workflow, control: Control) -> Workflow:
         Reason.CHECKOUT_NOT_CLEAN,
         Reason.IN_REVIEW,
         Reason.UNVERIFIED,
+        Reason.MERGE_NOT_ALLOWED,
     )
     return replace(workflow, delivery=delivery, hold=None if lifted else workflow.hold)
 
@@ -329,6 +339,7 @@ def forked(source: Workflow, *, id: str, definition: Definition, now: float) -> 
         created_at=now,
         definition=replace(definition, locked_base=locked_base),
         mode=source.mode,
+        mode_asked_by=definition.asker,
         phase=source.phase,
         planning=replace(source.planning, seconds=0),
         revision=revision,

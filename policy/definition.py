@@ -11,6 +11,8 @@ LOCAL = "local"
 """Stands in for a forge's name when the repository is a folder on this machine."""
 
 BranchStrategy = Literal["worktree", "new-branch", "current"]
+Asker = str | None
+"""A login on the forge. None needs no right there: it is the operator, or the policy itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,8 @@ class Definition:
     mode: Mode | None = None
     """None leaves it to the policy."""
     strategy: BranchStrategy = "worktree"
+    by_operator: bool = False
+    """Then `actor` is no login on the forge."""
 
     issue: int | None = None
     issue_url: str | None = None
@@ -58,6 +62,10 @@ class Definition:
     @property
     def is_local(self) -> bool:
         return self.forge == LOCAL
+
+    @property
+    def asker(self) -> Asker:
+        return None if self.by_operator else self.actor
 
     @property
     def user(self) -> str:

@@ -175,7 +175,7 @@ class Enqueued:
 
 @dataclass(frozen=True, slots=True)
 class MergeRefused:
-    kind: Literal["head_moved", "conflict", "rule", "try_again", "other"]
+    kind: Literal["head_moved", "conflict", "rule", "asker", "try_again", "other"]
     message: str
 
 

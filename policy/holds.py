@@ -61,6 +61,7 @@ class Reason(StrEnum):
     REVIEW_REQUIRED = "review_required", Kind.ASKING
     CHANGES_REQUESTED = "changes_requested", Kind.ASKING
     MERGE_BLOCKED = "merge_blocked", Kind.ASKING
+    MERGE_NOT_ALLOWED = "merge_not_allowed", Kind.ASKING
     ACCEPTANCE_REJECTED = "acceptance_rejected", Kind.ASKING
     ACCEPTANCE_INDETERMINATE = "acceptance_indeterminate", Kind.ASKING
 

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from policy.ci import CiRecord
 from policy.config import Mode, Policy
-from policy.definition import Base, Definition, Remark
+from policy.definition import Asker, Base, Definition, Remark
 from policy.evidence import GateResult
 from policy.forge import BranchRules, Conversation, MergeRefused, Pull
 from policy.holds import Hold, Reason
@@ -155,6 +155,7 @@ class Delivery:
     accepts_force_push: bool = False
     merge_asked_for: str | None = None
     """The patch that a person asked to have merged."""
+    merge_asked_by: tuple[Asker, ...] = ()
     was_ready: bool = False
     refusal: MergeRefused | None = None
     refused_since: float | None = None
@@ -181,6 +182,7 @@ class Workflow:
     created_at: float
     definition: Definition
     mode: Mode | None = None
+    mode_asked_by: Asker = None
     phase: Phase = Phase.PREPARATION
     hold: Hold | None = None
     paused_by: str | None = None

@@ -120,6 +120,9 @@ class CodeHost(Protocol):
     async def is_protected(self, branch: str) -> bool:
         """The branch must exist."""
 
+    async def can_merge(self, login: str, branch: str) -> bool:
+        """Whether the branch's protection, as far as we can read it, lets this writer merge into it."""
+
     async def sign(self, commit: UnsignedCommit) -> str:
         """Has the forge make and sign a commit with this tree, and returns its SHA. Moves no branch."""
 

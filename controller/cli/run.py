@@ -43,7 +43,9 @@ async def run(
         except InUse:
             return await _on_server(settings, wanted, progress_for(json))
         forge, repository = creating.target_of(service, wanted)
-        new = await creating.workflows_for(service, wanted, forge, repository, getpass.getuser(), id)
+        new = await creating.workflows_for(
+            service, wanted, forge, repository, getpass.getuser(), id, by_operator=True
+        )
         _need_agents(service, settings)
         await service.isolate()
         await service.store.workflows.create(new)

@@ -108,6 +108,10 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "a rule of the repository blocks the merge",
         "Satisfy the rule; it then merges by itself.",
     ),
+    R.MERGE_NOT_ALLOWED: (
+        "the merge was asked for by someone who may not merge into the base branch",
+        "Have someone who may use {merge}, or merge it by hand.",
+    ),
     R.ACCEPTANCE_REJECTED: ("the merged change does not resolve the issue", ACCEPTANCE),
     R.ACCEPTANCE_INDETERMINATE: ("the merged change could not be verified", ACCEPTANCE),
     R.CONFIRM_TEXT: (

@@ -8,6 +8,7 @@ from adapters.git.errors import LeaseBroken, PushRefused
 from controller.case import Case
 from controller.phases.publishing import after_joining, against_commit_rules, scratch_commit, signer
 from policy import commits, merging, publishing
+from policy.forge import MergeRefused
 from policy.holds import Hold, Reason
 from policy.revision import Cause, Footing
 from policy.work_item import Topic
@@ -46,6 +47,8 @@ async def merge(case: Case) -> Change:
         return lambda now: now.held(
             Hold(Reason.MERGE_FAILED, "The repository and its rules allow no merge method.")
         )
+    if refusal := await _beyond_the_askers_rights(case):
+        return lambda now: merging.after_merge_request(now, refusal, case.now)
     title, _, body = message.partition("\n")
     # Someone may push after our last look. With the SHA pinned, the forge refuses what nobody checked.
     answer = await case.host.merge(
@@ -57,6 +60,19 @@ async def merge(case: Case) -> Change:
         queue=known(workflow.seen.rules).merge_queue,
     )
     return lambda now: merging.after_merge_request(now, answer, case.now)
+
+
+async def _beyond_the_askers_rights(case: Case) -> MergeRefused | None:
+    """The forge checks only our own account, which may be allowed more."""
+    askers, base = merging.merge_askers(case.workflow, case.now), known(case.workflow.base).branch
+    if None in askers:
+        return None
+    logins = dict.fromkeys(filter(None, askers))
+    settings = case.service.settings.forges[case.definition.forge]
+    for login in logins:
+        if settings.trusts(login) or await case.host.can_merge(login, base):
+            return None
+    return MergeRefused("asker", f"The protection of {base} does not let {' or '.join(logins)} merge.")
 
 
 async def read_queue(case: Case) -> Change:

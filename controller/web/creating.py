@@ -69,7 +69,14 @@ def need_the_agents_model(service: Service, wanted: Create) -> None:
 
 
 async def workflows_for(
-    service: Service, wanted: Create, forge: str, repository: str, actor: str, id: str | None = None
+    service: Service,
+    wanted: Create,
+    forge: str,
+    repository: str,
+    actor: str,
+    id: str | None = None,
+    *,
+    by_operator: bool,
 ) -> list[Workflow]:
     """Not yet stored. `id` is for a request that makes only one."""
     if wanted.agent is not None and wanted.agent not in service.settings.agents:
@@ -80,6 +87,7 @@ async def workflows_for(
         forge=forge,
         repository=repository,
         actor=actor,
+        by_operator=by_operator,
         mode=wanted.mode,
         agent=wanted.agent,
         model=wanted.model,
@@ -101,7 +109,7 @@ async def workflows_for(
 
 
 async def fork_definition(
-    service: Service, source: Workflow, wanted: Fork, id: str, actor: str
+    service: Service, source: Workflow, wanted: Fork, id: str, actor: str, *, by_operator: bool
 ) -> Definition:
     """The issue stays with the source: only one workflow at a time answers on it."""
     if wanted.branch:
@@ -109,6 +117,7 @@ async def fork_definition(
     return replace(
         source.definition,
         actor=actor,
+        by_operator=by_operator,
         branch=wanted.branch or task_branch(None, id),
         strategy="new-branch" if wanted.branch else "worktree",
         issue=None,

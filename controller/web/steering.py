@@ -52,7 +52,9 @@ async def create(call: Call, wanted: inputs.Create) -> outputs.Created:
         repository = creating.listed_folder(service, repository)
     if not call.viewer.is_admin:
         creating.need_the_agents_model(service, wanted)
-    new = await creating.workflows_for(service, wanted, forge, repository, call.viewer.login)
+    new = await creating.workflows_for(
+        service, wanted, forge, repository, call.viewer.login, by_operator=call.viewer.is_admin
+    )
     await service.store.workflows.create(new, cap=service.settings.scheduler.open_per_user)
     for workflow in new:
         log.info("created", workflow=workflow.id, by=call.viewer.login)
@@ -63,7 +65,7 @@ def _control(name: str, route: str, takes: type[inputs.Input], summary: str) -> 
     async def handle(call: Call, given: inputs.Input) -> WorkflowView:
         field, value = next(iter(given), ("", None))
         argument = f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value or "")
-        control = Control(name, call.viewer.login, call.service.redact(argument))
+        control = Control(name, call.viewer.login, call.service.redact(argument), call.viewer.is_admin)
         try:
             changed = await call.service.store.workflows.change(
                 call.workflow.id, lambda workflow: controls.apply(workflow, control)
@@ -101,7 +103,9 @@ async def fork(call: Call, wanted: inputs.Fork) -> WorkflowView:
         call.workflow.id,
         milestone.id,
         new_id=id,
-        definition=await creating.fork_definition(service, call.workflow, wanted, id, call.viewer.login),
+        definition=await creating.fork_definition(
+            service, call.workflow, wanted, id, call.viewer.login, by_operator=call.viewer.is_admin
+        ),
         feedback=service.redact(wanted.feedback),
         cap=service.settings.scheduler.open_per_user,
     )

@@ -2,12 +2,31 @@
 
 from collections.abc import AsyncIterator, Sequence
 
+from pydantic import BaseModel
+
 from adapters.forges.gitea import statuses
 from adapters.forges.gitea.pulls import GiteaPulls
 from adapters.forges.gitea.shapes import RepositoryReply
+from adapters.forges.http import segment
 from adapters.forges.protocol import ForgeError
 from adapters.git.remote import Identity, Remote, UnsignedCommit
 from policy.forge import BranchRules, Check, CheckReport, MergeMethod, Repository, RequiredCheck
+
+
+class _Protection(BaseModel):
+    rule_name: str
+    enable_merge_whitelist: bool
+    merge_whitelist_usernames: list[str] | None = None
+    merge_whitelist_teams: list[str] | None = None
+
+
+class _Team(BaseModel):
+    id: int
+    name: str
+
+
+class _Member(BaseModel):
+    id: int
 
 
 class GiteaCodeHost(GiteaPulls):
@@ -44,6 +63,32 @@ class GiteaCodeHost(GiteaPulls):
 
     async def is_protected(self, branch: str) -> bool:
         return (await self.branch(branch)).protected
+
+    async def can_merge(self, login: str, branch: str) -> bool:
+        found = await self.branch(branch)
+        if not found.protected:
+            return True
+        rules = await self.api.get(f"{self.path}/branch_protections", list[_Protection])
+        rule = next(
+            (each for each in rules if each.rule_name == found.effective_branch_protection_name), None
+        )
+        if rule is None:
+            return False
+        if not rule.enable_merge_whitelist or login.casefold() in map(
+            str.casefold, rule.merge_whitelist_usernames or ()
+        ):
+            return True
+        return await self._is_in_team(login, rule.merge_whitelist_teams or [])
+
+    async def _is_in_team(self, login: str, names: list[str]) -> bool:
+        """Gitea shows a team's members only to its own and to the organisation's owners."""
+        teams = await self.api.get_optional(f"{self.path}/teams", list[_Team]) if names else None
+        for team in teams or ():
+            if team.name in names:
+                member = await self.api.get_optional(f"/teams/{team.id}/members/{segment(login)}", _Member)
+                if member is not None:
+                    return True
+        return False
 
     async def sign(self, commit: UnsignedCommit) -> str:
         raise ForgeError("Gitea cannot sign a commit that is on no branch. Let it sign the merge instead.")

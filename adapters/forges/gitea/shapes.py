@@ -91,6 +91,7 @@ class _Commit(BaseModel):
 class Branch(BaseModel):
     commit: _Commit
     protected: bool = False
+    effective_branch_protection_name: str = ""
     required_approvals: int = 0
     enable_status_check: bool = False
     status_check_contexts: list[str] | None = None

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from adapters.forges.github import queries
 from adapters.forges.github.installation import RepositoryApi
 from adapters.forges.github.shapes import PER_PAGE, Sha
-from adapters.forges.http import with_query
-from adapters.forges.protocol import ForgeError
+from adapters.forges.http import segment, with_query
+from adapters.forges.protocol import ForgeError, NotFound
 from policy.forge import BranchRules, MergeMethod, RequiredCheck
 
 _METHODS: tuple[MergeMethod, ...] = get_args(MergeMethod)
@@ -74,6 +74,21 @@ class _Rule(BaseModel):
     parameters: _Parameters = _Parameters()
 
 
+class _Permission(BaseModel):
+    permission: str
+
+
+async def permission_of(api: RepositoryApi, login: str) -> str:
+    if not login:
+        return "none"
+    try:
+        return (
+            await api.get(f"{api.path}/collaborators/{segment(login)}/permission", _Permission)
+        ).permission
+    except NotFound:
+        return "none"
+
+
 def rule_urls(api: RepositoryApi, branch: str) -> tuple[str, str]:
     name = quote(branch)
     return f"{api.path}/branches/{name}", with_query(f"{api.path}/rules/branches/{name}", PER_PAGE)
@@ -91,6 +106,13 @@ async def read_rules(api: RepositoryApi, branch: str, *, sign_off: bool) -> Bran
         commit_patterns=tuple(pattern for rules in sources for pattern in rules.commit_patterns),
         merge_methods=tuple(way for way in _METHODS if all(way in rules.merge_methods for rules in sources)),
     )
+
+
+async def restricts_updates(api: RepositoryApi, branch: str) -> bool:
+    try:
+        return any(rule.type == "update" for rule in await api.get_all(rule_urls(api, branch)[1], _Rule))
+    except ForgeError:
+        return False
 
 
 async def _rulesets(api: RepositoryApi, branch: str) -> list[BranchRules]:

@@ -11,6 +11,7 @@ from adapters.forges.github.attachments import fetch_attachment
 from adapters.forges.github.installation import Connection, RepositoryApi
 from adapters.forges.github.people import User
 from adapters.forges.github.polling import poll
+from adapters.forges.github.rules import permission_of
 from adapters.forges.github.shapes import PER_PAGE, IssueReply, Label, label_names
 from adapters.forges.http import segment
 from adapters.forges.protocol import ForgeError, NotFound, Watched
@@ -41,10 +42,6 @@ class _Blocker(BaseModel):
     number: int
     state: str
     repository_url: str
-
-
-class _Permission(BaseModel):
-    permission: str
 
 
 class _Comment(BaseModel):
@@ -107,15 +104,7 @@ class GitHubTracker:
         return [self._reference(blocker) for blocker in blockers if blocker.state == "open"]
 
     async def can_write(self, login: str) -> bool:
-        if not login:
-            return False
-        try:
-            granted = await self._api.get(
-                f"{self._api.path}/collaborators/{segment(login)}/permission", _Permission
-            )
-        except NotFound:
-            return False
-        return granted.permission in ("write", "admin")
+        return await permission_of(self._api, login) in ("write", "admin")
 
     async def comments(self, conversation: Conversation) -> Sequence[Comment]:
         found = await self._api.get_all(f"{self._issues}/{conversation.number}/comments", _Comment, PER_PAGE)

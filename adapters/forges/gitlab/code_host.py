@@ -9,9 +9,10 @@ from pydantic import BaseModel
 from adapters.forges.by_token.account import Account
 from adapters.forges.gitlab.merge_requests import GitLabMergeRequests
 from adapters.forges.gitlab.pipelines import Pipelines
-from adapters.forges.gitlab.shapes import ProjectReply
+from adapters.forges.gitlab.project import Member
+from adapters.forges.gitlab.shapes import PER_PAGE, ProjectReply
 from adapters.forges.http import reason, segment
-from adapters.forges.protocol import ForgeError, ForgeHiccup, NotFound
+from adapters.forges.protocol import Forbidden, ForgeError, ForgeHiccup, NotFound
 from adapters.git.remote import Identity, Remote, UnsignedCommit
 from policy.forge import CHECK_NAME, BranchRules, Check, CheckReport, MergeMethod, Repository
 
@@ -35,6 +36,20 @@ class _ApprovalRule(BaseModel):
             fnmatchcase(branch, one.name) for one in self.protected_branches
         )
         return named and self.rule_type != "report_approver"
+
+
+class _Grant(BaseModel):
+    """To a role and those above it, unless it names someone. The role 0 is no one."""
+
+    access_level: int | None = None
+    user_id: int | None = None
+    group_id: int | None = None
+    deploy_key_id: int | None = None
+
+
+class _Protection(_Named):
+    merge_access_levels: list[_Grant] = []
+    push_access_levels: list[_Grant] = []
 
 
 class _PushRule(BaseModel):
@@ -88,6 +103,31 @@ class GitLabCodeHost(GitLabMergeRequests):
 
     async def is_protected(self, branch: str) -> bool:
         return (await self.branch(branch)).protected
+
+    async def can_merge(self, login: str, branch: str) -> bool:
+        """The most permissive of the matching rules counts, and whoever may push may merge."""
+        member = await self.writer(login)
+        if member is None:
+            return False
+        try:
+            rules = await self.api.get_all(f"{self.path}/protected_branches", _Protection, PER_PAGE)
+        except Forbidden:
+            rules = []
+        for rule in rules:
+            if fnmatchcase(branch, rule.name):
+                for grant in (*rule.merge_access_levels, *rule.push_access_levels):
+                    if await self._is_for(grant, member):
+                        return True
+        found = await self.branch(branch)
+        return not found.protected or found.developers_can_merge
+
+    async def _is_for(self, grant: _Grant, member: Member) -> bool:
+        if grant.user_id or grant.deploy_key_id:
+            return grant.user_id == member.id
+        if grant.group_id:
+            found = await self.api.get_optional(f"/groups/{grant.group_id}/members/{member.id}", Member)
+            return found is not None and found.may_push
+        return 0 < (grant.access_level or 0) <= member.access_level
 
     async def sign(self, commit: UnsignedCommit) -> str:
         raise ForgeError(

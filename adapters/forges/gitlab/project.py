@@ -4,8 +4,9 @@ from pydantic import BaseModel
 
 from adapters.forges.by_token.account import Account
 from adapters.forges.events import has_command
-from adapters.forges.gitlab.shapes import PER_PAGE, Note, person
+from adapters.forges.gitlab.shapes import DEVELOPER, PER_PAGE, Note, User, person
 from adapters.forges.http import segment
+from adapters.forges.protocol import NotFound
 from policy.forge import Conversation
 
 OLDEST_FIRST = {"order_by": "created_at", "sort": "asc", **PER_PAGE}
@@ -14,6 +15,17 @@ OLDEST_FIRST = {"order_by": "created_at", "sort": "asc", **PER_PAGE}
 class Discussion(BaseModel):
     id: str
     notes: list[Note]
+
+
+class Member(BaseModel):
+    id: int
+    access_level: int
+    state: str
+    membership_state: str = "active"
+
+    @property
+    def may_push(self) -> bool:
+        return self.access_level >= DEVELOPER and self.state == self.membership_state == "active"
 
 
 class _Commit(BaseModel):
@@ -35,6 +47,16 @@ class InProject:
 
     def path_of(self, conversation: Conversation) -> str:
         return f"{self.path}/{'issues' if conversation.kind == 'issue' else 'merge_requests'}/{conversation.number}"
+
+    async def writer(self, login: str) -> Member | None:
+        users = await self.api.get("/users", list[User], {"username": login}) if login else []
+        if not users:
+            return None
+        try:
+            member = await self.api.get(f"{self.path}/members/all/{users[0].id}", Member)
+        except NotFound:
+            return None
+        return member if member.may_push else None
 
     async def branch(self, name: str) -> Branch:
         return await self.api.get(f"{self.path}/repository/branches/{segment(name)}", Branch)

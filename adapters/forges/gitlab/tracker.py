@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from adapters.forges.by_token.account import Account
 from adapters.forges.by_token.polling import Poll, Updated
 from adapters.forges.gitlab.project import InProject
-from adapters.forges.gitlab.shapes import DEVELOPER, PER_PAGE, Issuable, Note, User, person
-from adapters.forges.protocol import CodeHost, NotFound, Watched
+from adapters.forges.gitlab.shapes import PER_PAGE, Issuable, Note, User, person
+from adapters.forges.protocol import CodeHost, Watched
 from policy.forge import READY_LABEL, Comment, Conversation, Edit, Issue, Labelling
 from policy.work_item import WorkItem
 
@@ -42,12 +42,6 @@ class _Link(BaseModel):
     link_type: str
     state: str
     references: _References
-
-
-class _Member(BaseModel):
-    access_level: int
-    state: str
-    membership_state: str = "active"
 
 
 class GitLabTracker(InProject):
@@ -92,15 +86,8 @@ class GitLabTracker(InProject):
 
     async def can_write(self, login: str) -> bool:
         """No bot can: a service account may have any name, so only here is it known for one."""
-        users = await self.api.get("/users", list[User], {"username": login}) if login else []
-        if not users:
-            return False
-        try:
-            member = await self.api.get(f"{self.path}/members/all/{users[0].id}", _Member)
-        except NotFound:
-            return False
-        may_push = member.access_level >= DEVELOPER and member.state == member.membership_state == "active"
-        return may_push and not (await self.api.get(f"/users/{users[0].id}", User)).bot
+        member = await self.writer(login)
+        return member is not None and not (await self.api.get(f"/users/{member.id}", User)).bot
 
     async def comments(self, conversation: Conversation) -> Sequence[Comment]:
         if conversation.kind == "issue":

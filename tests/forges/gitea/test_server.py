@@ -214,3 +214,30 @@ async def test_a_person_logs_in_once_with_each_code(site, forge_with):
     assert await forge.finish_login(code=code, redirect=back) == COLLEAGUE
     with pytest.raises(Forbidden):
         await forge.finish_login(code=code, redirect=back)
+
+
+async def test_the_merge_allowlist_says_who_can_merge(site, host):
+    async def allowed(**rule):
+        await site.api("PATCH", "branch_protections/main", **rule)
+        return [each for each in (MAINTAINER, COLLEAGUE) if await host.can_merge(each, "main")]
+
+    await site.protect()
+    assert await allowed(enable_merge_whitelist=False) == [MAINTAINER, COLLEAGUE]
+    assert await allowed(enable_merge_whitelist=True, merge_whitelist_usernames=[COLLEAGUE]) == [COLLEAGUE]
+
+    name = f"mergers-{site.repository.partition('/')[2]}"[:30]
+    team = await site.api(
+        "POST",
+        f"/orgs/{ORGANISATION}/teams",
+        name=name,
+        permission="write",
+        units=["repo.code", "repo.pulls"],
+    )
+    try:
+        await site.api("PUT", f"teams/{name}")
+        await site.api("PUT", f"/teams/{team['id']}/members/{MAINTAINER}")
+        assert await allowed(merge_whitelist_usernames=[], merge_whitelist_teams=[name]) == []
+        await site.api("PUT", f"/teams/{team['id']}/members/{US}")
+        assert await allowed(enable_merge_whitelist=True) == [MAINTAINER]
+    finally:
+        await site.api("DELETE", f"/teams/{team['id']}")

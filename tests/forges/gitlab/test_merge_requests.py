@@ -161,3 +161,25 @@ async def test_a_merge_keeps_its_commits_where_squashing_is_the_default(site, pr
     pull = await open_pull(ready=True)
     assert isinstance(await merge(pull, "merge"), Merged)
     assert pull.head in (await site.commits("main"))[0].parents
+
+
+@pytest.mark.parametrize(
+    ("name", "action", "grant", "allowed"),
+    [
+        ("main", "merge", {"access_level": 40}, [MAINTAINER]),
+        ("m*", "merge", {"access_level": 30}, [MAINTAINER, COLLEAGUE]),
+        ("main", "push", {"access_level": 30}, [MAINTAINER, COLLEAGUE]),
+        ("other", "merge", {"access_level": 30}, []),
+        ("main", "merge", {"access_level": 40, "user_id": 2}, [COLLEAGUE]),
+        ("main", "merge", {"access_level": 40, "group_id": 9}, []),
+        ("main", "push", {"access_level": 40, "deploy_key_id": 1}, []),
+    ],
+)
+async def test_the_most_permissive_rule_says_who_can_merge(project, host, name, action, grant, allowed):
+    project.protected_branches = [
+        {"name": "main", "merge_access_levels": [{"access_level": 0}]},
+        {"name": name, f"{action}_access_levels": [grant]},
+    ]
+    assert [
+        each for each in (MAINTAINER, COLLEAGUE, STRANGER) if await host.can_merge(each, "main")
+    ] == allowed

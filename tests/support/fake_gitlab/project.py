@@ -30,6 +30,9 @@ class Project:
         }
         self.approvals_required = 0
         self.push_rule = None
+        self.protected_branches = [
+            {"name": git.default_branch, "merge_access_levels": [{"access_level": MAINTAINS}]}
+        ]
         self.hooks = Hooks(self)
         self.ci = Ci(self)
 

@@ -59,6 +59,11 @@ def approval_rules(call):
     return [{"rule_type": "any_approver", "approvals_required": required, "protected_branches": []}]
 
 
+@route("GET", "/protected_branches")
+def protected_branches(call):
+    return call.project.protected_branches
+
+
 @route("GET", "/push_rule")
 def push_rule(call):
     return JSONResponse(call.project.push_rule)
