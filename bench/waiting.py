@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from unittest.mock import patch
 
-from sqlalchemy import insert, select
+from sqlalchemy import delete, insert, select
 from starlette.responses import Response
 
 from bench.rig import cpu_seconds, resident_mb, simulated_time, until
@@ -136,6 +136,10 @@ async def measure() -> list[Row]:
             seconds, requests = await _an_hour(world)
             idle, megabytes = await _as_a_server(world)
         assert len(await world.service.store.workflows.held_by(Reason.IN_REVIEW)) > REPOSITORIES * EACH
+        # The world would read each of them as it closes.
+        await world.service.store.transactions.write(
+            lambda each: each.connection.execute(delete(workflows)).close()
+        )
         limits = world.github.limits
     percent = 100 * (seconds / 3600 + idle)
     return [
