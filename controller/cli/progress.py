@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from controller.views import EventView, GateView, MilestoneView, Result, Standing, WorkflowView, objections
@@ -82,11 +82,8 @@ class Terminal:
         facts = [f"{seconds:.1f} s"] if seconds > 0.05 else []
         facts += [f"{stats['files']} changed, +{stats['added']} -{stats['removed']}"] if stats else []
         facts += [f"${usage.cost_usd:.2f}"] if usage and usage.requests else []
-        self._console.print(
-            Text.assemble(
-                mark, " ", (label, "dim"), _plain(milestone.title, "bold"), "  ", (", ".join(facts), "dim")
-            )
-        )
+        title = _plain(milestone.title[:1].upper() + milestone.title[1:], "bold")
+        self._console.print(Text.assemble(mark, " ", (label, "dim"), title, "  ", (", ".join(facts), "dim")))
         text = content.get("text") if milestone.kind in ("prepare", "write") else None
         for line in (milestone.error, text, *_plan_lines(content), *against):
             if line:
@@ -147,9 +144,9 @@ class Terminal:
 
     def _gate(self, gate: GateView) -> None:
         mark = GATE_MARKS.get(gate.state, ("-", "dim"))
-        self._console.print(
-            Text.assemble(mark, " ", _plain(f"{gate.name:<16} "), _plain(gate.summary, "dim"))
-        )
+        row = Table.grid(Column(no_wrap=True), Column(overflow="fold"))
+        row.add_row(Text.assemble(mark, " ", _plain(f"{gate.name:<16} ")), _plain(gate.summary, "dim"))
+        self._console.print(row)
         if not gate.passed:
             for finding in gate.findings[:10]:
                 self._indented(f"{finding.path}: {finding.message}" if finding.path else finding.message)

@@ -91,7 +91,7 @@ def _need_agents(service: Service, settings: Settings) -> None:
         agent = service.agent(name)
         if agent is None:
             raise Usage(
-                "No agent was found. Install a supported agent's CLI and set its usual key variable, "
+                "No agent was found with its key. `mergewright init --forge none` says what is missing, "
                 "or add [agents.default] to mergewright.toml."
             )
         if problem := agent.problem():

@@ -45,6 +45,10 @@ async def _run(settings: Settings, path: Path | None, *, listens: bool) -> Exit:
         service = await stack.enter_async_context(open_service(settings))
         start_logging(service.redact)
         _warn_of_workflows_left_behind(settings)
+        if not settings.agents:
+            log.warning(
+                "there is no agent, so workflows will pause; `mergewright init --forge none` adds one"
+            )
         sandbox = await service.isolate()
         await service.store.polls.catch_up(settings.forges)
         await service.store.workflows.grant_turns()

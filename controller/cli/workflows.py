@@ -87,7 +87,8 @@ async def control(id: str, route: str, json: bool, config: Path | None, **values
         if exit is not None:
             return Exit.COMPLETED if route == "stop" else exit
     status = workflow.status.replace("_", " ")
-    print(workflow.model_dump_json(ensure_ascii=True) if json else f"{workflow.id} is {status}.")
+    said = f"{workflow.id} is {status}. `mergewright workflows watch {workflow.id}` follows it."
+    print(workflow.model_dump_json(ensure_ascii=True) if json else said)
     return Exit.COMPLETED
 
 

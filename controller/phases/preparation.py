@@ -84,7 +84,7 @@ async def try_base(desk: Desk) -> Done:
 def _summary(policy: Policy, passes: dict[str, bool]) -> str:
     lines = ["Setup passes on the base."] if policy.setup else []
     lines += [
-        f"The command {name} {'passes' if passed else 'already fails'} on the base."
+        f"The command `{name}` {'passes' if passed else 'already fails'} on the base."
         for name, passed in passes.items()
     ]
     return "\n".join(lines) or "The repository has no command to run."

@@ -113,7 +113,7 @@ def _agent(
         if not terminal.confirm(f"Use {source}?", True):
             return {}
         terminal.say(f"The agent is {source}. The settings keep a copy of that key.")
-    agent = found or _agent_without_key(terminal)
+    agent = found or _agent_without_key(file, terminal)
     if agent is None or agent.api_key is None:
         return {}
     table = {
@@ -126,17 +126,18 @@ def _agent(
     return {"agents": {DEFAULT_AGENT: _filled(table)}}
 
 
-def _agent_without_key(terminal: Terminal) -> AgentSettings | None:
+def _agent_without_key(file: SettingsFile, terminal: Terminal) -> AgentSettings | None:
+    again = f"run `mergewright init --forge {NO_FORGE}{_config_flag(file)}`"
     programs = [AgentSettings(driver=name) for name, driver in DRIVERS.items() if driver.route]
     installed = [(one.driver, one.vendor) for one in programs if shutil.which(one.driver) and one.vendor]
     for program, vendor in installed:
         if key := terminal.secret(f"Found {program}. Its API key, or nothing to pass it over"):
             return usual_agent({**os.environ, vendor.key_variable: key})
-        terminal.say(f"Found {program}, but no key. Set {vendor.key_variable}, and run this again.")
+        terminal.say(f"Found {program}, but no key. Set {vendor.key_variable}, and {again}.")
     if not installed:
         hint = DRIVERS[programs[0].driver].install_hint
         names = ", ".join(one.driver for one in programs)
-        terminal.say(f"Found no agent ({names}). For the first, {hint}; then run this again.")
+        terminal.say(f"Found no agent ({names}). For the first, {hint}; then {again}.")
     return None
 
 

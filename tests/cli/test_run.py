@@ -1,4 +1,4 @@
-"""`mergewright run` and `policy check`, as processes."""
+"""`mergewright run`, `serve` and `policy check`, as processes."""
 
 import json
 import resource
@@ -11,7 +11,7 @@ import pytest
 
 from demo import project
 from tests.support.repos import make_repo
-from tests.support.served import bare_environment, write_settings
+from tests.support.served import bare_environment, serve, write_settings
 from tests.support.shared import ROOT
 
 TEXT = "1h30m is read as 30m"
@@ -167,3 +167,8 @@ def test_it_may_open_as_many_files_as_the_hard_limit_allows(repo, arguments):
         process.terminate()
         process.communicate()
     assert limits == (hard, hard)
+
+
+async def test_a_server_without_an_agent_says_so_at_its_start(tmp_path):
+    async with serve(write_settings(tmp_path)) as server:
+        assert "there is no agent" in "".join(server.log)

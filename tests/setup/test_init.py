@@ -194,6 +194,16 @@ async def test_a_forge_that_is_there_is_never_replaced(operator, gitlab):
     assert operator.file.read_bytes() == written and not gitlab.set_up.hooks
 
 
+async def test_the_command_that_it_names_adds_an_agent_after_a_forge(operator, gitlab, monkeypatch):
+    await operator.init(**with_token(operator, gitlab))
+    forge = re.search(r"Found no agent.* run `mergewright init --forge (\w+)", operator.said)[1]
+    operator.installs("codex")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    await operator.init(forge=forge)
+
+    assert {"agents", "forges"} <= tomllib.loads(operator.file.read_text()).keys()
+
+
 async def test_the_installed_agent_is_written_once(operator, monkeypatch, public_url):
     await operator.init(forge="none")
     assert "Found no agent" in operator.said
