@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 
 from controller import faults
 from controller.case import Case
-from controller.phases import acceptance, ci, merging, observing, preparation, publishing, showing
+from controller.phases import acceptance, ci, merging, observing, preparation, publishing, showing, tidying
 from controller.service import Service
+from policy.leftovers import MAY_LEAVE_SOME
 from policy.setbacks import gone_through
 from policy.steps import Step
+from state.errors import DatabaseUnavailable, Fenced
 from state.workflows import Change
 
 EFFECTS: dict[Step, Callable[[Case], Awaitable[Change]]] = {
@@ -43,6 +45,7 @@ EFFECTS: dict[Step, Callable[[Case], Awaitable[Change]]] = {
     Step.REMOVE_APPROVAL: showing.remove_approval,
     Step.ANSWER: showing.answer,
     Step.REPLY: showing.reply,
+    Step.TIDY: tidying.tidy,
 }
 """Each is safe to repeat: a worker can die between the effect and its record."""
 
@@ -52,7 +55,13 @@ async def reconcile(service: Service, id: str) -> None:
         claim = await service.store.workflows.claim(id)
         while step := claim.workflow.step:
             change = await _perform(step, Case(service, claim.workflow))
-            claim = await service.store.workflows.record(claim, change)
+            try:
+                claim = await service.store.workflows.record(claim, change)
+            except (Fenced, DatabaseUnavailable):
+                # A worker that is cut off from the database learns only later that it has lost its claim.
+                if step in MAY_LEAVE_SOME:
+                    await service.store.workflows.report_if_overtaken(claim)
+                raise
 
 
 async def _perform(step: Step, case: Case) -> Change:

@@ -42,7 +42,10 @@ def after_rate_limit(workflow: Workflow, step: Step | None, retry_after: float, 
 
 def after_fault(workflow: Workflow, step: Step | None, hold: Hold) -> Workflow:
     """After the end, the step is given up, or the same fault would come round for ever."""
-    workflow = replace(workflow, hiccups=0, stale=0)
+    if step is Step.TIDY:
+        # Leftovers are no reason to stop the work.
+        return replace(workflow.having_read(Topic.LEFTOVERS), hiccups=0)
+    workflow = replace(workflow, hiccups=0, stale=workflow.stale & Topic.LEFTOVERS.value)
     if not workflow.ended:
         return workflow.held(hold)
     match step:

@@ -7,15 +7,18 @@ from policy.forge import APPROVED_LABEL, Comment, ReviewThread
 from policy.holds import Reason
 from policy.status import needs_person, state_label, status_of
 from policy.steps import Step
+from policy.work_item import Topic
 from policy.workflow import Workflow
 
-SHOWING = (Step.REPLY, Step.REMOVE_APPROVAL, Step.SHOW_STATUS, Step.SHOW_NOTICE, Step.SHOW_LABEL)
+SHOWING = (Step.REPLY, Step.REMOVE_APPROVAL, Step.SHOW_STATUS, Step.SHOW_NOTICE, Step.SHOW_LABEL, Step.TIDY)
 STATUS_EVERY_SECONDS = 5
 """While the work moves, edits of the status comment are gathered, since each counts against a limit."""
 
 
 def next_to_show(workflow: Workflow, now: float) -> Step | None:
     shown = workflow.shown
+    if workflow.stale & Topic.LEFTOVERS.value:
+        return Step.TIDY
     if not workflow.conversations or shown.muted:
         return None
     if workflow.owed:

@@ -59,6 +59,7 @@ class Step(StrEnum):
     CLOSE_ISSUE = "close_issue"
     REVERT = "revert"
     CLEAN_UP = "clean_up"
+    TIDY = "tidy"
 
 
 TASKS: dict[Step, Line | None] = {

@@ -20,6 +20,7 @@ class Topic(IntFlag):
     EVERYTHING = 63
     CHAT = 64  # A person's comment with no command in it; it matters only as the answer to a question.
     RULES = 128
+    LEFTOVERS = 256  # No event has it: it comes from a worker that wrote after losing its claim.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

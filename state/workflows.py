@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from policy import controls
 from policy.controls import Control, Refused
@@ -70,6 +70,16 @@ class Workflows:
         query = select(workflows.c.id).where(workflows.c.reason == reason.value)
         return await self._transactions.read(lambda connection: connection.scalars(query).all())
 
+    async def later_or_live(self, workflow: Workflow) -> list[Workflow]:
+        """The others in its repository."""
+        query = select(workflows.c.document).where(
+            workflows.c.place == place_of(workflow.definition.forge, workflow.definition.repository),
+            workflows.c.id != workflow.id,
+            (workflows.c.created_at >= workflow.created_at) | workflows.c.ended_at.is_(None),
+        )
+        documents = await self._transactions.read(lambda connection: connection.scalars(query).all())
+        return [rows.parse(document) for document in documents]
+
     async def at_rest(self, id: str) -> Workflow | None:
         """None while there is something to be done about it."""
         query = select(workflows.c.document).where(
@@ -117,6 +127,22 @@ class Workflows:
             )
 
         return await self._transactions.write(work)
+
+    async def report_if_overtaken(self, claim: Claim) -> None:
+        """The one thing that a lost claim allows: waking the workflow, ended or not, to look for leftovers."""
+        id = claim.workflow.id
+        signal = (
+            update(workflows)
+            .where(workflows.c.id == id, workflows.c.fence != claim.fence)
+            .values(signals=workflows.c.signals.bitwise_or(Topic.LEFTOVERS.value), due_at=0)
+            .returning(workflows.c.id)
+        )
+
+        def work(transaction: Transaction) -> None:
+            if transaction.connection.scalar(signal):
+                transaction.due[Job("workflow", id)] = 0
+
+        await self._transactions.write_patiently(work)
 
     def _advance(self, transaction: Transaction, row: rows.Row, changed: Workflow, fence: int) -> Claim:
         before, after = row.workflow, advance(signalled(changed, row.signals), transaction.now)

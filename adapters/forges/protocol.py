@@ -87,6 +87,9 @@ class Tracker(Protocol):
 
     async def edit_comment(self, conversation: Conversation, comment: int, body: str) -> None: ...
 
+    async def delete_comment(self, conversation: Conversation, comment: int) -> None:
+        """Raises NotFound for one that is gone."""
+
     async def add_label(self, conversation: Conversation, label: str) -> None:
         """Creates the label in the repository if it is missing."""
 
@@ -137,6 +140,9 @@ class CodeHost(Protocol):
     async def pull_body(self, number: int) -> str: ...
 
     async def edit_pull(self, number: int, *, body: str) -> None: ...
+
+    async def close_pull(self, number: int) -> None:
+        """Without merging it. The branch stays."""
 
     async def mark_ready(self, number: int) -> None: ...
 

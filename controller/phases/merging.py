@@ -104,8 +104,12 @@ async def fast_forward(case: Case) -> Change:
 
 
 async def delete_branch(case: Case) -> Change:
-    branch, pushed = case.definition.branch, known(case.workflow.delivery.pushed)
-    # A branch that has moved, or that a rule protects, stays.
-    with suppress(LeaseBroken, PushRefused):
-        await case.at_remote(lambda remote: case.mirror.delete_branch(remote, branch, expected=pushed))
+    await delete_branch_at(case, known(case.workflow.delivery.pushed))
     return lambda workflow: replace(workflow, delivery=replace(workflow.delivery, branch_tidied=True))
+
+
+async def delete_branch_at(case: Case, head: str) -> None:
+    """A branch that has moved, or that a rule protects, stays."""
+    branch = case.definition.branch
+    with suppress(LeaseBroken, PushRefused):
+        await case.at_remote(lambda remote: case.mirror.delete_branch(remote, branch, expected=head))

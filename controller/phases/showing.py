@@ -9,20 +9,14 @@ from controller.case import Case
 from controller.messages import forge as messages
 from policy import merging, showing
 from policy.forge import APPROVED_LABEL, Comment, Conversation
+from policy.leftovers import marked, occasion_of
 from policy.status import STATE_LABELS, state_label
 from policy.workflow import Notice, Workflow, known
 from state.workflows import Change
 
 
-def marked(text: str, name: str) -> str:
-    return f"{text}\n\n<!-- mergewright:{name} -->"
-
-
 def own_comment(comments: Sequence[Comment], name: str) -> Comment | None:
-    marker = marked("", name).strip()
-    return next(
-        (each for each in comments if each.author.is_us and each.body.rstrip().endswith(marker)), None
-    )
+    return next((each for each in comments if occasion_of(each) == name), None)
 
 
 async def post_once(tracker: Tracker, conversation: Conversation, name: str, text: str) -> Comment:

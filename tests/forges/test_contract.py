@@ -135,6 +135,17 @@ async def test_comments_come_oldest_first_and_ours_are_known(site, tracker):
     assert (await site.issue(number)).comments == (CommentView(STRANGER, "Hello"), CommentView(US, "Done"))
 
 
+async def test_a_deleted_comment_is_gone_and_the_others_stay(site, tracker):
+    issue = on_issue(await site.open_issue("Title"))
+    first, second = [await tracker.add_comment(issue, "Working") for _ in range(2)]
+
+    await tracker.delete_comment(issue, second.id)
+
+    assert [one.id for one in await tracker.comments(issue)] == [first.id]
+    with pytest.raises(NotFound):
+        await tracker.delete_comment(issue, second.id)
+
+
 async def test_labels_are_created_and_removed_in_any_letter_case(site, tracker):
     number = await site.open_issue("Title", labels=["AI-Approved"])
 
@@ -186,6 +197,16 @@ async def test_a_pull_request_opens_as_a_draft_and_is_found_by_its_branch(site, 
     assert (await host.pull(opened.number)).labels == {"ai-approved"}
     with pytest.raises(NotFound):
         await tracker.issue(opened.number)
+
+
+async def test_a_pull_request_that_we_close_keeps_its_body_and_its_branch(site, host, open_pull):
+    opened = await open_pull()
+
+    await host.close_pull(opened.number)
+
+    assert (await host.pull(opened.number)).state == "closed"
+    assert await host.find_pull("ai/issue-1") is None
+    assert (await host.pull_body(opened.number), await site.head("ai/issue-1")) == ("Refs #1", opened.head)
 
 
 async def test_a_pull_request_without_a_body_has_an_empty_one(host, open_pull):

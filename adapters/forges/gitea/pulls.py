@@ -110,6 +110,9 @@ class GiteaPulls(InRepository):
     async def edit_pull(self, number: int, *, body: str) -> None:
         await self.api.request("PATCH", f"{self.path}/pulls/{number}", json={"body": body})
 
+    async def close_pull(self, number: int) -> None:
+        await self.api.request("PATCH", f"{self.path}/pulls/{number}", json={"state": "closed"})
+
     async def mark_ready(self, number: int) -> None:
         title = (await self.api.get(f"{self.path}/pulls/{number}", _Pull)).title
         await self.api.request("PATCH", f"{self.path}/pulls/{number}", json={"title": _DRAFT.sub("", title)})

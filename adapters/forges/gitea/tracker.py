@@ -112,6 +112,9 @@ class GiteaTracker(InRepository):
     async def edit_comment(self, conversation: Conversation, comment: int, body: str) -> None:
         await self.api.request("PATCH", f"{self.path}/issues/comments/{comment}", json={"body": body})
 
+    async def delete_comment(self, conversation: Conversation, comment: int) -> None:
+        await self.api.request("DELETE", f"{self.path}/issues/comments/{comment}")
+
     async def add_label(self, conversation: Conversation, label: str) -> None:
         known = await self._own_labels(label) or await self._organisation_labels(label)
         wanted = {"name": label, "color": _LABEL_COLOUR}

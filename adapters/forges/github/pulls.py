@@ -166,6 +166,9 @@ class GitHubPulls:
     async def edit_pull(self, number: int, *, body: str) -> None:
         await self._api.request("PATCH", f"{self._pulls}/{number}", json={"body": body})
 
+    async def close_pull(self, number: int) -> None:
+        await self._api.request("PATCH", f"{self._pulls}/{number}", json={"state": "closed"})
+
     async def mark_ready(self, number: int) -> None:
         await self._api.mutate(queries.MARK_READY, pull=await self._node_id(number))
 

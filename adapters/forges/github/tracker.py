@@ -117,6 +117,9 @@ class GitHubTracker:
     async def edit_comment(self, conversation: Conversation, comment: int, body: str) -> None:
         await self._api.request("PATCH", f"{self._issues}/comments/{comment}", json={"body": body})
 
+    async def delete_comment(self, conversation: Conversation, comment: int) -> None:
+        await self._api.request("DELETE", f"{self._issues}/comments/{comment}")
+
     async def add_label(self, conversation: Conversation, label: str) -> None:
         await self._api.request(
             "POST", f"{self._issues}/{conversation.number}/labels", json={"labels": [label]}

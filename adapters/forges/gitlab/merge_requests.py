@@ -78,6 +78,9 @@ class GitLabMergeRequests(GitLabReviews):
     async def edit_pull(self, number: int, *, body: str) -> None:
         await self.api.request("PUT", f"{self._requests}/{number}", json={"description": body})
 
+    async def close_pull(self, number: int) -> None:
+        await self.api.request("PUT", f"{self._requests}/{number}", json={"state_event": "close"})
+
     async def mark_ready(self, number: int) -> None:
         title = _DRAFT.sub("", (await self._get(number)).title)
         await self.api.request("PUT", f"{self._requests}/{number}", json={"title": title})

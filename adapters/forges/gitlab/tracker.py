@@ -105,6 +105,9 @@ class GitLabTracker(InProject):
     async def edit_comment(self, conversation: Conversation, comment: int, body: str) -> None:
         await self.api.request("PUT", f"{self.path_of(conversation)}/notes/{comment}", json={"body": body})
 
+    async def delete_comment(self, conversation: Conversation, comment: int) -> None:
+        await self.api.request("DELETE", f"{self.path_of(conversation)}/notes/{comment}")
+
     async def add_label(self, conversation: Conversation, label: str) -> None:
         await self.api.request("PUT", self.path_of(conversation), json={"add_labels": label})
 

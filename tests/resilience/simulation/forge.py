@@ -39,6 +39,7 @@ FILES = {
 class Proposal:
     branch: str
     pull: Pull
+    body: str
 
 
 class Forge:
@@ -172,6 +173,10 @@ class Forge:
         said = self.said[conversation]
         said[:] = [replace(each, body=body) if each.id == comment else each for each in said]
 
+    def delete_comment(self, conversation, comment):
+        self._story.tally["repeated comments deleted"] += 1
+        self.said[conversation] = [each for each in self.said[conversation] if each.id != comment]
+
     def add_label(self, conversation, label):
         self._edit(conversation.number, labels=self.issues[conversation.number].labels | {label})
 
@@ -224,9 +229,13 @@ class Forge:
         pull = Pull(
             number=number, url="", state="open", draft=draft, head=head, mergeability=Mergeability.CLEAN
         )
-        self.proposals[number] = Proposal(branch, pull)
+        self.proposals[number] = Proposal(branch, pull, body)
         self._change(number)
         return pull
+
+    def close_pull(self, number):
+        self._story.tally["extra pull requests closed"] += 1
+        self._change(number, state="closed")
 
     def checks(self, commit, pull=None):
         return [self.ci[commit]] if commit in self.ci else []
@@ -259,7 +268,7 @@ class Forge:
         return ()
 
     def pull_body(self, number):
-        return ""
+        return self.proposals[number].body
 
     edits = open_blockers = reviews = review_threads = edit_pull = show_check = _nothing
 

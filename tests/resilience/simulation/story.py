@@ -71,6 +71,8 @@ class Story:
         self._numbers = (1, 2) if self.random.random() < 0.2 else (1,)
         self._connection, self._claimants = empty_database(), {}
         self._errands = []
+        self.unreported = set()
+        """The workflows whose former worker woke, and crashed before it could say so."""
         self.objects, self.queue, self.workers = Objects(), Queue(self), []
 
     def clock(self):
@@ -220,14 +222,26 @@ class Story:
         for marker in ("status", notice_key(workflow)):
             if not any(f"{workflow.id}:{marker} -->" in body for body in said):
                 self.violate(f"nobody was told of {workflow.reason}")
-        # A forge cannot be fenced: a worker that wakes may finish the one comment or label that it had begun.
-        repeats = repeated_comments(said)
-        self.tally["comments repeated by a worker that woke"] += len(repeats)
-        if len(repeats) > self.tally["freeze"]:
-            self.violate(f"repeated comments: {repeats}")
-        if issue.labels != {"ai-ready", state_label(workflow)} and not self.tally["freeze"]:
-            self.violate(f"the labels are {sorted(issue.labels)} at {workflow.reason}")
+        for leftover in self._leftovers(workflow, issue, said):
+            if workflow.id in self.unreported:
+                self.tally["leftovers of a worker that woke and then crashed"] += 1
+            else:
+                self.violate(leftover)
         return None
+
+    def _leftovers(self, workflow, issue, said):
+        own, first_branch = workflow.delivery.pull, f"ai/issue-{issue.number}"
+        if repeats := repeated_comments(said):
+            yield f"repeated comments: {repeats}"
+        if issue.labels != {"ai-ready", state_label(workflow)}:
+            yield f"the labels are {sorted(issue.labels)} at {workflow.reason}"
+        for number, each in self.forge.proposals.items():
+            is_open = each.pull.state == "open" and each.branch.startswith(first_branch)
+            if is_open and own and number != own.number:
+                yield "an extra pull request is open"
+        head = self.forge.branches.get(workflow.definition.branch)
+        if workflow.delivery.merged and head in self.objects.reach(workflow.delivery.pushed):
+            yield "the merged branch is there"
 
 
 class _NoSecrets:

@@ -165,6 +165,9 @@ class Worker(Service):
 
     def _crash(self):
         story = self.story
+        for job, run in self.runs.items():
+            if job.kind == "workflow" and story.queue.owners.get(job) is not run:
+                story.unreported.add(job.key)
         self.die()
         story.later(SILENCE_SECONDS, story.queue.take_back, self)
         disk = self._mirror if story.random.random() < 0.5 else None

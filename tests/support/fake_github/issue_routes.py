@@ -1,5 +1,7 @@
 """Issues and pull requests."""
 
+from starlette.responses import Response
+
 from tests.support.fake_github import shapes
 from tests.support.fake_github.model import APP_LOGIN, Refusal, not_found
 from tests.support.fake_github.pulls import check_sizes
@@ -60,6 +62,15 @@ def _edit_comment(ask, id):
     return shapes.comment(ask.repo, ask.repo.edit_comment(id, ask.body["body"], APP_LOGIN))
 
 
+@Route("DELETE", REPO + "/issues/comments/{comment_id}", "issues")
+def _delete_comment(ask, id):
+    for issue in ask.repo.issues.values():
+        if any(comment.id == id for comment in issue.comments):
+            ask.repo.delete_comment(issue, id, APP_LOGIN)
+            return Response(status_code=204)
+    raise not_found()
+
+
 @Route("POST", ISSUE + "/labels", "issues")
 def _add_labels(ask, number):
     for name in ask.body["labels"]:
@@ -91,6 +102,8 @@ def _edit_pull(ask, number):
     ask.repo.edit(
         ask.repo.pulls.get(number), APP_LOGIN, title=ask.body.get("title"), body=ask.body.get("body")
     )
+    if "state" in ask.body:
+        ask.repo.set_open(ask.repo.pulls.get(number), ask.body["state"] == "open", APP_LOGIN)
     return shapes.pull(ask.repo, ask.repo.pulls.get(number))
 
 

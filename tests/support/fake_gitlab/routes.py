@@ -165,6 +165,13 @@ def edit_note(call, kind, iid, number):
     return call.show.note(note)
 
 
+@route("DELETE", rf"{_ON}/notes/(\d+)")
+def delete_note(call, kind, iid, number):
+    on = _one(call, kind, iid)
+    on.notes.remove(found(next((note for note in on.notes if note.id == int(number)), None)))
+    return Response(status_code=204)
+
+
 @route("GET", f"{_REQUEST}/discussions")
 def discussions(call, kind, iid):
     grouped = {}
