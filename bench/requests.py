@@ -24,10 +24,11 @@ async def _waiting(world: World) -> Row:
     before = len(world.github.calls)
     await world.wait(3600)
     calls = world.github.calls[before:]
-    counted = sum(call.counts for call in calls)
+    listings = sum(call.counts for call in calls if call.path == "/installation/repositories")
+    counted = sum(call.counts for call in calls) - listings
     return Row(
         what=f"requests that count while {PULLS} pull requests wait an hour, for CI or review",
-        measured=str(counted),
+        measured=f"{counted}, and {listings} for the whole installation",
         beside=f"before it, the poll that follows their last change: {checking}; Open ACE: about 1,800 for each",
         target=f"{MOST_AN_HOUR} a repository",
         met=counted <= MOST_AN_HOUR,
