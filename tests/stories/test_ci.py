@@ -213,7 +213,7 @@ async def test_ci_that_skips_drafts_is_not_green_and_gets_its_chance_before_a_me
     await world.reconfigure(policy={"mode": "draft"})
     await world.labels_issue()
     await world.ci("skipped")
-    assert "CI has not run" in (await world.said())[0]
+    assert "CI: Not run" in (await world.said())[0]
 
     await world.says("/ai merge")
     assert not (await world.pull()).draft and await is_open(world)
