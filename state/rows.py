@@ -48,6 +48,7 @@ def dump(workflow: Workflow) -> str:
     return _documents().dump_json(workflow).decode()
 
 
+LOGGED = ("place", "issue", "status", "reason")
 _THIS = workflows.c.id == bindparam("this")
 _LOAD = select(*workflows.c["document", "signals", "fence", "task_fence"]).where(_THIS).with_for_update()
 _LOCK = select(workflows.c.task_fence).where(_THIS).with_for_update()
@@ -99,6 +100,7 @@ def save(
         timeline.add_note(transaction, after.id, note)
     if before is None or (status_of(before), before.reason) != (status_of(after), after.reason):
         timeline.add_event(transaction, after.id, "status", status_of(after).value)
+        transaction.news.append({"workflow": after.id, **{key: values[key] for key in LOGGED}})
     if after.task and (before is None or before.task is None or before.task.number != after.task.number):
         transaction.due[Job("task", after.id)] = 0
     transaction.changed.add(after.id)

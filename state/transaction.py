@@ -6,11 +6,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import structlog
 from sqlalchemy import Connection
 
 from state.database import Database, shielded
 from state.errors import RETRY_SECONDS, DatabaseUnavailable
 from state.jobs import Dispatcher, Job
+
+log = structlog.get_logger()
 
 T = TypeVar("T")
 
@@ -25,6 +28,8 @@ class Transaction:
     now: float
     due: dict[Job, float] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
+    news: list[dict[str, object]] = field(default_factory=list)
+    """Logged once it is committed."""
 
     def across_workflows(self) -> None:
         """Comes before a write to a second workflow, and before a count of them that must hold."""
@@ -75,6 +80,8 @@ class Transactions:
             return work(transaction), transaction
 
         result, transaction = await self.database.write(run)
+        for fields in transaction.news:
+            log.info("status", **fields)
         for job, at in transaction.due.items():
             self._dispatcher.schedule(job, at)
         for workflow in transaction.changed:

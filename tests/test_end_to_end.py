@@ -66,6 +66,7 @@ async def test_a_labelled_issue_becomes_a_green_draft_with_the_real_cli(tmp_path
             assert head_passes and "Ran 3 tests" in head_log
             assert pull.draft and (await site.our_check(pull.head)).state == "passed"
             assert f"{len(model.requests)} model requests" in pull.body
+            assert '"reason": "in_review"' in "".join(server.log)
             assert server.process.returncode == 0 and model.key not in "".join(server.log)
 
 
