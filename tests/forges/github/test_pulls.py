@@ -44,7 +44,11 @@ async def test_either_kind_of_protection_is_read(site, host, ruleset):
     )
 
 
-@pytest.mark.parametrize("unreadable", [set(), {"classic"}, {"ruleset"}, {"classic", "ruleset"}], ids=str)
+@pytest.mark.parametrize(
+    "unreadable",
+    [set(), {"classic"}, {"ruleset"}, {"classic", "ruleset"}],
+    ids=lambda sources: "+".join(sorted(sources)) or "none",
+)
 async def test_rules_are_the_union_of_what_can_be_read(site, host, unreadable):
     await site.protect(checks=["classic"])
     await site.protect(checks=["ruleset"], ruleset=True)
