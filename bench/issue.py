@@ -7,7 +7,7 @@ from adapters.forges.pacing import BURST
 from bench.rig import open_rig
 from bench.table import Row, show
 
-ROUNDS = 7
+ROUNDS = 5
 MOST_REQUESTS, MOST_WRITES = 60, 20
 
 

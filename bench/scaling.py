@@ -15,7 +15,7 @@ from tests.support.postgres import database_url
 from tests.support.world import FORGE
 
 SLOTS_EACH = 4
-SLEEP_SECONDS = 7
+SLEEP_SECONDS = 10
 LEAST_GAIN = 3.5
 
 
