@@ -204,6 +204,25 @@ async def test_a_repeated_delivery_is_stored_once_and_wakes_its_workflow(store):
     assert (await store.workflows.claim("one")).workflow.stale & Topic.ISSUE
 
 
+async def test_only_a_claim_that_was_overtaken_reports_leftovers(store):
+    await store.workflows.create([new_workflow("one")])
+    first = await store.workflows.claim("one")
+
+    await store.workflows.report_if_overtaken(first)
+    assert not (await store.workflows.claim("one")).workflow.stale & Topic.LEFTOVERS
+
+    await store.workflows.report_if_overtaken(first)
+    assert (await store.workflows.claim("one")).workflow.stale & Topic.LEFTOVERS
+
+
+async def test_the_others_of_a_repository_are_found(store):
+    await store.workflows.create([new_workflow("one", issue=1), new_workflow("two", issue=2)])
+
+    others = await store.workflows.later_or_live(await store.workflows.get("one"))
+
+    assert [each.id for each in others] == ["two"]
+
+
 async def test_text_that_a_database_dislikes_is_stored_or_simply_not_found(store):
     claim, odd = await running_task(store, title="a\0b"), "nul \0 half \ud800"
 
