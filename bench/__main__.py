@@ -12,8 +12,9 @@ from pathlib import Path
 from bench.table import Row, run, show
 
 NAMES = (
-    *("issue", "large", "start", "intake", "requests", "crowd", "waiting", "scaling"),
+    *("issue", "start", "intake", "requests", "crowd", "waiting", "scaling"),
     *("workers", "sandbox", "gates", "gateway", "api"),
+    "large",  # Last, since deleting its files keeps the disk busy afterwards.
 )
 
 

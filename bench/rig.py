@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import os
+import subprocess
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
@@ -48,9 +49,12 @@ def sample(issues: int) -> dict[str, str]:
 
 @asynccontextmanager
 async def scratch_folder() -> AsyncIterator[Path]:
-    # An ordinary user cannot remove what the sandbox account still owns.
-    with tempfile.TemporaryDirectory(prefix="bench-", ignore_cleanup_errors=True) as folder:
+    folder = tempfile.mkdtemp(prefix="bench-")
+    try:
         yield Path(folder)
+    finally:
+        # Not waited for: the large repository's checkouts can take minutes to delete.
+        subprocess.Popen(["rm", "-rf", folder], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 def _without_checking_replies() -> AbstractContextManager[object]:
