@@ -1,10 +1,13 @@
 """One line of the benchmark table, how it is obtained and how it is printed."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 
 import uvloop
+
+from controller.logs import start_logging
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Row:
 
 
 def run(name: str) -> list[Row]:
+    start_logging(str, logging.ERROR)  # Standard output is for the table alone.
     return uvloop.run(import_module(f"bench.{name}").measure())
 
 
