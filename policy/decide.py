@@ -22,7 +22,7 @@ def next_step(workflow: Workflow, now: float) -> Decision | None:
     if merging.must_leave_queue(workflow):
         return Step.DEQUEUE
     if workflow.ended:
-        return _after_the_end(workflow)
+        return Step.SHOW_CHECK if publishing.check_left_pending(workflow) else None
     if workflow.task or workflow.paused_by or (workflow.hold and workflow.hold.is_firm):
         return None
     if workflow.base and workflow.active_seconds >= workflow.policy.active_seconds:
@@ -38,12 +38,6 @@ def next_step(workflow: Workflow, now: float) -> Decision | None:
     )
 
 
-def _after_the_end(workflow: Workflow) -> Step | None:
-    if publishing.check_left_pending(workflow):
-        return Step.SHOW_CHECK
-    return Step.CLEAN_UP if workflow.has_workspace else None
-
-
 def advance(workflow: Workflow, now: float) -> Workflow:
     """Decides until there is a `step` to perform, a `task` to start, or nothing to do."""
     workflow = _past_its_time(replace(workflow, step=None), now)
@@ -54,6 +48,8 @@ def advance(workflow: Workflow, now: float) -> Workflow:
         return workflow
     # Showing comes last, so that no agent waits for a comment to be written.
     step = next_to_show(workflow, now) if workflow.retry_at is None else None
+    if step is None and workflow.ended and workflow.has_workspace:
+        step = Step.CLEAN_UP
     return replace(workflow, step=step, fresh=workflow.fresh if step else 0)
 
 
