@@ -17,6 +17,7 @@ from state.workflows import use_labelling
 
 ITEMS = TypeAdapter(WorkItem)
 ADDRESSES_AT_ONCE = 5000
+LINGER_SECONDS = 0.001
 
 _ROUTES = select(routes).where(routes.c.address.in_(bindparam("addresses", expanding=True)))
 _IS_HEARD = workflows.c.listens.bitwise_and(bindparam("topics")) != 0
@@ -47,6 +48,7 @@ class Inbox:
     def __init__(self, transactions: Transactions) -> None:
         self._transactions = transactions
         self._gathering: tuple[list[WorkItem], asyncio.Task[None]] | None = None
+        self._last: tuple[list[WorkItem], asyncio.Task[None]] | None = None
 
     async def deliver(self, item: WorkItem) -> None:
         """Items that arrive while the writer is busy share one set of statements."""
@@ -58,6 +60,12 @@ class Inbox:
         await asyncio.shield(stored)
 
     async def _store(self, items: list[WorkItem]) -> None:
+        if self._last and not self._last[1].done() and len(self._last[0]) > 1:
+            # In a burst, the senders that the last commit answers are back at once, and can share this one.
+            await asyncio.wait([self._last[1]])
+            await asyncio.sleep(LINGER_SECONDS)
+        self._last = self._gathering
+
         def work(transaction: Transaction) -> None:
             if self._gathering and self._gathering[0] is items:
                 self._gathering = None
