@@ -1,5 +1,6 @@
 """Asks a session line for one validated result."""
 
+import asyncio
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 
 from adapters.agents.agent import Agent
 from adapters.agents.protocol import AgentCall, AgentReply
+from adapters.agents.session_files import masked
 from adapters.git.workspace import Workspace
 from controller import prompts
 from controller.desk import Desk
@@ -126,6 +128,7 @@ class _Line(Generic[R]):
         self._name = known(desk.line)
         self._choice = desk.definition.agents[self._name]
         self._session = desk.workflow.sessions.get(self._name)
+        self._is_restored = False
         self._agent = self._usable_agent()
 
     def _usable_agent(self) -> Agent:
@@ -141,6 +144,7 @@ class _Line(Generic[R]):
         if session and desk.holdings.transcripts.get(self._name) != session.saved_by:
             for archive in await desk.service.store.artifacts.load(desk.workflow.id, SESSION + self._name):
                 await desk.service.workspaces.import_home(desk.workflow.id, self._name, archive)
+                self._is_restored = True
 
     async def put_down(self) -> None:
         desk, name, session = self._desk, self._name, self._session
@@ -149,6 +153,7 @@ class _Line(Generic[R]):
         archive = await desk.service.workspaces.export_home(
             desk.workflow.id, name, self._agent.transcript_paths
         )
+        archive = await asyncio.to_thread(masked, archive, desk.service.secrets()) if archive else archive
 
         def remember(workflow: Workflow) -> Workflow:
             return replace(workflow, sessions={**workflow.sessions, name: session})
@@ -161,7 +166,10 @@ class _Line(Generic[R]):
     async def call(self, complaint: str | None) -> AgentReply:
         meter = Meter(self._desk)
         reply = await self._call_once(meter, complaint)
-        if reply.failure in ("overflow", "session_lost"):
+        # A provider refuses signed reasoning in which a secret was masked.
+        if reply.failure in ("overflow", "session_lost") or (
+            reply.failure == "rejected" and self._is_restored
+        ):
             self._desk.report("error", "The transcript is full or lost, so the line starts a new one.")
             self._session = None
             reply = await self._call_once(meter, complaint)
