@@ -87,10 +87,6 @@ def fenced(text: str, language: str = "") -> str:
     return _defused(_off_the_margin(_InertWriter().fence(printable(text), language)))
 
 
-def quoted(text: str) -> str:
-    return prefixed(inert(text), "> ")
-
-
 def commit_text(text: str) -> str:
     """For commit messages and pull request titles, where there is no markup to hide behind."""
     text = _TRAILERS.sub("", _PREFIXES.sub("", printable(text)))

@@ -9,7 +9,7 @@ import pytest
 from adapters.forges.protocol import Forbidden, Watched
 from policy.ci_logs import LogCutter
 from policy.forge import CheckState, Conversation, Merged
-from policy.text.outbound import code, commit_text, fenced, inert, inline, quoted
+from policy.text.outbound import code, commit_text, fenced, inert, inline
 from policy.work_item import Topic
 from tests.support.real_gitea.server import ORGANISATION, PASSWORD
 from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER, US, Inline
@@ -51,7 +51,7 @@ async def log_of(host, check):
 async def test_agent_text_takes_no_effect_where_raw_text_does(site, host, open_pull):
     await site.open_issue("Title")
     texts = hostile(site)
-    safe = [make(text) for text in texts for make in (inert, quoted, fenced, inline, code)]
+    safe = [make(text) for text in texts for make in (inert, fenced, inline, code)]
     for text in safe:
         page = await rendered(site, f"{text}\n\nEND")
         assert page.rstrip().endswith('<p dir="auto">END</p>'), text

@@ -1,7 +1,7 @@
 import pytest
 
 from policy.forge import Conversation, Mergeability, Merged
-from policy.text.outbound import code, commit_text, fenced, inert, inline, quoted
+from policy.text.outbound import code, commit_text, fenced, inert, inline
 from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER, US
 
 ON_PULL = Conversation("pull", 1)
@@ -27,7 +27,7 @@ async def test_raw_text_really_acts(site, tracker, open_pull):
 async def test_agent_text_does_nothing(site, tracker, host, open_pull):
     await site.open_issue("Title")
     await open_pull(ready=True)
-    safe = [make(text) for text in HOSTILE for make in (inert, fenced, quoted, inline, code, commit_text)]
+    safe = [make(text) for text in HOSTILE for make in (inert, fenced, inline, code, commit_text)]
     for body in safe:
         await host.edit_pull(1, body=body)
         await tracker.add_comment(ON_PULL, body)

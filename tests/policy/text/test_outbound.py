@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from policy.text.commands import parse_commands
-from policy.text.outbound import BREAK, CUT, clip, code, commit_text, fenced, fit, inert, inline, quoted
+from policy.text.outbound import BREAK, CUT, clip, code, commit_text, fenced, fit, inert, inline
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 MARKER = "<!-- run:1 -->"
@@ -76,7 +76,7 @@ def assert_takes_no_effect(posted):
 @settings(max_examples=300)
 @given(hostile)
 def test_nothing_takes_effect(text):
-    for make_safe in (inert, quoted, fenced, inline, code):
+    for make_safe in (inert, fenced, inline, code):
         assert_takes_no_effect(make_safe(text))
     assert_takes_no_effect(inert(inert(text)))
 
