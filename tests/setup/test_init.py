@@ -5,6 +5,7 @@ import signal
 import stat
 import subprocess
 import tomllib
+from pathlib import Path
 from urllib.parse import unquote
 
 import httpx
@@ -19,6 +20,7 @@ from controller.setup.repositories import LABELS
 from policy.status import STATE_LABELS
 from policy.toml_file import BadConfig
 from tests.support.fake_github import access, webhooks
+from tests.support.sandboxes import until
 from tests.support.site import US
 
 ALL_LABELS = {"ai-ready", "ai-approved", *STATE_LABELS}
@@ -263,6 +265,9 @@ async def test_a_person_is_asked_for_the_rest_and_no_secret_is_shown(operator, g
 async def test_one_interrupt_ends_a_prompt(operator, command):
     typist = Typist(command)
     await typist.answers("Forge")
+    # Python misses a signal that comes between its prompt and its read, which no person is quick enough for.
+    status = Path(f"/proc/{typist.process.pid}/status")
+    await until(lambda: "State:\tS" in status.read_text())
     typist.process.send_signal(signal.SIGINT)
 
     assert await typist.exit() == 1 and not operator.file.exists()
