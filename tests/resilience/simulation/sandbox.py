@@ -27,7 +27,7 @@ class Workspaces:
         self._open.pop(workflow, None)
 
     async def export_home(self, workflow, line, paths):
-        return self._worker.name.encode()
+        return b""
 
     async def import_home(self, workflow, line, archive):
         pass
