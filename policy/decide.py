@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from policy import acceptance, development, merging, planning, publishing
+from policy.config import Policy
 from policy.holds import Hold, Kind, Reason
 from policy.looking import PEOPLE, look, signalled
 from policy.showing import SHOWING, next_to_show, status_due_at
@@ -10,7 +11,6 @@ from policy.steps import PHASE_OF, TASKS, Phase, Step
 from policy.work_item import Topic
 from policy.workflow import Decision, Note, Task, Workflow
 
-MACHINE_WAIT_SECONDS = 6 * 3600
 KEEPS_MERGE_TURN = (Reason.QUEUED, Reason.CI_RUNNING)
 TURN_KEPT_AFTER_REFUSAL = 120
 
@@ -88,7 +88,7 @@ def wake_at(workflow: Workflow) -> float | None:
     hold = None if workflow.paused_by or workflow.task else workflow.hold
     times = [workflow.retry_at or status_due_at(workflow), hold.until if hold else None]
     if hold and hold.reason.kind is Kind.MACHINE and not hold.overdue:
-        times.append(hold.since + _patience(workflow))
+        times.append(hold.since + patience(workflow))
     return min((time for time in times if time is not None), default=None)
 
 
@@ -106,13 +106,14 @@ def _past_its_time(workflow: Workflow, now: float) -> Workflow:
     return signalled(replace(workflow, hold=replace(hold, until=None)), doubted)
 
 
-def _patience(workflow: Workflow) -> float:
-    return workflow.policy.machine_wait_seconds if workflow.base else MACHINE_WAIT_SECONDS
+def patience(workflow: Workflow) -> float:
+    """How long a wait on a machine lasts before a person is told."""
+    return (workflow.policy if workflow.base else Policy()).machine_wait_seconds
 
 
 def _holding(workflow: Workflow, hold: Hold, now: float) -> Workflow:
     since = hold.since or (workflow.hold.since if workflow.hold and workflow.reason is hold.reason else now)
-    overdue = hold.reason.kind is Kind.MACHINE and now >= since + _patience(workflow)
+    overdue = hold.reason.kind is Kind.MACHINE and now >= since + patience(workflow)
     phase = Phase.WAIT if hold.reason is Reason.IN_REVIEW else workflow.phase
     return replace(workflow, hold=replace(hold, since=since, overdue=overdue), phase=phase)
 

@@ -11,6 +11,7 @@ from controller.case import Case
 from controller.messages.words import advice, detail
 from policy import development, merging, planning
 from policy.controls import AWAITS_APPROVAL
+from policy.decide import patience
 from policy.forge import Annotation, Button, CheckReport, Conversation
 from policy.gates.commands import is_tested
 from policy.holds import Reason
@@ -86,6 +87,7 @@ def _templates() -> Environment:
     environment.globals |= {
         "Reason": Reason,
         "detail": detail,
+        "patience": patience,
         "development": development,
         "planning": planning,
     }
