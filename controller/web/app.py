@@ -16,6 +16,8 @@ from state.errors import DatabaseUnavailable
 if TYPE_CHECKING:
     from controller.web.site import Site
 
+HEALTH, READINESS = "/healthz", "/readyz"
+
 
 class App:
     def __init__(self, service: Service, admin_token: str) -> None:
@@ -29,9 +31,9 @@ class App:
         await (self._webhooks if path.startswith(PREFIX) else await self._other(path))(scope, receive, send)
 
     async def _other(self, path: str) -> ASGIApp:
-        if path == "/healthz":
+        if path == HEALTH:
             return JSONResponse({"status": "ok"})
-        if path == "/readyz":
+        if path == READINESS:
             return await self._readiness()
         if self._site is None:
             module = await asyncio.to_thread(import_module, "controller.web.site")

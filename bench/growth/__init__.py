@@ -1,0 +1,53 @@
+"""Times every route, page and command on a usual installation, and on one that is ten times as large."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack
+from typing import get_args
+
+from bench.growth import background, commands, routes
+from bench.growth.installation import open_installation
+from bench.growth.probes import Group, Probe, Timing, time
+from bench.rig import scratch_folder
+from bench.table import Row
+
+SCALE = 10
+MOST_AGAINST_JOB = 1.5
+
+
+def all_probes() -> list[Probe]:
+    """Raises unless they are exactly what the application has."""
+    timed = [*routes.probes(), *commands.probes()]
+    if differing := {probe.name for probe in timed} ^ (routes.listed() | commands.listed()):
+        raise LookupError(f"The benchmark and the application differ in: {', '.join(sorted(differing))}.")
+    return sorted([*background.probes(), *timed], key=lambda probe: probe.stage)
+
+
+async def timings(probes: Sequence[Probe], scale: int = SCALE) -> AsyncIterator[Timing]:
+    async with scratch_folder() as folder, AsyncExitStack() as stack:
+        folder.chmod(0o755)
+        both = [await stack.enter_async_context(open_installation(folder / f"{n}x", n)) for n in (1, scale)]
+        for probe in probes:
+            yield await time(probe, both)
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:,.{int(seconds < 0.01)}f} ms"
+
+
+def summary(found: Sequence[Timing]) -> Iterator[Row]:
+    for group in get_args(Group):
+        if some := [each for each in found if each.probe.group == group]:
+            worst = max(some, key=lambda each: each.against_job)
+            usual, large = max(some, key=lambda each: each.usual), max(some, key=lambda each: each.large)
+            yield Row(
+                what=f"{len({each.probe.name for each in some})} {group}, at {worst.scale} times the usual size",
+                measured=f"at worst {worst.against_job:.1f}x the growth of its job: {worst.probe}",
+                beside=f"slowest: {usual.probe}, {milliseconds(usual.usual)}; "
+                f"at that size: {large.probe}, {milliseconds(large.large)}",
+                target=f"at most {MOST_AGAINST_JOB}x",
+                met=worst.against_job <= MOST_AGAINST_JOB,
+            )
+
+
+async def measure() -> list[Row]:
+    return list(summary([each async for each in timings(all_probes())]))

@@ -1,0 +1,44 @@
+"""What a server does unasked, and what a model request costs the store."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+
+from bench.growth.installation import Installation
+from bench.growth.probes import Action, Probe
+from controller import janitor
+from policy import tidying
+from state.jobs import due_jobs
+from tests.state.stores import PLENTY, SPEND
+from tests.web.callers import APP
+
+
+async def _expire(at: Installation) -> None:
+    storage = at.service.settings.storage
+    await at.store.retention.expire(
+        tidying.cutoffs(at.service.clock(), storage.transcript_days, storage.delivery_days)
+    )
+
+
+async def _sweep(at: Installation) -> None:
+    await at.store.transactions.read(lambda connection: due_jobs(connection, at.service.clock()))
+
+
+async def _charge(at: Installation) -> None:
+    free = {**SPEND, "cost_usd": 0}
+    await at.store.ledger.reserve(at.id, at.steps[-1], free, PLENTY, PLENTY)
+
+
+def _job(name: str, work: Callable[[Installation], Awaitable[object]], grows_with: str = "") -> Probe:
+    async def arrange(at: Installation) -> Action:
+        return partial(work, at)
+
+    return Probe("background jobs", name, arrange, grows_with=grows_with)
+
+
+def probes() -> Iterator[Probe]:
+    yield _job("retention", _expire)
+    yield _job("the janitor's round", lambda at: janitor.tidy(at.service))
+    yield _job("the dispatcher's sweep", _sweep)
+    yield _job("handing out slots", lambda at: at.store.workflows.grant_turns())
+    yield _job("what a poll watches", lambda at: at.store.polls.due(APP), "open workflows")
+    yield _job("charging a model request", _charge)

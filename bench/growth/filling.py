@@ -1,0 +1,133 @@
+"""Fills an SQLite store with variations on a workflow that really ran, and with what they leave behind."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import cycle, islice
+from random import Random
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import NullPool, Table, create_engine, delete, func, insert, select
+
+from bench.growth import texts
+from controller.databases import sqlite_path
+from controller.service import Service
+from controller.starting import new_id
+from policy.budgets import DAY, day_of
+from policy.holds import Hold, Reason
+from policy.workflow import Workflow
+from state import rows
+from state.ledger import TOKENS
+from state.tables import charges, deliveries, events, milestones
+from state.timeline import MILESTONE_UPDATED
+from state.transaction import Transaction
+
+YEAR = 365 * DAY
+ENDS = {Reason.CONFIRMED: 70, Reason.DONE: 10, Reason.STOPPED: 12, Reason.GATES_FAILED: 8}
+REAL_STEPS = 5
+OPEN_SHARE = 0.04
+PEOPLE = ("maintainer", "colleague", "tester", "writer")
+
+
+class Filler:
+    def __init__(self, transaction: Transaction, real: Workflow) -> None:
+        self._transaction, self._real = transaction, real
+        self._connection = connection = transaction.connection
+        tasks = select(milestones).where(milestones.c.workflow_id == real.id, milestones.c.line.is_not(None))
+        found = connection.execute(tasks.order_by(milestones.c.id).limit(REAL_STEPS)).mappings()
+        self._steps = [{name: value for name, value in row.items() if name != "id"} for row in found]
+        self._random = Random(connection.scalar(select(func.max(milestones.c.id))))
+        self._rows: dict[Table, list[Mapping[str, Any]]] = {}
+
+    def workflow(self, reason: Reason, at: float | None = None, **definition: Any) -> Workflow:
+        random, real, at = self._random, self._real, at or self._transaction.now
+        id, title = new_id(), texts.title(random)
+        usual = {"title": title, "text": texts.prose(random, 1500), "branch": f"ai/{id}", "issue": None}
+        pull = real.delivery.pull and replace(real.delivery.pull, number=random.randrange(1000, 10**6))
+        workflow = replace(
+            real,
+            id=id,
+            created_at=at,
+            hold=Hold(reason),
+            definition=replace(real.definition, **usual | definition),
+            delivery=replace(real.delivery, pull=pull, pushed=pull and random.randbytes(20).hex()),
+        )
+        return rows.save(replace(self._transaction, now=at), None, workflow)
+
+    def year_of_workflows(self, count: int, repositories: Sequence[str]) -> list[Workflow]:
+        """Oldest first. The newest are still open, and a few repositories have most."""
+        random, now, made = self._random, self._transaction.now, []
+        weights = [1 / rank for rank in range(1, len(repositories) + 1)]
+        for number in range(count):
+            (end,) = random.choices(list(ENDS), list(ENDS.values()))
+            made.append(
+                self.workflow(
+                    Reason.IN_REVIEW if number >= count * (1 - OPEN_SHARE) else end,
+                    now - YEAR * (count - number) / count,
+                    repository=random.choices(repositories, weights)[0],
+                    actor=random.choice(PEOPLE),
+                    issue=1000 + number,
+                )
+            )
+        return made
+
+    def timeline(
+        self, workflow: Workflow, steps: int, *, entries: int, requests: int, checkpoints: bool = True
+    ) -> list[int]:
+        """Adds agents' milestones, each with that many transcript entries and model requests."""
+        own = {"workflow_id": workflow.id, **({} if checkpoints else {"checkpoint": None})}
+        copies = [{**like, **own} for like in islice(cycle(self._steps), steps)]
+        made = self._connection.execute(insert(milestones).returning(*milestones.c["id", "line"]), copies)
+        lines = dict(sorted(map(tuple, made)))
+        for milestone, line in lines.items():
+            said = {"workflow_id": workflow.id, "milestone_id": milestone, "at": workflow.created_at}
+            for entry in range(entries):
+                self._add(events, {**said, "line": line, **self._entry(entry)})
+            if entries:
+                self._add(events, {**said, "line": None, "kind": MILESTONE_UPDATED, "text": "completed"})
+            for _ in range(requests):
+                self._charge(workflow, milestone)
+        return list(lines)
+
+    def expire_events(self, before: float) -> None:
+        self._connection.execute(delete(events).where(events.c.at < before))
+
+    def _entry(self, number: int) -> dict[str, str]:
+        random = self._random
+        match number % 3:
+            case 0:
+                return {"kind": "text", "text": texts.prose(random, random.randint(50, 600))}
+            case 1:
+                return {"kind": "tool", "text": texts.title(random)}
+        return {"kind": "tool_result", "text": texts.code(random, random.randint(1, 60))}
+
+    def _charge(self, workflow: Workflow, milestone: int) -> None:
+        whose = {"workflow_id": workflow.id, "milestone_id": milestone}
+        account = {"user_key": workflow.definition.user, "day": day_of(workflow.created_at)}
+        tokens = {name: self._random.getrandbits(12) for name in TOKENS}
+        cost = {"cost_usd": self._random.random() / 200, "is_estimate": False}
+        self._add(charges, whose | account | tokens | cost)
+
+    def week_of_deliveries(self, count: int) -> None:
+        like = self._connection.execute(select(deliveries).limit(1)).mappings().one()
+        for number in range(count):
+            id, age = UUID(int=self._random.getrandbits(128)), 6.9 * DAY * (count - number) / count
+            self._add(deliveries, {**like, "id": f"forge {id}", "received_at": self._transaction.now - age})
+
+    def _add(self, table: Table, row: Mapping[str, Any]) -> None:
+        self._rows.setdefault(table, []).append(row)
+
+    def flush(self) -> None:
+        for table, gathered in self._rows.items():
+            self._connection.execute(insert(table), gathered)
+
+
+@contextmanager
+def filling(service: Service, real: Workflow) -> Iterator[Filler]:
+    """On a connection of its own, which is several times as quick as the store's. It wakes nothing."""
+    engine = create_engine(f"sqlite:///{sqlite_path(service.settings)}", poolclass=NullPool)
+    with engine.begin() as connection:
+        filler = Filler(Transaction(connection, service.store.transactions.database, service.clock()), real)
+        yield filler
+        filler.flush()

@@ -1,0 +1,175 @@
+"""An installation of a given size, with one workflow in it that is large in the same proportion."""
+
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from enum import IntEnum
+from pathlib import Path
+from random import Random
+
+from bench.growth import texts
+from bench.growth.filling import filling
+from controller import ownership, starting
+from controller.logs import start_logging
+from demo import project
+from policy.budgets import DAY
+from policy.holds import Hold, Reason
+from policy.steps import Phase
+from state import rows
+from state.listing import Listing
+from state.transaction import Transaction
+from tests.support import fake_github
+from tests.support.puppet import FIX, puppet
+from tests.support.repos import make_repo
+from tests.support.sandboxes import SUDO_USER, let_through
+from tests.support.served import write_settings
+from tests.support.site import COLLEAGUE
+from tests.support.world import Clock, World
+from tests.web.callers import Callers, callers_of
+
+# The usual installation, after a year. Each of these is multiplied by the scale.
+WORKFLOWS, REPOSITORIES, DELIVERIES, TOKENS = 500, 10, 2000, 4
+# The same for the workflow that is looked at and steered.
+STEPS, FILES, CHARACTERS, FORKS, BATCH = 30, 6, 2000, 2, 5
+# These stay as they are.
+LINES_A_FILE, ENTRIES_A_STEP, REQUESTS_A_STEP, STEPS_OF_OTHERS = 50, 15, 5, 6
+MOST_BATCH, MOST_TOKENS = 50, 40
+
+
+class Stage(IntEnum):
+    """An installation goes through these in order."""
+
+    WORKING = 0
+    ANSWERING = 1
+    """Its server starts no job, so a control is timed without the work that it sets off."""
+    STOPPED = 2
+
+
+class Installation:
+    def __init__(self, world: World, callers: Callers, scale: int) -> None:
+        self.world, self.callers, self.scale, self.folder = world, callers, scale, world.folder
+        self.service, self.store = world.service, world.service.store
+        self.random, self.checkout = Random(scale), self.folder / "checkout"
+        self.batch_size = min(BATCH * scale, MOST_BATCH)
+        sandbox = {"user": SUDO_USER} if SUDO_USER else {}
+        self.config = write_settings(self.folder, **world.values | {"sandbox": sandbox})
+        self.serving, self.closing = AsyncExitStack(), AsyncExitStack()
+        self.postgres_config: Path | None = None
+
+    async def build(self) -> None:
+        world = self.world
+        self.serving.enter_context(ownership.as_server(self.service.settings.data_dir))
+        self.serving.push_async_callback(world.stop)
+        # The store is used again, to arrange what the commands find when there is no server.
+        self.closing.push_async_callback(self.store.transactions.database.aclose)
+        world.agent.will("implement", shell=self._change())
+        await world.labels_issue(body=self.requirement())
+        await world.ci("passed")
+        self.real = await world.workflow()
+        assert self.real.reason is Reason.IN_REVIEW, self.real.hold
+        self.id = self.real.id
+        self.written = next(each.id for each in await world.milestones() if each.new_tree)
+        world.site.send_webhooks_to(None)
+        self._fill(self._repositories())
+        self.colleague = await self.callers.person(COLLEAGUE)
+        for number in range(min(TOKENS * self.scale, MOST_TOKENS)):
+            await self.callers.admin.send("POST", "tokens", {"name": f"Script {number}"})
+
+    def requirement(self) -> str:
+        return f"{texts.title(self.random)}\n\n{texts.prose(self.random, CHARACTERS * self.scale - 200)}"
+
+    def _change(self) -> str:
+        files = (
+            f"cat > part_{number}.py <<'END OF FILE'\n{texts.code(self.random, LINES_A_FILE)}END OF FILE"
+            for number in range(FILES * self.scale - 1)
+        )
+        return "\n".join((FIX, *files))
+
+    def _repositories(self) -> list[str]:
+        """The colleague can write to every other one."""
+        names = [f"acme/part{number}" for number in range(1, REPOSITORIES * self.scale)]
+        for number, name in enumerate(names):
+            repo = self.world.site.add_repository(name, {"README": ""}).repo
+            if number % 2 == 0:
+                del repo.roles[COLLEAGUE]
+        return [self.world.site.repository, *names]
+
+    def _fill(self, repositories: Sequence[str]) -> None:
+        kept_since = self.service.clock() - self.service.settings.storage.transcript_days * DAY
+        with filling(self.service, self.real) as fill:
+            for each in fill.year_of_workflows(WORKFLOWS * self.scale, repositories):
+                entries = ENTRIES_A_STEP if each.created_at > kept_since + DAY else 0
+                fill.timeline(
+                    each, STEPS_OF_OTHERS, entries=entries, requests=REQUESTS_A_STEP, checkpoints=False
+                )
+            fill.expire_events(kept_since + DAY)
+            fill.week_of_deliveries(DELIVERIES * self.scale)
+            for _ in range(FORKS * self.scale):
+                fill.workflow(Reason.DONE, forked_from=self.id)
+            self.steps = fill.timeline(
+                self.real, STEPS * self.scale, entries=ENTRIES_A_STEP, requests=REQUESTS_A_STEP
+            )
+
+    async def reach(self, stage: Stage) -> None:
+        if stage >= Stage.ANSWERING:
+            await self.service.dispatcher.drain(10)
+        if stage >= Stage.STOPPED:
+            await self.serving.aclose()
+
+    async def subject(self, reason: Reason = Reason.IN_REVIEW, phase: Phase | None = None) -> str:
+        """Puts the large workflow to rest for that reason, whatever was done to it, and gives its id."""
+        wanted = replace(self.real, hold=Hold(reason), phase=phase or self.real.phase)
+
+        def work(transaction: Transaction) -> None:
+            rows.save(transaction, rows.load(transaction, self.id).workflow, wanted, due_at=None)
+
+        await self.store.transactions.write(work)
+        return self.id
+
+    def spare(self, reason: Reason) -> tuple[str, list[int]]:
+        """Another workflow with as long a timeline, for what uses one up. Its id, and its milestones'."""
+        with filling(self.service, self.real) as fill:
+            workflow = fill.workflow(reason)
+            steps = STEPS * self.scale
+            made = fill.timeline(workflow, steps, entries=ENTRIES_A_STEP, requests=REQUESTS_A_STEP)
+        return workflow.id, made
+
+    def spare_batch(self) -> str:
+        batch = starting.new_id()
+        with filling(self.service, self.real) as fill:
+            for position in range(self.batch_size):
+                workflow = fill.workflow(Reason.DONE, batch=batch, position=position)
+                fill.timeline(workflow, STEPS_OF_OTHERS, entries=ENTRIES_A_STEP, requests=REQUESTS_A_STEP)
+        return batch
+
+    async def newest_event(self) -> int:
+        return (await Listing(self.store.transactions).newest_events([self.id]))[self.id]
+
+
+@asynccontextmanager
+async def open_installation(folder: Path, scale: int) -> AsyncIterator[Installation]:
+    clock, settings = (
+        Clock(),
+        {
+            "policy": {"max_changed_files": FILES * scale},
+            "scheduler": {"open_per_user": 100_000},
+            "local_repositories": [folder / "checkout"],
+        },
+    )
+    folder.mkdir()
+    make_repo(folder / "checkout", project.files())
+    let_through(folder / "data")
+    async with (
+        fake_github.site(folder / "forge", project.files(), clock=clock) as site,
+        puppet(folder / "agent") as agent,
+    ):
+        site.github.limits.hourly = 10**6
+        world = World(folder, site, agent, clock, settings)
+        await world.start()
+        start_logging(world.service.redact, logging.ERROR)
+        async with callers_of(world) as callers:
+            installation = Installation(world, callers, scale)
+            async with installation.closing, installation.serving:
+                await installation.build()
+                yield installation
