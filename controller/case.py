@@ -11,7 +11,8 @@ from adapters.forges.protocol import CodeHost, ForgeError, ForgeHiccup, Tracker
 from adapters.git.errors import CredentialRefused, GitError, PushRefused
 from adapters.git.mirror import Mirror
 from adapters.git.remote import Remote
-from controller.service import Service
+from adapters.git.workspace import Workspace
+from controller.service import Service, folder_name
 from controller.trust import trusted_among
 from policy.changes import Change, DiffStats
 from policy.forge import Person, Pull
@@ -51,6 +52,9 @@ class Case:
         """A local repository has branches, but no pull requests."""
         return LocalHost(self.definition.repository) if self.definition.is_local else self.host
 
+    def workspace(self, name: str) -> Workspace:
+        return self.service.workspaces.open(self.workflow.id, name, self.mirror, folder_name(self.place))
+
     @property
     def pull_number(self) -> int:
         return known(self.workflow.delivery.pull).number
@@ -73,6 +77,11 @@ class Case:
 
     async def fetch(self, branch: str) -> str | None:
         return await self.at_remote(lambda remote: self.mirror.fetch(remote, branch))
+
+    async def fetch_if_there(self, branch: str) -> str | None:
+        """Looking takes no turn at the mirror, so it can be done beside a fetch."""
+        head = await self.at_remote(lambda remote: self.mirror.remote_head(remote, branch))
+        return head and await self.fetch(branch)
 
     async def fetch_base(self, branch: str | None = None) -> str:
         branch = branch or known(self.workflow.base).branch

@@ -9,7 +9,7 @@ from adapters.git.workspace import Workspace
 from controller import faults
 from controller.case import Case
 from controller.faults import Setback, halt
-from controller.service import Service, folder_name
+from controller.service import Service
 from policy.ci_logs import cut_output
 from policy.config import Command
 from policy.evidence import CommandRun
@@ -48,9 +48,6 @@ class Desk(Case):
         self.setup_hosts = set(claim.workflow.setup_hosts)
         self._activity: list[tuple[str, str]] = []
         self._flushing: asyncio.Task[None] | None = None
-
-    def workspace(self, name: str) -> Workspace:
-        return self.service.workspaces.open(self.workflow.id, name, self.mirror, folder_name(self.place))
 
     async def clean_checkout(self, name: str, commit: str, tree: str | None = None) -> Workspace:
         self.holdings.set_up.pop(name, None)
@@ -101,9 +98,19 @@ class Desk(Case):
         await workspace.ignore_new_files()
         return run
 
-    async def baseline_on(self, workspace: Workspace, commit: str) -> Baseline:
-        runs = [await self.command(workspace, command) for command in self.workflow.policy.commands]
-        return Baseline(commit=commit, runs=tuple(runs))
+    async def baseline_on(self, workspace: Workspace, commit: str, *, may_borrow: bool) -> Baseline:
+        policy, runs, borrowed = self.workflow.policy, [], []
+        for command in policy.commands:
+            earlier = self.service.passes.find(self.place, commit, policy, command) if may_borrow else None
+            runs.append(earlier or await self.command_on_base(workspace, commit, command))
+            borrowed += [command.name] if earlier else []
+        return Baseline(commit=commit, runs=tuple(runs), borrowed=tuple(borrowed))
+
+    async def command_on_base(self, workspace: Workspace, commit: str, command: Command) -> CommandRun:
+        """The workspace holds that commit of the base branch, as a clean checkout."""
+        run = await self.command(workspace, command)
+        self.service.passes.note(self.place, commit, self.workflow.policy, command, run)
+        return run
 
     async def command(self, workspace: Workspace, command: Command) -> CommandRun:
         egress = self.egress()

@@ -11,9 +11,10 @@ from adapters.agents.settings import AgentSettings
 from adapters.forges.protocol import Forge, ForgeError
 from adapters.forges.registry import open_forge
 from adapters.git.mirror import Mirror
-from adapters.git.workspace import Workspaces
+from adapters.git.workspaces import Workspaces
 from controller.databases import open_database
 from controller.disk import Disk
+from controller.passes import Passes
 from controller.settings import Settings
 from policy.scheduling import Caps
 from policy.text.redaction import Redactor
@@ -44,6 +45,7 @@ class Service:
         self.network = settings.network.resolved()
         self.store = Store(database, dispatcher, clock, self._caps if has_caps else lambda: None)
         self.disk = Disk()
+        self.passes = Passes(clock)
         self.mirrors_folder = settings.data_dir / "mirrors"
         self.redact = Redactor(self.secrets)
         self.extra_secrets: list[str] = []

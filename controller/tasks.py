@@ -57,8 +57,9 @@ async def run_task(service: Service, id: str) -> None:
 async def _work(desk: Desk) -> Done:
     step = known(desk.workflow.task).step
     try:
-        await desk.have_objects()
-        done = await WORK[step](desk)
+        with desk.service.workspaces.kept_warm(desk.workflow.id):
+            await desk.have_objects()
+            done = await WORK[step](desk)
     except faults.NOT_RECORDABLE:
         raise
     except Setback as setback:

@@ -91,6 +91,8 @@ class Baseline:
 
     commit: str
     runs: tuple[CommandRun, ...]
+    borrowed: tuple[str, ...] = ()
+    """The commands whose pass comes from another workflow's run. No change is blamed on the strength of those."""
 
     def run_of(self, name: str) -> CommandRun | None:
         return next((run for run in self.runs if run.name == name), None)

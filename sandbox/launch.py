@@ -65,7 +65,8 @@ class Launch:
     argv: Sequence[str]
     cwd: str = "/"
     env: Mapping[str, str] = field(default_factory=dict)
-    stdin: bytes = b""
+    stdin: bytes | socket.socket = b""
+    """A socket stays the caller's, to close once the launch has ended."""
     mounts: Sequence[Mount] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     """Read-only files that appear under /run/task, by name."""

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import shutil
+import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -23,6 +24,7 @@ from sandbox.network import Network
 from sandbox.supervision import NeverStarted, Supervision, to_the_end
 
 CLOSED = "The sandbox has been closed."
+MAINTENANCE_OUTPUT, MAINTENANCE_SECONDS = 128 << 20, 900
 
 
 class Sandbox:
@@ -88,9 +90,10 @@ class Sandbox:
         *,
         mounts: Sequence[Mount],
         env: Mapping[str, str] = {},
-        stdin: bytes = b"",
-        max_output: int = 128 << 20,
-        seconds: float = 900,
+        stdin: bytes | socket.socket = b"",
+        files: Mapping[str, bytes] = {},
+        max_output: int = MAINTENANCE_OUTPUT,
+        seconds: float = MAINTENANCE_SECONDS,
     ) -> Outcome:
         """Runs the service's own script offline, past any mode that a sandbox has set on its files.
 
@@ -98,7 +101,9 @@ class Sandbox:
         `$PYTHON` is the service's interpreter, with the standard library.
         """
         argv = ["bash", "-eo", "pipefail", "-c", script]
-        launch = Launch(argv=argv, env=env, stdin=stdin, mounts=mounts, limits=Limits(seconds=seconds))
+        launch = Launch(
+            argv=argv, env=env, stdin=stdin, files=files, mounts=mounts, limits=Limits(seconds=seconds)
+        )
         return await self._launch(launch, exact_output=max_output)
 
     async def make_folders(self, *paths: Path) -> None:

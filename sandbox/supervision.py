@@ -5,7 +5,7 @@ import marshal
 import os
 import socket
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from typing import cast
 
 from sandbox import cgroups
@@ -107,13 +107,16 @@ class Supervision:
             "argv": list(launch.argv),
             "cwd": launch.cwd,
             "env": dict(launch.env),
+            "has_input": launch.stdin != b"",
             "ports": list(self._doors),
             "seccomp": seccomp_filter(),
             "services": [(service.name, service.run, service.ready) for service in launch.services],
             "writable": [mount.target for mount in launch.mounts if mount.writable],
             "watched_limits": None if self._cgroup else watched,
         }
-        with memory_file(marshal.dumps(request)) as described, memory_file(launch.stdin) as stdin:
+        given = launch.stdin
+        source = memory_file(given) if isinstance(given, bytes) else nullcontext(given.fileno())
+        with memory_file(marshal.dumps(request)) as described, source as stdin:
             socket.send_fds(self._control, [b"."], [described, stdin])
 
     async def _watch(self, open_doors: AsyncExitStack) -> None:

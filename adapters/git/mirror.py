@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from adapters.git import diffs, objects, storage
 from adapters.git.errors import GitError, LeaseBroken
 from adapters.git.names import fields, to_bytes, to_text
@@ -19,7 +21,7 @@ from sandbox.network import Network
 
 _SHA = re.compile(r"[0-9a-f]{40}")
 _NOT_A_BRANCH = re.compile(r"[\0- \x7f~^:?*\[\\]|\.\.|@\{|//|(?:^|/)\.|\.lock(?:/|$)|^[-/]|[/.]$|^@?$")
-_FETCH = ["-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow"]
+_FETCH = ["-q", "--no-tags", "--no-recurse-submodules", "--update-shallow"]
 _MOST_REMEMBERED = 256
 _SCAFFOLD = Identity("Mergewright", "mergewright@localhost")
 
@@ -41,7 +43,11 @@ class Mirror:
         self.path = path.absolute()
         self._network = network
         self._git = sealed().having(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
-        self._trees: dict[str, str] = {}
+        self._trees = LRUCache[str, str](_MOST_REMEMBERED)
+
+    async def create(self) -> None:
+        if not storage.exists(self.path):
+            await storage.create(self._git, self.path)
 
     async def remote_head(self, remote: Remote, branch: str) -> str | None:
         ref = branch_ref(branch)
@@ -63,8 +69,10 @@ class Mirror:
                 return None
             if fetched.code:
                 raise explain(fetched)
+            head = (self.path / "FETCH_HEAD").read_bytes().partition(b"\t")[0].decode()
+            check_shas(head)
             await storage.compact(git, self.path)
-            return (await git("rev-parse", "--verify", kept)).line
+            return head
 
     async def fetch_commit(self, remote: Remote, sha: str) -> None:
         if await self.has(sha):
@@ -95,13 +103,11 @@ class Mirror:
 
     async def tree_of(self, commit: str) -> str:
         """Remembered, since every checkout asks and the answer cannot change."""
-        if commit not in self._trees:
+        if (tree := self._trees.get(commit)) is None:
             git = await self._open(commit)
             tree = (await git("rev-parse", f"{commit}^{{tree}}")).line
-            if len(self._trees) >= _MOST_REMEMBERED:
-                self._trees.clear()
-            self._trees |= {commit: tree, tree: tree}
-        return self._trees[commit]
+            self._trees.update({commit: tree, tree: tree})
+        return tree
 
     async def parents(self, commit: str) -> tuple[str, ...]:
         git = await self._open(commit)
@@ -241,8 +247,7 @@ class Mirror:
     async def _open(self, *shas: str) -> Git:
         """Checks the names that are about to become arguments, and makes the repository if need be."""
         check_shas(*shas)
-        if not storage.exists(self.path):
-            await storage.create(self._git, self.path)
+        await self.create()
         return self._git
 
 

@@ -1,43 +1,28 @@
 """Checkouts in which agents and commands run. The sandbox's account owns them; we never open one."""
 
 import asyncio
-import gzip
-import io
 import posixpath
-import re
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from adapters.git import caches
-from adapters.git.caches import CACHE, LastingCache, Usage
+from adapters.git.caches import CACHE, LastingCache
 from adapters.git.errors import BadSnapshot, GitError
+from adapters.git.folders import Folders
+from adapters.git.keeper import Displaced, Keeper
 from adapters.git.left_out import summarise
-from adapters.git.maintenance import maintain, output_of, run_job
 from adapters.git.mirror import Mirror
-from adapters.git.names import fields
 from policy.changes import LeftOut
-from policy.results import Line
 from sandbox.brake import Brake
 from sandbox.launch import HOME, IsolationUnavailable, Launch, Mount, Outcome
 from sandbox.runner import Sandbox
 
 WORK = "/work"
-MAX_HOME_BYTES = 64 * 2**20
 LARGE_INDEX_BYTES = 200_000
 """Some 2,000 files. Below that, a new checkout is as quick as a spare one."""
-
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
-_EXPORT = """
-cd /line
-mapfile -t paths <<<"$PATHS"
-for path in "${paths[@]}"; do [ ! -e "$path" ] || find "$path" -type f -print0; done |
-  tar --create --null --no-recursion --hard-dereference --mode=u+rw --files-from=-
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,13 +34,14 @@ class Snapshot:
 class Workspace:
     """Seen from inside as /work, with read-only git metadata. Get one from `Workspaces.open`."""
 
-    def __init__(self, sandbox: Sandbox, workflow: str, name: str, mirror: Mirror, cache_key: str) -> None:
-        self._sandbox, self._workflow, self._mirror = sandbox, workflow, mirror
-        self._folder = _folder_of(sandbox, workflow) / "workspaces" / _checked(name)
+    def __init__(self, sandbox: Sandbox, folders: Folders, name: str, mirror: Mirror, cache_key: str) -> None:
+        self._sandbox, self._folders, self._mirror = sandbox, folders, mirror
+        self._folder = folders.workspace(name)
         self._lasting = LastingCache(sandbox, cache_key)
+        folders.foresee(self._folder, self._lasting.folder)
         self._objects = Mount(mirror.path / "objects", "/objects")
         self._lock = asyncio.Lock()
-        self._made: set[Path] = set()
+        self._keeper: Keeper | None = None
         self._holds: tuple[str, str] | None = None
         """The commit and tree of the last checkout, until something runs that may write to the files."""
         self._worth_keeping_at: str | None = None
@@ -81,6 +67,7 @@ class Workspace:
             )
             answer, _ = await job(clean=clean, spare=self._folder.name)
             if is_spare := "has_spare" in answer:
+                await self._dismiss_keeper()
                 await self._lasting.take_spare(self._folder)
                 answer, _ = await job(clean=True, spare=None)
             created: bool = is_spare or answer["created"]
@@ -124,11 +111,11 @@ class Workspace:
         With `fills_cache`, what a successful run downloads is kept for the repository, provided that
         nothing else has run here since a new or clean checkout of the commit's own tree.
         """
-        home = _home_of(self._sandbox, self._workflow, line) if line else self._folder / "home"
+        home = self._folders.home(line) if line else self._folder / "home"
         async with self._lock:
             self._is_pristine &= fills_cache and line is None
             self._holds = self._holds if read_only else None
-            await self._make(*([home] if line else []))
+            await self._folders.make(*([home] if line else []))
             if self._cache_is_due:
                 await self._lasting.copy_into(self._folder)
                 self._cache_is_due = False
@@ -148,7 +135,7 @@ class Workspace:
         try:
             outcome = await self._sandbox.run(placed, on_line=on_line, brake=brake)
         except IsolationUnavailable:
-            self.forget()
+            await self.forget()
             raise
         async with self._lock:
             if fills_cache and self._is_pristine and outcome.exit_code == 0:
@@ -160,125 +147,48 @@ class Workspace:
         if self._worth_keeping_at:
             await self.checkout(self._worth_keeping_at, clean=True)
             async with self._lock:
-                self.forget()
+                await self.forget()
                 await self._lasting.leave_spare(self._folder)
 
-    def has_made(self, folder: Path) -> bool:
-        return folder in self._made
+    def warm_up(self) -> None:
+        """Starts, without waiting for it, what the first checkout needs."""
+        self._awake()
 
-    def forget(self) -> None:
+    def rest(self) -> None:
+        """Ends its one process, unless that is at work."""
+        if self._keeper and not self._lock.locked():
+            self._keeper.end()
+            self._keeper = None
+
+    async def forget(self) -> None:
         """Its folders are gone, or about to go."""
-        self._made.clear()
+        self._folders.forget()
         self._worth_keeping_at = None
         self._cache_is_due, self._is_pristine, self._holds = True, False, None
+        await self._dismiss_keeper()
+
+    async def _dismiss_keeper(self) -> None:
+        keeper, self._keeper = self._keeper, None
+        if keeper:
+            await keeper.aclose()
+
+    def _awake(self) -> Keeper:
+        if not (self._keeper and self._keeper.is_alive):
+            own = Mount(self._folder, "/workspace", writable=True)
+            mounts = [own, self._objects, Mount(self._lasting.folder, "/lasting")]
+            self._keeper = Keeper(self._sandbox, mounts, self._make_folders)
+        return self._keeper
+
+    async def _make_folders(self) -> None:
+        await asyncio.gather(self._mirror.create(), self._folders.make())
 
     async def _job(self, job: str, **arguments: object) -> tuple[dict[str, Any], bytes]:
         """The caller holds the lock."""
-        own = Mount(self._folder, "/workspace", writable=True)
-        mounts = [own, self._objects, Mount(self._lasting.folder, "/lasting")]
-        if self._made:
-            # If another worker has removed our folders, they cannot be mounted. Any other cause comes again.
-            with suppress(IsolationUnavailable):
-                return await run_job(self._sandbox, mounts, job, **arguments)
-            self.forget()
-        await self._make()
-        return await run_job(self._sandbox, mounts, job, **arguments)
-
-    async def _make(self, *more: Path) -> None:
-        """Every line's home comes with the workspace's own folder, since each launch has its price."""
-        homes = [_home_of(self._sandbox, self._workflow, line) for line in get_args(Line)]
-        if missing := {self._folder, self._lasting.folder, *homes, *more} - self._made:
-            await self._sandbox.make_folders(*missing)
-            self._made |= missing
-
-
-class Workspaces:
-    """All that workflows keep in the sandbox's area: workspaces, the lines' homes and download caches."""
-
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
-        self._area = [Mount(sandbox.area, "/area")]
-        self._open: dict[str, dict[str, Workspace]] = {}
-
-    def open(self, workflow: str, name: str, mirror: Mirror, cache_key: str) -> Workspace:
-        """Does no I/O. The same workflow and name give the same object, until `remove`."""
-        named = self._open.setdefault(_checked(workflow), {})
-        if name not in named:
-            named[name] = Workspace(self._sandbox, workflow, name, mirror, cache_key)
-        return named[name]
-
-    async def remove(self, workflow: str, *, leaving_spares: bool = False) -> None:
-        """Its workspaces and homes. A workflow that has none is no error."""
-        for workspace in self._open.pop(workflow, {}).values():
-            if leaving_spares:
-                with suppress(GitError, IsolationUnavailable):
-                    await workspace.leave_as_spare()
-            workspace.forget()
-        # Stamps go first, so that a removal which is cut short cannot pass for an agent's deletions.
-        script = 'cd /area; rm -f "$FOLDER"/workspaces/*/stamp; rm -rf "$FOLDER"'
-        mounts = [Mount(self._sandbox.area, "/area", writable=True)]
-        env = {"FOLDER": f"workflows/{_checked(workflow)}"}
-        await maintain(self._sandbox, "remove the workspaces", script, mounts, env=env)
-
-    async def listed(self) -> list[str]:
-        """The workflows that have anything on this machine."""
-        script = "[ ! -d /area/workflows ] || find /area/workflows -mindepth 1 -maxdepth 1 -printf '%f\\0'"
-        found = await maintain(self._sandbox, "list the workspaces", script, self._area)
-        return sorted(name.decode() for name in fields(found))
-
-    async def export_home(self, workflow: str, line: str, paths: Sequence[str]) -> bytes:
-        """The regular files under `paths`, as a gzipped tar. Empty if they come to more than 64 MiB."""
-        if not paths:
-            return b""
-        outcome = await self._sandbox.maintain(
-            _EXPORT,
-            mounts=[await self._home(workflow, line, writable=False)],
-            env={"PATHS": "\n".join(f"./{path}" for path in paths)},
-            max_output=MAX_HOME_BYTES,
-        )
-        if outcome.truncated:
-            return b""
-        archive = output_of(outcome, "save the transcripts")
-        return await asyncio.to_thread(gzip.compress, archive, 1, mtime=0)
-
-    async def import_home(self, workflow: str, line: str, archive: bytes) -> None:
-        """Lays what `export_home` gave over the line's home."""
-        if archive:
-            files = await asyncio.to_thread(_decompressed, archive)
-            mounts = [await self._home(workflow, line, writable=True)]
-            await maintain(self._sandbox, "restore the transcripts", "tar -x -C /line", mounts, stdin=files)
-
-    async def caches(self) -> list[Usage]:
-        return await caches.usage(self._sandbox)
-
-    async def remove_cache(self, key: str) -> None:
-        await LastingCache(self._sandbox, key).empty()
-
-    async def disk_used(self) -> int:
-        """By workspaces, homes and caches, in bytes."""
-        # du fails, yet still counts, when a running command deletes a file under it.
-        script = "{ du -sB1 /area || true; } | cut -f1"
-        return int(await maintain(self._sandbox, "measure the workspaces", script, self._area))
-
-    async def _home(self, workflow: str, line: str, *, writable: bool) -> Mount:
-        home = _home_of(self._sandbox, workflow, line)
-        if not any(workspace.has_made(home) for workspace in self._open.get(workflow, {}).values()):
-            await self._sandbox.make_folders(home)
-        return Mount(home, "/line", writable=writable)
-
-
-def _checked(name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise ValueError(f"{name[:80]!r} cannot name a folder. Use letters, digits, '_', '.' and '-'.")
-    return name
-
-
-def _folder_of(sandbox: Sandbox, workflow: str) -> Path:
-    return sandbox.area / "workflows" / _checked(workflow)
-
-
-def _home_of(sandbox: Sandbox, workflow: str, line: str) -> Path:
-    return _folder_of(sandbox, workflow) / "homes" / _checked(line)
+        # If another worker has removed our folders, they cannot be mounted. Any other cause comes again.
+        with suppress(Displaced, IsolationUnavailable):
+            return await self._awake().ask(job, **arguments)
+        await self.forget()
+        return await self._awake().ask(job, **arguments)
 
 
 def _refusal(cause: str) -> BadSnapshot:
@@ -286,13 +196,3 @@ def _refusal(cause: str) -> BadSnapshot:
         f"Your changes cannot be recorded: {cause}\n"
         "Mend or delete the files in question, or list them in .gitignore if they are not part of the change."
     )
-
-
-def _decompressed(archive: bytes) -> bytes:
-    try:
-        files = gzip.GzipFile(fileobj=io.BytesIO(archive)).read(MAX_HOME_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise GitError(f"The saved transcripts are damaged: {error}") from None
-    if len(files) > MAX_HOME_BYTES:
-        raise GitError(f"The saved transcripts hold more than {MAX_HOME_BYTES // 2**20} MiB.")
-    return files

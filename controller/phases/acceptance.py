@@ -24,7 +24,9 @@ async def accept(desk: Desk) -> Done:
     before = await _before_the_merge(desk, merged)
     runs = await run_commands(desk, merged, None)
     is_green = all(run.passed for run in runs)
-    gates = judge_commands(runs, known(workflow.baseline) if is_green else await baseline_at(desk, before))
+    gates = judge_commands(
+        runs, known(workflow.baseline) if is_green else await baseline_at(desk, before, may_borrow=False)
+    )
     judgement, ending, cited = None, Ending(), {}
     if all(gate.passed for gate in gates):
         workspace = await desk.clean_checkout("scratch", merged)

@@ -1,12 +1,15 @@
 """The main line writes a revision; the test line tries it; the review line judges it."""
 
+import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
-from adapters.git.errors import BadSnapshot
+from adapters.git.errors import BadSnapshot, GitError
 from adapters.git.workspace import Snapshot, Workspace
 from controller import prompts
 from controller.asking import Question, ask
+from controller.background import in_background
 from controller.case import stats_of
 from controller.desk import Desk, Done
 from controller.faults import Setback, failed_attempt
@@ -15,6 +18,7 @@ from policy.gates.review import missing_verdicts
 from policy.results import AgentStep, Judgement, Work
 from policy.revision import Cause, Footing
 from policy.workflow import Workflow, known
+from sandbox.launch import IsolationUnavailable
 from state.timeline import Ending
 from state.workflows import in_turn
 
@@ -23,6 +27,18 @@ STEP_FOR: dict[Cause, AgentStep] = {Cause.IMPLEMENTATION: "implement", Cause.CON
 
 
 async def write(desk: Desk) -> Done:
+    async with in_background(_clear_the_way_for_gates(desk), must_finish=True):
+        return await _write(desk)
+
+
+async def _clear_the_way_for_gates(desk: Desk) -> None:
+    """A first checkout, or removing what an earlier `setup` made, then costs no time. The gates check again."""
+    footing = known(desk.workflow.order).footing
+    with suppress(GitError, IsolationUnavailable, OSError):
+        await desk.clean_checkout("scratch", footing.merge_base, footing.tree)
+
+
+async def _write(desk: Desk) -> Done:
     workflow = desk.workflow
     order, served = known(workflow.order), len(workflow.feedback)
     if order.conflict:
@@ -44,8 +60,8 @@ async def write(desk: Desk) -> Done:
         raise await _keeping_the_draft(desk, workspace, setback) from None
     snapshot = await _converged(desk, workspace, order.footing)
     footing = replace(order.footing, tree=snapshot.tree)
-    await desk.keep(footing.tree, footing.parents)
-    scope, before = await desk.scope_of(footing), development.footing_of(workflow).tree
+    scope, _ = await asyncio.gather(desk.scope_of(footing), desk.keep(footing.tree, footing.parents))
+    before = development.footing_of(workflow).tree
     is_whole = workflow.revision is None
     stats = scope.stats if is_whole else stats_of(await desk.mirror.changes(before, footing.tree))
     old_tree = footing.merge_base if is_whole else before

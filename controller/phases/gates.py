@@ -24,18 +24,31 @@ async def run_gates(desk: Desk) -> Done:
     changes = await desk.mirror.changes(revision.footing.merge_base, revision.tree)
     gates = await _static_gates(desk, changes)
     if _none_failed(gates):
-        runs = await run_commands(desk, revision.footing.merge_base, revision.tree)
-        baseline = await baseline_at(desk, revision.footing.merge_base)
-        pairs = [(run, baseline.run_of(run.name)) for run in runs]
-        gates = [with_test_counts(gate, pairs) if gate.name == "test-integrity" else gate for gate in gates]
-        gates += judge_commands(runs, baseline)
-        if _none_failed(gates):
-            gates.append(await _proof(desk, changes, runs, baseline))
+        base, static = revision.footing.merge_base, gates
+        runs = await run_commands(desk, base, revision.tree)
+        baseline = await baseline_at(desk, base, may_borrow=all(run.passed for run in runs))
+        gates = await _beside_the_base(desk, changes, static, runs, baseline)
+        if baseline.borrowed and any(not gate.passed and gate not in static for gate in gates):
+            baseline = await baseline_at(desk, base, may_borrow=False)
+            gates = await _beside_the_base(desk, changes, static, runs, baseline)
 
     def change(workflow: Workflow) -> Workflow:
         return development.with_evidence(replace(workflow, baseline=baseline), revision, gates=tuple(gates))
 
     return Done(change, Ending(content={"gates": [as_json(gate) for gate in gates]}))
+
+
+async def _beside_the_base(
+    desk: Desk,
+    changes: Sequence[Change],
+    static: Sequence[GateResult],
+    runs: Sequence[CommandRun],
+    baseline: Baseline,
+) -> list[GateResult]:
+    pairs = [(run, baseline.run_of(run.name)) for run in runs]
+    gates = [with_test_counts(gate, pairs) if gate.name == "test-integrity" else gate for gate in static]
+    gates += judge_commands(runs, baseline)
+    return [*gates, await _proof(desk, changes, runs, baseline)] if _none_failed(gates) else gates
 
 
 def as_json(gate: GateResult) -> dict[str, object]:
@@ -75,27 +88,33 @@ async def _static_gates(desk: Desk, changes: Sequence[Change]) -> list[GateResul
 
 
 async def run_commands(desk: Desk, commit: str, tree: str | None) -> list[CommandRun]:
-    """In a clean checkout, so that nothing outside the tree can make one pass."""
+    """In a clean checkout, so that nothing outside the tree can make one pass.
+
+    Without `tree`, the commit is one of the base branch.
+    """
     workflow = desk.workflow
     paths = workflow.revision.scope.paths if workflow.revision else ()
     commands = commands_for(workflow.policy, known(workflow.planning.plan).paths, paths)
     workspace, failed_setup = await desk.set_up_change("scratch", commit, tree)
-    return (
-        [failed_setup] if failed_setup else [await desk.command(workspace, command) for command in commands]
-    )
+    if failed_setup:
+        return [failed_setup]
+    if tree is None:
+        return [await desk.command_on_base(workspace, commit, command) for command in commands]
+    return [await desk.command(workspace, command) for command in commands]
 
 
 def judge_commands(runs: Sequence[CommandRun], baseline: Baseline) -> list[GateResult]:
     return [judge_command(run, baseline.run_of(run.name)) for run in runs]
 
 
-async def baseline_at(desk: Desk, commit: str) -> Baseline:
+async def baseline_at(desk: Desk, commit: str, *, may_borrow: bool) -> Baseline:
     baseline = known(desk.workflow.baseline)
-    if baseline.commit == commit or not desk.workflow.policy.commands:
+    if (
+        baseline.commit == commit and (may_borrow or not baseline.borrowed)
+    ) or not desk.workflow.policy.commands:
         return baseline
-    return await desk.baseline_on(
-        await desk.set_up_base(_for_the_base(desk), commit, fills_cache=True), commit
-    )
+    workspace = await desk.set_up_base(_for_the_base(desk), commit, fills_cache=True)
+    return await desk.baseline_on(workspace, commit, may_borrow=may_borrow)
 
 
 def _for_the_base(desk: Desk) -> str:

@@ -1,5 +1,6 @@
 """Takes the base, and tries the repository's own commands on it before any model is paid."""
 
+import asyncio
 from dataclasses import replace
 
 from adapters.git.mirror import Mirror
@@ -13,6 +14,7 @@ from policy.definition import Base
 from policy.gates.commands import environment_fault
 from policy.holds import Hold, Reason
 from policy.policy_file import FILES_TO_READ, effective_policy
+from policy.revision import Baseline
 from policy.toml_file import BadConfig
 from policy.workflow import Workflow, known
 from state.timeline import Ending
@@ -21,25 +23,31 @@ from state.workflows import Change
 
 async def take_base(case: Case) -> Change:
     definition, mirror = case.definition, case.mirror
-    repository = await case.origin.describe()
-    head = await case.fetch_base(repository.default_branch)
-    existing = await case.fetch(definition.branch)
+    with case.service.workspaces.kept_warm(case.workflow.id):
+        # Opened now, so that its folder is made with the other's.
+        case.workspace("scratch")
+        case.workspace("main").warm_up()
+        repository = await case.origin.describe()
+        head, existing = await asyncio.gather(
+            case.fetch_base(repository.default_branch), case.fetch_if_there(definition.branch)
+        )
     if complaint := await _wrong_with_branch(case, repository.default_branch, existing):
         return lambda workflow: workflow.held(Hold(Reason.BAD_BRANCH, complaint))
     commit = definition.locked_base or head
     if commit != head:
         await case.fetch_commit(commit)
-    top_level = await mirror.top_level(commit)
+    top_level, files, start = await asyncio.gather(
+        mirror.top_level(commit),
+        mirror.read(commit, FILES_TO_READ),
+        case.footing_at(existing or commit, head),
+    )
     try:
-        policy = effective_policy(
-            case.service.settings.policy, await mirror.read(commit, FILES_TO_READ), top_level
-        )
+        policy = effective_policy(case.service.settings.policy, files, top_level)
     except BadConfig as error:
         hold = Hold(Reason.BAD_POLICY, str(error))
         return lambda workflow: workflow.held(hold)
     defines_ci = ci_defined_by(top_level, await _workflow_files(mirror, commit, top_level))
     base = Base(repository=repository, commit=commit, policy=policy, defines_ci=defines_ci)
-    start = await case.footing_at(existing or commit, head)
     case.service.disk.of(case.workflow.id).objects |= {commit, start.tree, start.merge_base, *start.parents}
     return lambda workflow: planning.with_base(workflow, base, start, existing)
 
@@ -72,20 +80,22 @@ async def try_base(desk: Desk) -> Done:
     """In the writer's workspace, which then needs neither a checkout nor a `setup` of its own."""
     commit, policy = known(desk.workflow.base).commit, desk.workflow.policy
     workspace = await desk.set_up_base("main", commit, fills_cache=True)
-    baseline = await desk.baseline_on(workspace, commit)
+    baseline = await desk.baseline_on(workspace, commit, may_borrow=True)
     for run in baseline.runs:
         if fault := environment_fault(run):
             raise halt(Hold(Reason.BROKEN_ENVIRONMENT, fault, run.output))
     hosts = tuple(sorted(desk.setup_hosts))
-    ending = Ending(content={"text": _summary(policy, {run.name: run.passed for run in baseline.runs})})
+    ending = Ending(content={"text": _summary(policy, baseline)})
     return Done(lambda workflow: replace(workflow, baseline=baseline, setup_hosts=hosts), ending)
 
 
-def _summary(policy: Policy, passes: dict[str, bool]) -> str:
+def _summary(policy: Policy, baseline: Baseline) -> str:
     lines = ["Setup passes on the base."] if policy.setup else []
     lines += [
-        f"The command `{name}` {'passes' if passed else 'already fails'} on the base."
-        for name, passed in passes.items()
+        f"The command `{run.name}` passed on the base within the last hour, and was not run again."
+        if run.name in baseline.borrowed
+        else f"The command `{run.name}` {'passes' if run.passed else 'already fails'} on the base."
+        for run in baseline.runs
     ]
     return "\n".join(lines) or "The repository has no command to run."
 

@@ -1,8 +1,10 @@
 """What agents are told. Every prompt stands alone, so that a line can lose its transcript at any time."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 
+from cachetools import LRUCache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from controller.desk import Desk
@@ -17,6 +19,10 @@ RUNTIME_FILES = (".python-version", ".nvmrc", ".node-version", ".tool-versions",
 DIFF_FILE = "change.diff"
 MOST_INSTRUCTIONS = 40_000
 MOST_DIFF = 60_000
+
+Guidance = dict[str, dict[str, str]]
+_lately_read = LRUCache[str, Guidance](32)
+"""By commit, which names the same files in any repository."""
 
 
 def _as_data(text: str, language: str = "") -> str:
@@ -51,17 +57,22 @@ def again(prompt: str | None, complaint: str) -> str:
 
 async def instructions(desk: Desk) -> str:
     """Read from the base commit, so that no agent can write the next one's orders."""
-    found = await desk.mirror.read(known(desk.workflow.base).commit, [*INSTRUCTION_FILES, *RUNTIME_FILES])
+    commit = known(desk.workflow.base).commit
+    if (read := _lately_read.get(commit)) is None:
+        read = _lately_read[commit] = _guidance(
+            await desk.mirror.read(commit, [*INSTRUCTION_FILES, *RUNTIME_FILES])
+        )
+    return render("instructions", desk.workflow, line=desk.line, **read)
+
+
+def _guidance(files: Mapping[str, bytes]) -> Guidance:
     texts = {
         name: printable(content.decode("utf-8-sig", errors="replace")).strip()
-        for name, content in found.items()
+        for name, content in files.items()
     }
     # One is often a link to the other.
     guides = {texts[name]: name for name in reversed(INSTRUCTION_FILES) if texts.get(name)}
-    return render(
-        "instructions",
-        desk.workflow,
-        line=desk.line,
-        guides={name: clip(text, MOST_INSTRUCTIONS) for text, name in guides.items()},
-        runtime={name: clip(texts[name], 500) for name in RUNTIME_FILES if texts.get(name)},
-    )
+    return {
+        "guides": {name: clip(text, MOST_INSTRUCTIONS) for text, name in guides.items()},
+        "runtime": {name: clip(texts[name], 500) for name in RUNTIME_FILES if texts.get(name)},
+    }

@@ -199,7 +199,7 @@ class Init:
             if ready:
                 self.wait_for(self.spawn(["bash", "-c", UNTIL_READY, ready], None, log, log))
             self.control.send(b"ready")
-        stdin = self.stdin if posix.fstat(self.stdin).st_size else None
+        stdin = self.stdin if self.request["has_input"] else None
         code = self.wait_for(self.spawn(self.request["argv"], stdin, self.stdout, self.stderr))
         starved = code != 0 and (self.met_process_limit or self.is_at_process_limit())
         self.finish(code, "processes" if starved else "")

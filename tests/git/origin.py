@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass
 
-from adapters.git.maintenance import DEFINE_PYTHON
 from adapters.git.mirror import Mirror
 from adapters.git.remote import Identity, Remote
 from tests.support.repos import Repo
 from tests.support.sandboxes import shell
 
+# The one Python that every sandbox is sure to have is the one that runs its init.
+DEFINE_PYTHON = """
+own_python() {
+  IFS= read -rd '' program </proc/1/cmdline
+  LD_LIBRARY_PATH="${program%/*}/../lib:${program%/*}/../lib64" "$program" -I -S -X utf8 "$@"
+}
+"""
 BOT = Identity("Mergewright", "bot@example.com")
 ODD_NAMES = {
     b"line\nbreak": "line\nbreak",

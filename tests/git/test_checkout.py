@@ -5,9 +5,10 @@ from unittest.mock import patch
 import pytest
 
 from adapters.git.errors import GitError
+from adapters.git.keeper import Keeper
 from adapters.git.mirror import Mirror
 from adapters.git.remote import Remote
-from adapters.git.workspace import Workspaces
+from adapters.git.workspaces import Workspaces
 from sandbox.launch import IsolationUnavailable, Mount
 from sandbox.network import Network
 from tests.git.origin import NEST_TOO_DEEP, ODD_NAMES, sh
@@ -149,10 +150,10 @@ async def test_a_read_only_run_can_write_only_to_its_home(workspace, base):
     assert b"'app.py': Read-only file system" in outcome.stderr
 
 
-async def test_a_checkout_after_read_only_runs_needs_no_sandbox(sandbox, workspace, base):
+async def test_a_checkout_after_read_only_runs_needs_no_job(workspace, base):
     await sh(workspace, "true", line="review", read_only=True)
 
-    with patch.object(sandbox, "maintain", side_effect=AssertionError):
+    with patch.object(Keeper, "ask", side_effect=AssertionError):
         assert not await workspace.checkout(base, clean=False)
 
 

@@ -1,10 +1,8 @@
-"""Checkout and snapshot. A job prints one line of JSON; a snapshot follows it with the pack."""
+"""Checkout and snapshot."""
 
 # ruff: noqa: PTH101, PTH106
 # pathlib cannot take bytes.
 
-import fcntl
-import json
 import os
 import re
 import stat
@@ -13,6 +11,7 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from adapters.git.inside.survey import LITTER, Strays, Survey
 from adapters.git.inside.tools import (
@@ -46,27 +45,22 @@ METADATA = {
 }
 
 
-def main() -> None:
-    request = json.loads(os.environ["REQUEST"])
-    job, pack = request.pop("job"), b""
-    os.umask(0o022)
-    fcntl.flock(os.open(ROOT, os.O_RDONLY), fcntl.LOCK_EX)
+def perform(job: str, **arguments: Any) -> tuple[dict[str, object], bytes]:
+    """The answer, and a snapshot's pack."""
     if job != "checkout" and not STAMP.exists():
         sys.exit("Nothing is checked out in it.")
     TREE.mkdir(exist_ok=True)
     os.chdir(TREE)
     grant_access([b""])
-    answer: dict[str, object] = {}
     if job == "checkout":
-        answer = checkout(**request)
-    elif job == "ignore_new_files":
+        return checkout(**arguments), b""
+    if job == "ignore_new_files":
         ignore_new_files()
-    else:
-        try:
-            answer, pack = snapshot()
-        except (Failed, OSError) as error:
-            answer = {"refused": str(error)[:1000]}
-    sys.stdout.buffer.writelines([json.dumps(answer).encode(), b"\n", pack])
+        return {}, b""
+    try:
+        return snapshot()
+    except (Failed, OSError) as error:
+        return {"refused": str(error)[:1000]}, b""
 
 
 def checkout(commit: str, tree: str, clean: bool, shallow: str, spare: str | None) -> dict[str, object]:

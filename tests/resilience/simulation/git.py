@@ -85,8 +85,11 @@ class Mirror:
         self.present |= self.objects.reach(name)
         return name
 
+    async def remote_head(self, remote, branch):
+        return await remote.git(lambda forge: forge.branches.get(branch))
+
     async def fetch(self, remote, branch):
-        head = await remote.git(lambda forge: forge.branches.get(branch))
+        head = await self.remote_head(remote, branch)
         return head and self.take(head)
 
     async def fetch_commit(self, remote, sha):

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import asdict
 
 from adapters.agents.protocol import Activity, AgentReply
@@ -22,6 +23,9 @@ class Workspaces:
 
     def open(self, workflow, name, mirror, cache_key):
         return self._open[workflow].setdefault(name, Workspace(self._worker, mirror))
+
+    def kept_warm(self, workflow):
+        return nullcontext()
 
     async def remove(self, workflow, **_):
         self._open.pop(workflow, None)
@@ -47,6 +51,9 @@ class Workspace:
             commit,
             dict(self._mirror.need(commit, tree or commit).files(tree or commit)),
         )
+
+    def warm_up(self):
+        pass
 
     async def snapshot(self):
         return Snapshot(self._mirror.take(self.tree), ())

@@ -1,0 +1,47 @@
+"""Takes requests on stdin, a socket: one line of JSON each. A reply is its length, a line of JSON, and any pack."""
+
+import fcntl
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from adapters.git.inside import jobs
+from adapters.git.inside.tools import ROOT
+
+KEEPER = ROOT / "keeper"
+"""Names the keeper that came last. Whoever removes the workspace, or hands it on, changes that first."""
+
+
+def main() -> None:
+    os.umask(0o022)
+    name = os.urandom(16)
+    with taking_turns():
+        KEEPER.write_bytes(name)
+    for line in sys.stdin.buffer:
+        with taking_turns():
+            if not KEEPER.exists() or KEEPER.read_bytes() != name:
+                return
+            # A process of its own, so that no job inherits another's state, and its memory goes with it.
+            if (pid := os.fork()) == 0:
+                reply(json.loads(line))
+                os._exit(0)
+            if os.waitpid(pid, 0)[1]:
+                sys.exit(1)
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    lock = os.open(ROOT, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    yield
+    os.close(lock)
+
+
+def reply(request: dict[str, Any]) -> None:
+    answer, pack = jobs.perform(**request)
+    line = json.dumps(answer).encode() + b"\n"
+    with os.fdopen(os.dup(0), "wb") as service:
+        service.writelines([(len(line) + len(pack)).to_bytes(8), line, pack])
