@@ -13,17 +13,13 @@ from statistics import median
 from time import perf_counter
 from urllib.parse import urlsplit
 
-from sqlalchemy import insert, select
-
+from bench.growth.filling import filling
 from bench.table import Row, show
 from controller import starting
 from controller.logs import start_logging
 from policy.config import Mode
 from policy.workflow import Workflow
-from state import rows, timeline
-from state.tables import charges, workflows
-from state.timeline import Ending
-from state.transaction import Transaction
+from state import timeline
 from tests.web.callers import API, Callers, open_callers
 
 WORKFLOWS, MILESTONES, STREAMS = 10_000, 500, 200
@@ -44,44 +40,17 @@ while all(key.fileobj.recv(1 << 20) for key, _ in readers.select()):
 """
 
 
-async def _fill(callers: Callers, real: Workflow) -> None:
-    """With copies of a workflow that really ran, and of its milestones."""
-    store = callers.world.service.store
-    steps = [each for each in await store.milestones(real.id) if each.line]
-
-    def work(transaction: Transaction) -> None:
-        connection = transaction.connection
-        row = connection.execute(select(workflows).where(workflows.c.id == real.id)).mappings().one()
-        copies = [
-            {**row, "id": f"{number:012x}", "created_at": number, "place": f"forge:acme/app{number % 50}"}
-            for number in range(1, WORKFLOWS)
-        ]
-        connection.execute(insert(workflows), copies)
-        tokens = dict.fromkeys(
-            ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"), 1000
-        )
-        charge = {
-            "workflow_id": real.id,
-            "user_key": "",
-            "day": 0,
-            "cost_usd": 0.01,
-            "is_estimate": False,
-            **tokens,
-        }
-        for number in range(MILESTONES):
-            like = steps[number % len(steps)]
-            id = timeline.begin(transaction, real.id, like.kind, like.title, like.line)
-            timeline.settle(transaction, real.id, id, Ending(content=like.content), rows.dump(real))
-            connection.execute(insert(charges), [{**charge, "milestone_id": id}] * 5)
-
-    await store.transactions.write(work)
+def _fill(callers: Callers, real: Workflow) -> None:
+    with filling(callers.world.service, real) as fill:
+        fill.year_of_workflows(WORKFLOWS, [f"acme/app{number}" for number in range(50)])
+        fill.timeline(real, MILESTONES, entries=0, requests=5)
 
 
 async def _answers(callers: Callers, id: str) -> list[Row]:
     found = []
     for what, path in (
         (f"list of {WORKFLOWS:,} workflows", "workflows"),
-        ("the same, searched", "workflows?search=duration"),
+        ("the same, searched", "workflows?search=object"),
         ("the same, as the page", "/"),
         (f"timeline of {MILESTONES} milestones", f"workflows/{id}/timeline"),
         ("the same, as the page", f"/workflows/{id}"),
@@ -183,7 +152,7 @@ async def measure() -> list[Row]:
             start_logging(callers.world.service.redact, logging.WARNING)
             await _run(callers, 0)
             crowd, real = await _crowd(callers), await callers.world.workflow()
-            await _fill(callers, real)
+            _fill(callers, real)
             return [*await _answers(callers, real.id), crowd, await _stalled(callers, real.id)]
 
 

@@ -1,30 +1,18 @@
-"""What the command line, the API and the page are told of a workflow."""
+"""What the command line, the API and the page are told of a workflow. Quick to import, for the first."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from controller.messages.words import advice, detail
-from controller.service import Service
-from policy import controls
-from policy.budgets import workflow_budget
 from policy.config import Mode
-from policy.definition import LOCAL, AgentChoice, BranchStrategy
-from policy.development import gates_of
+from policy.definition import AgentChoice, BranchStrategy
 from policy.evidence import GateState
-from policy.holds import Kind, Reason
-from policy.merging import ci_verdict
+from policy.holds import Reason
 from policy.results import Finding, Line
-from policy.status import Status, needs_person, status_of
+from policy.status import Status
 from policy.steps import Phase
-from policy.workflow import Workflow
-from state.ledger import Usage
-from state.timeline import MILESTONE_UPDATED, Milestone, MilestoneStatus
-
-EVENTS_AT_ONCE = 50
-NO_USAGE = Usage()
+from state.milestone import MilestoneStatus
 
 
 class View(BaseModel):
@@ -72,12 +60,6 @@ class MilestoneView(View):
     content: Mapping[str, Any]
     usage: UsageView | None = None
     """Set for an agent's milestone, even where it used nothing."""
-
-    @classmethod
-    def of(cls, milestone: Milestone, usage: Mapping[int, Usage]) -> Self:
-        used = usage.get(milestone.id, NO_USAGE) if milestone.line else None
-        given = {name: getattr(milestone, name) for name in cls.model_fields if name != "usage"}
-        return cls.model_validate({**given, "usage": used})
 
 
 class EventView(View):
@@ -141,136 +123,6 @@ class News(View):
 
     events: list[EventView]
     result: Result | None = None
-
-
-async def news_of(service: Service, id: str, after: int) -> News:
-    """With nothing to tell, it waits for a change, though for a second at most."""
-    with service.store.watch(id) as watch:
-        workflow = await service.store.workflows.at_rest(id)
-        if events := await events_after(service, id, after):
-            return News(events=events)
-        if workflow and (workflow.ended or needs_person(workflow)):
-            return News(events=[], result=Result(**await _standing(service, workflow)))
-        await watch.next_change()
-    return News(events=[])
-
-
-async def events_after(service: Service, workflow: str, after: int) -> list[EventView]:
-    events = await service.store.events(workflow, after, EVENTS_AT_ONCE)
-    ids = {event.milestone_id for event in events if event.milestone_id and event.kind == MILESTONE_UPDATED}
-    milestones, usage = {}, await service.store.ledger.by_milestone(workflow) if ids else {}
-    for milestone in await service.store.milestones(workflow, ids) if ids else ():
-        milestones[milestone.id] = MilestoneView.of(milestone, usage)
-    views = []
-    for event in events:
-        if event.kind == "status":
-            views.append(EventView(event="status", id=event.id, at=event.at, status=event.text))
-        elif event.kind == MILESTONE_UPDATED:
-            view = milestones.get(event.milestone_id or 0)
-            views.append(
-                EventView(
-                    event="milestone_updated", id=event.id, at=event.at, status=event.text, milestone=view
-                )
-            )
-        else:
-            about = {
-                "milestone_id": event.milestone_id,
-                "line": event.line,
-                "kind": event.kind,
-                "text": event.text,
-            }
-            views.append(
-                EventView.model_validate({"event": "activity", "id": event.id, "at": event.at, **about})
-            )
-    return views
-
-
-def all_gates(workflow: Workflow, now: float) -> list[GateView]:
-    gates = [GateView.model_validate(gate) for gate in gates_of(workflow)]
-    if verdict := ci_verdict(workflow, now):
-        states = {"passed": GateState.PASSED, "not_run": GateState.NOTED, "pending": GateState.NOTED}
-        names = f": {', '.join(verdict.names)}" if verdict.names else ""
-        ci = GateView(
-            name="ci",
-            passed=verdict.state in ("passed", "not_run"),
-            state=states.get(verdict.state, GateState.FAILED),
-            summary=f"{verdict.state.replace('_', ' ').capitalize()}{names}.",
-            findings=(),
-            output="",
-        )
-        gates.append(ci)
-    return gates
-
-
-def detail_of(workflow: Workflow) -> str | None:
-    """Plain text: what a person must read before they act."""
-    hold, plan = workflow.hold, workflow.planning.plan
-    if hold is None:
-        return None
-    parts = [detail(hold), hold.evidence]
-    if hold.reason is Reason.QUESTIONS and plan:
-        parts += plan.questions
-    if hold.reason is Reason.CONFIRM_TEXT:
-        parts += [workflow.definition.title, workflow.definition.text]
-    return "\n\n".join(filter(None, parts)) or None
-
-
-def patch_file(service: Service, id: str) -> Path:
-    return service.settings.data_dir / "patches" / f"{id}.patch"
-
-
-def repository_name(place: str) -> str:
-    """As a request names it."""
-    return place.removeprefix(f"{LOCAL}:")
-
-
-async def view_of(service: Service, workflow: Workflow) -> WorkflowView:
-    definition, base, revision = workflow.definition, workflow.base, workflow.revision
-    return WorkflowView(
-        **await _standing(service, workflow),
-        title=definition.title,
-        repository=repository_name(f"{definition.forge}:{definition.repository}"),
-        issue=definition.issue,
-        issue_url=definition.issue_url,
-        requirement=definition.text,
-        actor=definition.actor,
-        phase=workflow.phase,
-        mode=workflow.mode or definition.mode,
-        branch_strategy=definition.strategy,
-        agents=definition.agents,
-        base_branch=base.branch if base else None,
-        base_commit=base.commit if base else None,
-        tree=revision.tree if revision else None,
-        stats=StatsView.model_validate(revision.scope.stats) if revision else None,
-        budget_usd=workflow_budget(workflow).usd if base else workflow.budget_usd,
-        batch=definition.batch,
-        forked_from=definition.forked_from,
-        created_at=workflow.created_at,
-        ended=workflow.ended,
-        needs_person=needs_person(workflow),
-        controls=controls.allowed(workflow),
-    )
-
-
-async def _standing(service: Service, workflow: Workflow) -> dict[str, Any]:
-    told, reason, delivery = advice(workflow, in_comments=False), workflow.reason, workflow.delivery
-    return {
-        "id": workflow.id,
-        "status": status_of(workflow),
-        "reason": reason_shown(reason),
-        "what": told.what if told else None,
-        "detail": detail_of(workflow),
-        "next": told.next if told else None,
-        "branch": workflow.definition.branch,
-        "head": delivery.pushed,
-        "pull": delivery.pull.url if delivery.pull else None,
-        "gates": all_gates(workflow, service.clock()),
-        "usage": UsageView.model_validate(await service.store.ledger.total(workflow.id)),
-    }
-
-
-def reason_shown(reason: Reason | None) -> Reason | None:
-    return None if reason and reason.kind is Kind.COMPLETED else reason
 
 
 def objections(content: Mapping[str, Any]) -> list[str]:

@@ -1,7 +1,7 @@
 """One charge for each model request. Every total is a sum of these."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Integer, Select, cast, func, insert, select, update
@@ -35,6 +35,9 @@ class Usage:
     def amount(self) -> Amount:
         return Amount(self.cost_usd, self.tokens, self.requests)
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in asdict(self).items()})
+
 
 SUMS: Select[*tuple[Any, ...]] = select(
     *(func.sum(charges.c[name]).label(name) for name in (*TOKENS, "cost_usd")),
@@ -48,7 +51,7 @@ def usage_in(row: Mapping[Any, Any]) -> Usage:
     return Usage(cost_usd=row["cost_usd"] or 0, **counts)
 
 
-def _total(connection: Connection, *conditions: ColumnElement[bool]) -> Usage:
+def usage_where(connection: Connection, *conditions: ColumnElement[bool]) -> Usage:
     return usage_in(connection.execute(SUMS.where(*conditions)).mappings().one())
 
 
@@ -72,9 +75,9 @@ class Ledger:
             current = rows.load(transaction, workflow).workflow
             user, today = current.definition.user, charges.c.day == day
             spent = Accounts(
-                workflow=_total(connection, charges.c.workflow_id == workflow).amount,
-                user_day=_total(connection, today, charges.c.user_key == user).amount,
-                installation_day=_total(connection, today).amount,
+                workflow=usage_where(connection, charges.c.workflow_id == workflow).amount,
+                user_day=usage_where(connection, today, charges.c.user_key == user).amount,
+                installation_day=usage_where(connection, today).amount,
             )
             limits = Accounts(
                 workflow=budgets.workflow_budget(current),
@@ -98,12 +101,14 @@ class Ledger:
 
     async def total(self, workflow: str) -> Usage:
         return await self._transactions.read(
-            lambda connection: _total(connection, charges.c.workflow_id == workflow)
+            lambda connection: usage_where(connection, charges.c.workflow_id == workflow)
         )
 
-    async def by_milestone(self, workflow: str) -> dict[int, Usage]:
+    async def by_milestone(self, workflow: str, only: Collection[int] | None = None) -> dict[int, Usage]:
         milestone = charges.c.milestone_id
         query = SUMS.add_columns(milestone).where(charges.c.workflow_id == workflow).group_by(milestone)
+        if only is not None:
+            query = query.where(milestone.in_(only))
         return await self._transactions.read(
             lambda connection: {
                 row["milestone_id"]: usage_in(row) for row in connection.execute(query).mappings()

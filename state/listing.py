@@ -9,8 +9,9 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, or_, select
 
 from policy.budgets import DAY, day_of
 from policy.status import OF_END, Status
-from state.ledger import SUMS, Usage, usage_in
-from state.tables import charges, deliveries, events, workflows
+from state.distinct import distinct
+from state.ledger import SUMS, Usage, usage_in, usage_where
+from state.tables import LIST_ORDER, charges, deliveries, events, workflows
 from state.timeline import NOT_ACTIVITY, Event
 from state.transaction import Transactions
 
@@ -39,8 +40,7 @@ class Filter:
         if self.statuses:
             found.append(column.status.in_([status.value for status in self.statuses]))
         if self.needs_person:
-            # Implied, but it lets the index pass over every ended workflow.
-            found += [column.needs_person, column.status.in_([status.value for status in OPEN])]
+            found.append(column.needs_person == True)  # noqa: E712
         if self.batch:
             found.append(column.batch == self.batch)
         if self.forked_from:
@@ -75,12 +75,14 @@ class Census:
 
 class Listing:
     def __init__(self, transactions: Transactions) -> None:
-        self._read = transactions.read
+        self._read, self._clock = transactions.read, transactions.clock
+        self._past = (0, Usage())
+        """A day, and what was used before it."""
 
     async def page(self, wanted: Filter, limit: int, offset: int = 0) -> Page:
         """Newest first."""
         conditions, column = wanted.conditions(), workflows.c
-        order = (column.created_at.desc(), column.position.desc(), column.id)
+        order = [column[name].desc() for name in LIST_ORDER]
         query = select(*_SHOWN).where(*conditions).order_by(*order).limit(limit).offset(offset)
 
         def work(connection: Connection) -> Page:
@@ -96,7 +98,7 @@ class Listing:
         return await self._read(lambda connection: _count(connection, *wanted.conditions()))
 
     async def places(self) -> Sequence[str]:
-        query = select(workflows.c.place).distinct().order_by(workflows.c.place)
+        query = distinct(workflows.c.place)
         return await self._read(lambda connection: connection.scalars(query).all())
 
     async def newest_events(self, ids: Collection[str]) -> dict[str, int]:
@@ -138,16 +140,16 @@ class Listing:
 
     async def milestones_changed(self, workflow: str, after: int) -> Sequence[int]:
         """Activity counts as a change, since it comes with usage."""
-        query = select(events.c.milestone_id).where(
-            events.c.workflow_id == workflow, events.c.id > after, events.c.milestone_id.is_not(None)
-        )
-        return await self._read(lambda connection: connection.scalars(query.distinct()).all())
+        # With DISTINCT, the database would go by milestone through all of the workflow's events.
+        query = select(events.c.milestone_id).where(events.c.workflow_id == workflow, events.c.id > after)
+        return list(await self._read(lambda connection: set(connection.scalars(query)) - {None}))
 
     async def spend_by_day(self, places: Collection[str] | None, first_day: int) -> dict[int, Usage]:
         query = SUMS.add_columns(charges.c.day).where(charges.c.day >= first_day).group_by(charges.c.day)
         if places is not None:
-            theirs = select(workflows.c.id).where(workflows.c.place.in_(places))
-            query = query.where(charges.c.workflow_id.in_(theirs))
+            # Asked for each charge of the period: the other way round would read those of all time.
+            place = select(workflows.c.place).where(workflows.c.id == charges.c.workflow_id)
+            query = query.where(place.scalar_subquery().in_(places))
         return await self._read(
             lambda connection: {row["day"]: usage_in(row) for row in connection.execute(query).mappings()}
         )
@@ -156,11 +158,13 @@ class Listing:
         self, places: Collection[str] | None, first_day: int
     ) -> Counter[tuple[int, str]]:
         # The days are counted here, since SQLite cuts a fraction off where PostgreSQL rounds it.
-        query: Select[Any, Any] = select(workflows.c.ended_at, workflows.c.status).where(
-            workflows.c.ended_at >= first_day * DAY, *Filter(places=places).conditions()
+        query = select(*workflows.c["ended_at", "status", "place"]).where(
+            workflows.c.ended_at >= first_day * DAY
         )
-        return await self._read(
-            lambda connection: Counter((day_of(at), status) for at, status in connection.execute(query))
+        ended = await self._read(lambda connection: connection.execute(query).all())
+        wanted = None if places is None else set(places)
+        return Counter(
+            (day_of(at), status) for at, status, place in ended if wanted is None or place in wanted
         )
 
     async def census(self) -> Census:
@@ -176,10 +180,18 @@ class Listing:
                 deliveries=connection.execute(
                     select(func.count()).where(deliveries.c.due_at >= 0)
                 ).scalar_one(),
-                usage=usage_in(connection.execute(SUMS).mappings().one()),
+                usage=self._usage(connection),
             )
 
         return await self._read(work)
+
+    def _usage(self, connection: Connection) -> Usage:
+        """Of all time. The days before yesterday get no more charges, so they are added up once."""
+        (since, usage), day = self._past, charges.c.day
+        if (yesterday := day_of(self._clock()) - 1) > since:
+            usage += usage_where(connection, day >= since, day < yesterday)
+            self._past = since, usage = yesterday, usage
+        return usage + usage_where(connection, day >= since)
 
 
 def _count(connection: Connection, *conditions: ColumnElement[bool]) -> int:
@@ -187,5 +199,5 @@ def _count(connection: Connection, *conditions: ColumnElement[bool]) -> int:
 
 
 def _last(connection: Connection, query: Select[*tuple[Any, ...]], limit: int) -> list[Event]:
-    found = connection.execute(query.order_by(events.c.id.desc()).limit(limit))
+    found = connection.execute(query.order_by(events.c.milestone_id.desc(), events.c.id.desc()).limit(limit))
     return [Event(**row) for row in found.mappings()][::-1]

@@ -8,6 +8,7 @@ from sqlalchemy import Column, ColumnElement, Connection, delete, exists, select
 
 from policy.tidying import Cutoffs, Standing
 from state.artifacts import SESSION, erase_sessions
+from state.distinct import distinct
 from state.tables import artifacts, charges, deliveries, events, tokens, workflows
 from state.timeline import erase_transcripts
 from state.transaction import Transaction, Transactions
@@ -59,9 +60,16 @@ class Retention:
         await self._each(workflows.c.id, is_long_over & has_transcripts, transcripts, WORKFLOWS_AT_ONCE)
         is_old = deliveries.c.received_at < cutoffs.received_before
         await self._delete(deliveries.c.id, is_old & deliveries.c.due_at.is_(None))
-        is_orphan = ~exists().where(workflows.c.id == charges.c.workflow_id)
-        await self._delete(charges.c.id, is_orphan & (charges.c.day < cutoffs.charged_before_day))
+        await self._expire_charges(cutoffs.charged_before_day)
         await self._delete(tokens.c.digest, tokens.c.expires_at < self._transactions.clock())
+
+    async def _expire_charges(self, before_day: int) -> None:
+        """Of deleted workflows, which are found without reading every charge."""
+        query = distinct(charges.c.workflow_id)
+        query = query.where(~exists().where(workflows.c.id == query.selected_columns.value))
+        deleted = await self._transactions.read(lambda connection: connection.scalars(query).all())
+        for some in _in_portions(deleted, ROWS_AT_ONCE):
+            await self._delete(charges.c.id, charges.c.workflow_id.in_(some) & (charges.c.day < before_day))
 
     async def _delete(self, key: Column[Any], condition: ColumnElement[bool]) -> None:
         def rows(keys: Sequence[Any], transaction: Transaction) -> None:

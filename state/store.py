@@ -9,9 +9,10 @@ from state.database import Database
 from state.inbox import Inbox
 from state.jobs import Dispatcher
 from state.ledger import Ledger
+from state.milestone import Milestone
 from state.polls import Polls
 from state.retention import Retention
-from state.timeline import Event, Milestone
+from state.timeline import Event
 from state.transaction import Transaction, Transactions
 from state.workflows import TaskClaim, Workflows
 
@@ -48,7 +49,7 @@ class Store:
     ) -> None:
         def work(transaction: Transaction) -> None:
             rows.need_fence(claim.fence, rows.lock(transaction, claim.workflow.id))
-            for kind, text in entries:
-                timeline.add_event(transaction, claim.workflow.id, kind, text, claim.milestone, line)
+            said = [(kind, text, claim.milestone) for kind, text in entries]
+            timeline.add_events(transaction, claim.workflow.id, said, line)
 
         await self.transactions.write_patiently(work)

@@ -32,9 +32,11 @@ def _serial() -> Column[int]:
 
 def _owner(*, primary_key: bool = False) -> Column[str]:
     reference = ForeignKey("workflows.id", ondelete="CASCADE")
-    return Column(
-        "workflow_id", Text, reference, nullable=False, primary_key=primary_key, index=not primary_key
-    )
+    return Column("workflow_id", Text, reference, nullable=False, primary_key=primary_key)
+
+
+LIST_ORDER = ("created_at", "position", "id")
+"""Backwards. A filter's index ends in these, so that a page is read without sorting all that match."""
 
 
 # `document` is the workflow. The columns above it are copies by which rows are found; those below wake it.
@@ -47,8 +49,8 @@ workflows = Table(
     Column("ended_at", Double),
     Column("place", Text, nullable=False),
     Column("title", Text, nullable=False),
-    Column("user_key", Text, nullable=False, index=True),
-    Column("status", Text, nullable=False, index=True),
+    Column("user_key", Text, nullable=False),
+    Column("status", Text, nullable=False),
     Column("reason", Text, index=True),
     Column("needs_person", Boolean, nullable=False),
     Column("issue", BigInteger),
@@ -72,7 +74,12 @@ workflows = Table(
     Column("task_fence", Integer, nullable=False, default=0),
     Column("worker", Text),  # The process that began its latest task.
     Column("document", Text, nullable=False),
-    Index(None, "place", "issue"),
+    Index(None, "issue", "place"),
+    Index(None, "place", *LIST_ORDER),
+    Index(None, "status", *LIST_ORDER),
+    Index(None, "needs_person", *LIST_ORDER, "place"),
+    Index(None, "user_key", "ended_at"),
+    Index(None, "ended_at", "place", "status"),
 )
 
 routes = Table(
@@ -110,6 +117,7 @@ milestones = Table(
     Column("stats", JSON(none_as_null=True)),
     Column("content", JSON, nullable=False),
     Column("checkpoint", Text),
+    Index(None, "workflow_id"),
     sqlite_autoincrement=True,
 )
 
@@ -123,6 +131,8 @@ events = Table(
     Column("kind", Text, nullable=False),
     Column("line", Text),
     Column("text", Text, nullable=False),
+    Index(None, "workflow_id", "id"),
+    Index(None, "workflow_id", "milestone_id", "id", "line", "kind"),
     sqlite_autoincrement=True,
 )
 
@@ -131,7 +141,7 @@ charges = Table(
     "charges",
     metadata,
     _serial(),
-    Column("workflow_id", Text, nullable=False, index=True),
+    Column("workflow_id", Text, nullable=False),
     Column("milestone_id", BigInteger, nullable=False),
     Column("user_key", Text, nullable=False),
     Column("day", Integer, nullable=False, index=True),
@@ -141,6 +151,7 @@ charges = Table(
     Column("cache_write_tokens", BigInteger, nullable=False),
     Column("cost_usd", Double, nullable=False),
     Column("is_estimate", Boolean, nullable=False),
+    Index(None, "workflow_id", "milestone_id"),
     sqlite_autoincrement=True,
 )
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, literal, select, update
 
 from policy.changes import DiffStats
 from policy.workflow import Note
 from state.errors import Missing
+from state.milestone import Milestone, MilestoneStatus
 from state.tables import events, milestones
 from state.transaction import Transaction
 
-MilestoneStatus = Literal["running", "completed", "failed", "interrupted", "cancelled"]
 MILESTONE_UPDATED = "milestone_updated"
 NOT_ACTIVITY = (MILESTONE_UPDATED, "status")
 
@@ -26,25 +26,6 @@ class Ending:
     old_tree: str | None = None
     new_tree: str | None = None
     stats: DiffStats | None = None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Milestone:
-    id: int
-    created_at: float
-    ended_at: float | None
-    kind: str
-    title: str
-    status: MilestoneStatus
-    line: str | None
-    actor: str | None
-    error: str | None
-    commit_sha: str | None
-    old_tree: str | None
-    new_tree: str | None
-    stats: Mapping[str, int] | None
-    content: Mapping[str, Any]
-    has_checkpoint: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,15 +47,22 @@ def add_event(
     milestone: int | None = None,
     line: str | None = None,
 ) -> None:
-    row = {
-        "workflow_id": workflow,
-        "milestone_id": milestone,
-        "at": transaction.now,
-        "kind": kind,
-        "line": line,
-    }
-    transaction.connection.execute(insert(events), {**row, "text": storable(text)})
-    transaction.changed.add(workflow)
+    add_events(transaction, workflow, [(kind, text, milestone)], line)
+
+
+def add_events(
+    transaction: Transaction,
+    workflow: str,
+    entries: Sequence[tuple[str, str, int | None]],
+    line: str | None = None,
+) -> None:
+    """Each is a kind, a text and a milestone."""
+    shared = {"workflow_id": workflow, "at": transaction.now, "line": line}
+    if rows := [
+        {**shared, "kind": kind, "text": storable(text), "milestone_id": id} for kind, text, id in entries
+    ]:
+        transaction.connection.execute(insert(events), rows)
+        transaction.changed.add(workflow)
 
 
 def storable(text: str) -> str:
@@ -101,7 +89,7 @@ def begin_in_place(transaction: Transaction, workflow: str, kind: str, title: st
     last = transaction.connection.execute(query).first()
     if last is None or last.kind != kind or last.status == "completed":
         return begin(transaction, workflow, kind, title, line)
-    _change(transaction, workflow, last.id, status="running", ended_at=None, error=None)
+    _change(transaction, workflow, milestones.c.id == last.id, status="running", ended_at=None, error=None)
     return int(last.id)
 
 
@@ -111,7 +99,7 @@ def settle(
     _change(
         transaction,
         workflow,
-        milestone,
+        milestones.c.id == milestone,
         status="failed" if ending.error else "completed",
         ended_at=transaction.now,
         content=ending.content,
@@ -124,31 +112,23 @@ def settle(
 
 
 def settle_running(transaction: Transaction, workflow: str, status: MilestoneStatus) -> None:
-    running = select(milestones.c.id).where(
-        milestones.c.workflow_id == workflow, milestones.c.status == "running"
-    )
-    for id in transaction.connection.scalars(running).all():
-        _change(transaction, workflow, id, status=status, ended_at=transaction.now)
+    _change(transaction, workflow, milestones.c.status == "running", status=status, ended_at=transaction.now)
 
 
 def cancel_after(transaction: Transaction, workflow: str, milestone: int) -> int:
     """They stay in the timeline, with their usage, but nothing can start from them."""
-    later = select(milestones.c.id).where(
-        milestones.c.workflow_id == workflow, milestones.c.id > milestone, milestones.c.status != "cancelled"
-    )
-    ids = transaction.connection.scalars(later).all()
-    for id in ids:
-        _change(transaction, workflow, id, status="cancelled", checkpoint=None)
-    return len(ids)
+    is_later = (milestones.c.id > milestone) & (milestones.c.status != "cancelled")
+    return _change(transaction, workflow, is_later, status="cancelled", checkpoint=None)
 
 
 def copy_up_to(transaction: Transaction, source: str, milestone: int, target: str) -> None:
     """History alone: usage stays with the workflow that caused it."""
-    wanted = select(milestones).where(milestones.c.workflow_id == source, milestones.c.id <= milestone)
-    for row in transaction.connection.execute(wanted.order_by(milestones.c.id)).mappings().all():
-        copy = {**row, "workflow_id": target, "checkpoint": None}
-        del copy["id"]
-        transaction.connection.execute(insert(milestones), copy)
+    kept = [column for column in milestones.c if column.name not in ("id", "workflow_id", "checkpoint")]
+    copies = select(literal(target), *kept).where(
+        milestones.c.workflow_id == source, milestones.c.id <= milestone
+    )
+    names = ["workflow_id", *(column.name for column in kept)]
+    transaction.connection.execute(insert(milestones).from_select(names, copies.order_by(milestones.c.id)))
 
 
 def checkpoint_at(connection: Connection, workflow: str, milestone: int) -> str | None:
@@ -191,6 +171,9 @@ def _add(transaction: Transaction, workflow: str, **values: Any) -> int:
     return id
 
 
-def _change(transaction: Transaction, workflow: str, milestone: int, **values: Any) -> None:
-    transaction.connection.execute(update(milestones).where(milestones.c.id == milestone), values)
-    add_event(transaction, workflow, MILESTONE_UPDATED, values["status"], milestone)
+def _change(transaction: Transaction, workflow: str, which: ColumnElement[bool], **values: Any) -> int:
+    """Returns how many it changed."""
+    statement = update(milestones).where(milestones.c.workflow_id == workflow, which)
+    ids = sorted(transaction.connection.scalars(statement.returning(milestones.c.id), values))
+    add_events(transaction, workflow, [(MILESTONE_UPDATED, values["status"], id) for id in ids])
+    return len(ids)

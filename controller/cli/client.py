@@ -4,6 +4,7 @@ import getpass
 import json
 import logging
 import secrets
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, TypeVar
@@ -13,9 +14,6 @@ from pydantic import BaseModel
 
 from controller import ownership
 from controller.cli.exits import Usage
-from controller.databases import postgres_url
-from controller.logs import start_logging
-from controller.service import open_service
 from controller.settings import Settings
 from controller.views import News
 from controller.web import whereabouts
@@ -78,7 +76,7 @@ async def connect(settings: Settings) -> AsyncIterator[Client]:
         except ownership.InUse:
             http, has_workers = _to_server(settings), True
         else:
-            http, has_workers = await _in_process(settings, stack), postgres_url(settings) is not None
+            http, has_workers = await _in_process(settings, stack)
         yield Client(await stack.enter_async_context(http), has_workers=has_workers)
 
 
@@ -90,17 +88,24 @@ def _to_server(settings: Settings) -> httpx.AsyncClient:
             "Try again, or use the settings of `mergewright serve`."
         )
     # With a transport of its own, the client sends the token to no proxy from the environment.
-    return _http(address, whereabouts.admin_token(settings), httpx.AsyncHTTPTransport())
+    # The server speaks plain HTTP, so no certificates are loaded.
+    transport = httpx.AsyncHTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+    return _http(address, whereabouts.admin_token(settings), transport)
 
 
-async def _in_process(settings: Settings, stack: AsyncExitStack) -> httpx.AsyncClient:
+async def _in_process(settings: Settings, stack: AsyncExitStack) -> tuple[httpx.AsyncClient, bool]:
+    """Also says whether there are workers. Beside a server, these imports would be half of a command's time."""
+    from controller.databases import postgres_url
+    from controller.logs import start_logging
+    from controller.service import open_service
     from controller.web.site import Site
 
     # Without `only`, a change here would hand out slots to workflows that no process runs.
-    only = None if postgres_url(settings) else NO_WORKFLOW
+    only = None if (has_workers := postgres_url(settings) is not None) else NO_WORKFLOW
     service, token = await stack.enter_async_context(open_service(settings, only=only)), secrets.token_hex()
     start_logging(service.redact, logging.WARNING)
-    return _http("http://localhost", token, httpx.ASGITransport(Site(service, token, getpass.getuser())))
+    transport = httpx.ASGITransport(Site(service, token, getpass.getuser()))
+    return _http("http://localhost", token, transport), has_workers
 
 
 def _http(address: str, token: str, transport: httpx.AsyncBaseTransport) -> httpx.AsyncClient:

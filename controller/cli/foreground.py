@@ -1,35 +1,63 @@
 """Works on one workflow in this process, until it ends or needs a person."""
 
 import asyncio
+import getpass
 import logging
-import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
-from controller import ownership, views
+from controller import ownership, starting, viewing
 from controller.background import in_background
 from controller.case import Case
-from controller.cli.exits import Exit
+from controller.cli.exits import Exit, Usage
+from controller.cli.following import conclude, follow, on_interrupt
 from controller.cli.open_files import raise_open_file_limit
 from controller.cli.progress import Progress
 from controller.logs import start_logging
 from controller.service import Service, open_service
 from controller.settings import Settings
-from controller.views import News, Result
+from controller.web import creating
+from controller.web.inputs import Create
 from controller.worker import working
 from policy import controls
-from policy.controls import Control, Refused
-from policy.holds import Kind, Reason
+from policy.controls import Control
+from policy.holds import Kind
 from policy.looking import signalled
 from policy.work_item import Topic
 from policy.workflow import Workflow
+from state.listing import Listing
 
 LOOK_AT_FORGE_SECONDS = 30
 
 
+async def start(settings: Settings, wanted: Create, progress: Progress) -> Exit:
+    id = starting.new_id()
+    async with _foreground(settings, id) as service:
+        forge, repository = creating.target_of(service, wanted)
+        new = await creating.workflows_for(
+            service, wanted, forge, repository, getpass.getuser(), id, by_operator=True
+        )
+        _need_agents(service, settings)
+        await service.isolate()
+        await service.store.workflows.create(new)
+        return await _drive(service, id, progress)
+
+
+async def carry_on(settings: Settings, id: str, progress: Progress) -> Exit | None:
+    """None when another process is at it already."""
+    async with AsyncExitStack() as stack:
+        try:
+            service = await stack.enter_async_context(_foreground(settings, id))
+        except ownership.InUse:
+            return None
+        await service.isolate()
+        seen = await Listing(service.store.transactions).newest_events([id])
+        return await _drive(service, id, progress, seen[id])
+
+
 @asynccontextmanager
-async def foreground(settings: Settings, id: str) -> AsyncIterator[Service]:
+async def _foreground(settings: Settings, id: str) -> AsyncIterator[Service]:
     raise_open_file_limit()
     with ownership.in_foreground(settings.data_dir), ownership.driving(settings.data_dir, id):
         async with open_service(settings, only=id) as service:
@@ -37,7 +65,7 @@ async def foreground(settings: Settings, id: str) -> AsyncIterator[Service]:
             yield service
 
 
-async def drive(service: Service, id: str, progress: Progress, after: int = 0) -> Exit:
+async def _drive(service: Service, id: str, progress: Progress, after: int = 0) -> Exit:
     """Shows the events after `after`. An interrupt stops the workflow."""
 
     async def stop() -> None:
@@ -46,39 +74,9 @@ async def drive(service: Service, id: str, progress: Progress, after: int = 0) -
         )
 
     async with working(service), on_interrupt(stop), in_background(_look(service, id)):
-        result = await follow(partial(views.news_of, service, id), progress, after)
+        result = await follow(partial(viewing.news_of, service, id), progress, after)
     patch = await _saved_patch(service, await service.store.workflows.get(id))
     return conclude(result.model_copy(update={"patch": patch}), progress)
-
-
-async def follow(news_after: Callable[[int], Awaitable[News]], progress: Progress, after: int = 0) -> Result:
-    with progress:
-        while (news := await news_after(after)).result is None:
-            for event in news.events:
-                after = event.id
-                progress.show(event)
-        return news.result
-
-
-def on_interrupt(stop: Callable[[], Awaitable[object]]) -> AbstractAsyncContextManager[None]:
-    interrupted = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
-
-    async def wait() -> None:
-        await interrupted.wait()
-        with suppress(Refused):
-            await stop()
-
-    return in_background(wait())
-
-
-def conclude(result: Result, progress: Progress) -> Exit:
-    progress.finish(result)
-    if result.reason is Reason.ISOLATION:
-        return Exit.ISOLATION
-    ends = {"completed": Exit.COMPLETED, "failed": Exit.FAILED, "cancelled": Exit.FAILED}
-    return ends.get(result.status, Exit.PERSON_NEEDED)
 
 
 async def _look(service: Service, id: str) -> None:
@@ -100,7 +98,19 @@ async def _saved_patch(service: Service, workflow: Workflow) -> str | None:
         return None
     case = Case(service, workflow)
     await case.have_objects()
-    path = views.patch_file(service, workflow.id)
+    path = viewing.patch_file(service, workflow.id)
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(await case.mirror.patch(revision.footing.merge_base, revision.tree, binary=True))
     return str(path)
+
+
+def _need_agents(service: Service, settings: Settings) -> None:
+    for _, name in settings.lines:
+        agent = service.agent(name)
+        if agent is None:
+            raise Usage(
+                "No agent was found with its key. `mergewright init --forge none` says what is missing, "
+                "or add [agents.default] to mergewright.toml."
+            )
+        if problem := agent.problem():
+            raise Usage(f"agents.{name}: {problem}")

@@ -1,21 +1,17 @@
 """`mergewright run`: from the command's words to a workflow."""
 
-import getpass
 import sys
-from contextlib import AsyncExitStack
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from controller import starting
+from controller import ownership
 from controller.cli.exits import Exit, Usage
-from controller.cli.foreground import conclude, drive, follow, foreground, on_interrupt
+from controller.cli.following import conclude, follow, on_interrupt
 from controller.cli.progress import Progress, progress_for
-from controller.ownership import InUse
-from controller.service import Service
 from controller.settings import Settings, find_settings, load_settings
-from controller.web import creating
 from controller.web.inputs import Create
 from policy.admission import MOST_TEXT
 from policy.text.characters import normalised
@@ -24,7 +20,7 @@ from policy.text.characters import normalised
 async def run(
     repo: str, text: str | None, file: Path | None, mode: str | None, json: bool, config: Path | None
 ) -> Exit:
-    settings, id = load_settings(find_settings(config)), starting.new_id()
+    settings = load_settings(find_settings(config))
     is_url = repo.casefold().startswith(("http://", "https://"))
     if [is_url, text is not None, file is not None].count(True) != 1:
         raise Usage(
@@ -37,19 +33,14 @@ async def run(
         wanted = _request(
             repository=folder, requirement=normalised(_read(file) if file else text or ""), mode=mode
         )
-    async with AsyncExitStack() as stack:
+    with ExitStack() as stack:
         try:
-            service = await stack.enter_async_context(foreground(settings, id))
-        except InUse:
+            stack.enter_context(ownership.in_foreground(settings.data_dir))
+        except ownership.InUse:
             return await _on_server(settings, wanted, progress_for(json))
-        forge, repository = creating.target_of(service, wanted)
-        new = await creating.workflows_for(
-            service, wanted, forge, repository, getpass.getuser(), id, by_operator=True
-        )
-        _need_agents(service, settings)
-        await service.isolate()
-        await service.store.workflows.create(new)
-        return await drive(service, id, progress_for(json))
+        from controller.cli.foreground import start
+
+        return await start(settings, wanted, progress_for(json))
 
 
 def _request(**values: object) -> Create:
@@ -84,15 +75,3 @@ def _read(file: Path) -> str:
     if "\0" in text:
         raise Usage(f"{file} is not UTF-8 text; save it as UTF-8.")
     return text
-
-
-def _need_agents(service: Service, settings: Settings) -> None:
-    for _, name in settings.lines:
-        agent = service.agent(name)
-        if agent is None:
-            raise Usage(
-                "No agent was found with its key. `mergewright init --forge none` says what is missing, "
-                "or add [agents.default] to mergewright.toml."
-            )
-        if problem := agent.problem():
-            raise Usage(f"agents.{name}: {problem}")

@@ -1,7 +1,7 @@
 """What the `workflows` commands do. Each is a call to the API, with or without a server."""
 
 import sys
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,13 @@ from typing import Any
 from controller import ownership
 from controller.cli.client import Client, connect, workflow_path
 from controller.cli.exits import Exit, Usage
-from controller.cli.foreground import conclude, drive, follow, foreground
+from controller.cli.following import conclude, follow
 from controller.cli.progress import Terminal, progress_for
 from controller.settings import Settings, find_settings, load_settings
 from controller.views import WorkflowView
 from controller.web.errors import Denied
 from controller.web.outputs import Found, Timeline
 from policy.text.characters import printable
-from state.listing import Listing
 
 CARRYING_ON = ("resume", "retry")
 
@@ -83,25 +82,15 @@ async def control(id: str, route: str, json: bool, config: Path | None, **values
         if not (route in CARRYING_ON and _is_abandoned(client, settings, workflow)):
             workflow = await client.ask(WorkflowView, "POST", f"{workflow_path(id)}/{route}", **values)
     if not client.has_workers and route != "pause":
-        exit = await _carry_on(settings, workflow.id, json)
+        from controller.cli.foreground import carry_on
+
+        exit = await carry_on(settings, workflow.id, progress_for(json))
         if exit is not None:
             return Exit.COMPLETED if route == "stop" else exit
     status = workflow.status.replace("_", " ")
     said = f"{workflow.id} is {status}. `mergewright workflows watch {workflow.id}` follows it."
     print(workflow.model_dump_json(ensure_ascii=True) if json else said)
     return Exit.COMPLETED
-
-
-async def _carry_on(settings: Settings, id: str, json: bool) -> Exit | None:
-    """None when another process is at it already."""
-    async with AsyncExitStack() as stack:
-        try:
-            service = await stack.enter_async_context(foreground(settings, id))
-        except ownership.InUse:
-            return None
-        await service.isolate()
-        seen = await Listing(service.store.transactions).newest_events([id])
-        return await drive(service, id, progress_for(json), seen[id])
 
 
 async def _view(client: Client, id: str) -> WorkflowView:

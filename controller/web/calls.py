@@ -17,7 +17,7 @@ from policy.routing import place_of
 from policy.workflow import Workflow, known
 from state.errors import Missing
 from state.listing import Listing
-from state.timeline import Milestone
+from state.milestone import Milestone
 
 I = TypeVar("I", bound=Input)  # noqa: E741
 

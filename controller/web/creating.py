@@ -1,9 +1,12 @@
 """From a request to workflows, for the API, the page and `run`."""
 
+import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from adapters.forges.local import LocalHost
 from adapters.forges.protocol import ForgeError, NotFound
@@ -17,6 +20,9 @@ from policy.controls import BadArgument
 from policy.definition import LOCAL, BranchStrategy, Definition
 from policy.workflow import Workflow, known
 
+T = TypeVar("T")
+
+ISSUES_AT_ONCE = 5
 _PATH = re.compile(r"(?:(?!\.+/)[\w.-]{1,255}/){1,20}(?!\.+$)[\w.-]{1,255}", re.ASCII)
 _NUMBERS = re.compile(r"#?([1-9]\d{0,8})(?:(?:-|\u2013|\.\.)#?([1-9]\d{0,8}))?", re.ASCII)
 _SPACED_DASH = re.compile(r" ?([-\u2013]) ?")
@@ -99,7 +105,7 @@ async def workflows_for(
     base = await _base_branch(service, request)
     if request.branch == base:
         raise BadField("branch", f"{base} is the base branch, and work is never pushed straight to it.")
-    workflows = [await _from_issue(service, request, number) for number in numbers] or [
+    workflows = await _of_each(numbers, partial(_from_issue, service, request)) or [
         _from_text(service, request, known(wanted.requirement))
     ]
     case = Case(service, workflows[0])
@@ -179,11 +185,24 @@ async def _from_issue(service: Service, request: starting.Request, number: int) 
 
 async def _batch(case: Case, workflows: list[Workflow], base: str) -> list[Workflow]:
     batch = starting.as_batch(workflows, await case.fetch_base(base))
+    blockers = await _of_each([known(item.definition.issue) for item in batch], case.tracker.open_blockers)
     for place, item in enumerate(batch):
-        if await case.tracker.open_blockers(known(item.definition.issue)):
+        if blockers[place]:
             # It builds on its blocker's change, which today's base does not have.
             batch[place] = replace(item, definition=replace(item.definition, locked_base=None))
     return batch
+
+
+async def _of_each(issues: Sequence[int], ask: Callable[[int], Awaitable[T]]) -> list[T]:
+    """A few at a time, since each takes several round trips. The error is that of the first one that fails."""
+    answers: list[T] = []
+    for start in range(0, len(issues), ISSUES_AT_ONCE):
+        some = issues[start : start + ISSUES_AT_ONCE]
+        for answer in await asyncio.gather(*map(ask, some), return_exceptions=True):
+            if isinstance(answer, BaseException):
+                raise answer
+            answers.append(answer)
+    return answers
 
 
 def _words(wanted: Create) -> Iterator[str]:

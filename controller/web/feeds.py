@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from sse_starlette import ServerSentEvent
 
 from adapters.forges.protocol import ForgeHiccup
-from controller import views
+from controller import viewing
 from controller.service import Service
 from state.errors import DatabaseUnavailable
 from state.listing import Listing
 from state.transaction import LOOK_AGAIN_SECONDS, Watch
 
+EVENTS_AT_ONCE = 50
 KEEP_ALIVE_SECONDS = 30
 CHECK_ACCESS_SECONDS = 10
 SECONDS_PER_READER = 0.004
@@ -64,13 +65,13 @@ class _Feed:
         return await asyncio.shield(reads[after])
 
     async def _read(self, after: int) -> _Batch:
-        events = await views.events_after(self._service, self._id, after)
+        events = await viewing.events_after(self._service, self._id, after, EVENTS_AT_ONCE)
         frames = b"".join(
             _frame(each.event, each.model_dump_json(exclude_none=True), each.id) for each in events
         )
         if events:
             self.newest = max(self.newest, events[-1].id)
-        return _Batch(frames, events[-1].id if events else after, len(events) == views.EVENTS_AT_ONCE)
+        return _Batch(frames, events[-1].id if events else after, len(events) == EVENTS_AT_ONCE)
 
 
 def _frame(event: str, data: str, id: int | None = None) -> bytes:

@@ -7,7 +7,7 @@ from controller.views import objections
 from controller.web.rendering import duration, sentence, spent
 from policy.holds import Reason
 from state.ledger import Usage
-from state.timeline import Milestone
+from state.milestone import Milestone
 
 SYMBOLS = {
     "definition": "flow",

@@ -4,13 +4,14 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 
 from markupsafe import Markup
 
 if TYPE_CHECKING:
+    from pygments.formatters.html import HtmlFormatter
     from pygments.lexer import Lexer
 
 MOST_LINES = 20_000
@@ -116,14 +117,21 @@ def _hunks(file: File) -> Iterator[list[Line]]:
 
 def _colour(path: str, lines: list[Line]) -> None:
     from pygments import highlight
-    from pygments.formatters.html import HtmlFormatter
 
     if lexer := _lexer(path.rpartition("/")[2]):
-        html = highlight("".join(f"{line.text}\n" for line in lines), lexer, HtmlFormatter(nowrap=True))
+        html = highlight("".join(f"{line.text}\n" for line in lines), lexer, _formatter())
         coloured = html.split("\n")[:-1]
         if len(coloured) == len(lines):
             for line, text in zip(lines, coloured, strict=True):
                 line.text = Markup(text)
+
+
+@cache
+def _formatter() -> "HtmlFormatter[str]":
+    """Making one takes longer than colouring a hunk."""
+    from pygments.formatters.html import HtmlFormatter
+
+    return HtmlFormatter(nowrap=True)
 
 
 @lru_cache(maxsize=256)

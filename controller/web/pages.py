@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from adapters.forges.protocol import ForgeError, ForgeHiccup
-from controller import views
+from controller import viewing
 from controller.web import reading
 from controller.web.calls import Call, Shared, input_of
 from controller.web.errors import Denied
@@ -86,7 +86,7 @@ async def _list(call: Call, search: Search) -> Response:
         query = {**call.request.query_params, "offset": None, **changes}
         return "?" + urlencode({name: value for name, value in query.items() if value})
 
-    repositories = map(views.repository_name, await call.listing.places() if places is None else places)
+    repositories = map(viewing.repository_name, await call.listing.places() if places is None else places)
     return await _framed(
         call,
         "list",
@@ -152,12 +152,12 @@ async def _standing(call: Call) -> dict[str, Any]:
     id = call.workflow.id
     cursor = (await call.listing.newest_events([id])).get(id, 0)
     workflow = await call.service.store.workflows.get(id)
-    return {"cursor": cursor, "workflow": await views.view_of(call.service, workflow), "whole": workflow}
+    return {"cursor": cursor, "workflow": await viewing.view_of(call.service, workflow), "whole": workflow}
 
 
 async def _milestones(call: Call, only: Sequence[int] | None) -> dict[str, Any]:
     store, id = call.service.store, call.workflow.id
-    milestones, usage = await store.milestones(id, only), await store.ledger.by_milestone(id)
+    milestones, usage = await store.milestones(id, only), await store.ledger.by_milestone(id, only)
     running = next((each for each in milestones if each.status == "running" and each.line), None)
     activity = await call.listing.activity(id, running.id, ACTIVITY_SHOWN) if running else []
     headlines = [headline(each, usage.get(each.id)) for each in milestones]

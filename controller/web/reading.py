@@ -10,10 +10,10 @@ from sqlalchemy import Row
 from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
-from controller import views
+from controller import viewing
 from controller.case import Case
 from controller.messages.words import PAUSED, WORDS
-from controller.views import MilestoneView, News, StatsView, WorkflowView
+from controller.views import News, StatsView, WorkflowView
 from controller.web import outputs
 from controller.web.calls import Call
 from controller.web.endpoints import Table
@@ -76,9 +76,9 @@ def _summary(row: Row[Any], cost: float) -> outputs.Summary:
     return outputs.Summary.model_validate(
         {
             **row._asdict(),
-            "reason": views.reason_shown(reason),
+            "reason": viewing.reason_shown(reason),
             "what": words[0] if words else None,
-            "repository": views.repository_name(row.place),
+            "repository": viewing.repository_name(row.place),
             "pull_number": row.pull,
             "actor": row.user_key.partition(":")[2],
             "cost_usd": cost,
@@ -89,15 +89,13 @@ def _summary(row: Row[Any], cost: float) -> outputs.Summary:
 @ROUTES.route("GET", "/workflows/{id}")
 async def show(call: Call) -> WorkflowView:
     """Where a workflow stands, and the controls that it would take now."""
-    return await views.view_of(call.service, call.workflow)
+    return await viewing.view_of(call.service, call.workflow)
 
 
 @ROUTES.route("GET", "/workflows/{id}/timeline")
 async def timeline(call: Call) -> outputs.Timeline:
     """Its milestones, in the order of their creation."""
-    store, id = call.service.store, call.workflow.id
-    milestones, usage = await store.milestones(id), await store.ledger.by_milestone(id)
-    return outputs.Timeline(milestones=[MilestoneView.of(each, usage) for each in milestones])
+    return outputs.Timeline(milestones=await viewing.milestones_of(call.service, call.workflow.id))
 
 
 @ROUTES.route("GET", "/workflows/{id}/forks")
@@ -174,7 +172,7 @@ async def session(call: Call, wanted: Before) -> outputs.Transcript:
 @ROUTES.route("GET", "/workflows/{id}/events")
 async def events(call: Call, since: After) -> News:
     """The next events. When there are none, the answer waits up to a second for a change."""
-    return await views.news_of(call.service, call.workflow.id, since.after)
+    return await viewing.news_of(call.service, call.workflow.id, since.after)
 
 
 @ROUTES.route("GET", "/workflows/{id}/events/stream", media_type="text/event-stream")

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import structlog
 
-from controller import starting, views
+from controller import starting, viewing
 from controller.views import WorkflowView
 from controller.web import creating, inputs, outputs
 from controller.web.calls import Call
@@ -58,7 +58,7 @@ async def create(call: Call, wanted: inputs.Create) -> outputs.Created:
     await service.store.workflows.create(new, cap=service.settings.scheduler.open_per_user)
     for workflow in new:
         log.info("created", workflow=workflow.id, by=call.viewer.login)
-    return outputs.Created(workflows=[await views.view_of(service, workflow) for workflow in new])
+    return outputs.Created(workflows=[await viewing.view_of(service, workflow) for workflow in new])
 
 
 def _control(name: str, route: str, takes: type[inputs.Input], summary: str) -> Endpoint:
@@ -73,7 +73,7 @@ def _control(name: str, route: str, takes: type[inputs.Input], summary: str) -> 
         except BadArgument as error:
             raise BadField(field, str(error)) from None
         log.info("control", control=name, by=control.by)
-        return await views.view_of(call.service, changed)
+        return await viewing.view_of(call.service, changed)
 
     path = f"/workflows/{{id}}/{route}"
     return Endpoint(
@@ -91,7 +91,7 @@ async def cancel(call: Call, wanted: inputs.CancelRound) -> outputs.RoundCancell
     feedback = service.redact(wanted.feedback)
     count = await service.store.workflows.cancel_round(id, milestone.id, call.viewer.login, feedback)
     log.info("control", control="cancel", by=call.viewer.login)
-    view = await views.view_of(service, await service.store.workflows.get(id))
+    view = await viewing.view_of(service, await service.store.workflows.get(id))
     return outputs.RoundCancelled(**dict(view), cancelled=count)
 
 
@@ -110,7 +110,7 @@ async def fork(call: Call, wanted: inputs.Fork) -> WorkflowView:
         cap=service.settings.scheduler.open_per_user,
     )
     log.info("control", control="fork", by=call.viewer.login, fork=id)
-    return await views.view_of(service, forked)
+    return await viewing.view_of(service, forked)
 
 
 @ROUTES.route("DELETE", "/workflows/{id}", 204)
@@ -132,7 +132,7 @@ async def delete_batch(call: Call) -> None:
 async def _erase(call: Call, ids: list[str]) -> None:
     await call.service.store.workflows.delete(ids)
     for id in ids:
-        views.patch_file(call.service, id).unlink(missing_ok=True)
+        viewing.patch_file(call.service, id).unlink(missing_ok=True)
         log.info("deleted", workflow=id, by=call.viewer.login)
 
 

@@ -172,16 +172,16 @@ async def test_one_issue_and_one_labelling_get_one_workflow_however_they_race(st
 
 
 async def test_a_reader_that_resumes_by_id_misses_no_event(store, monkeypatch):
-    claim, add_event = await running_task(store), timeline.add_event
+    claim, add_events = await running_task(store), timeline.add_events
     has_its_id, may_commit = asyncio.Event(), asyncio.Event()
 
-    def slow_to_commit(transaction, workflow, kind, text, *more):
-        add_event(transaction, workflow, kind, text, *more)
-        if text == "first":
+    def slow_to_commit(transaction, workflow, entries, line):
+        add_events(transaction, workflow, entries, line)
+        if entries[0][1] == "first":
             has_its_id.set()
             await_only(may_commit.wait())
 
-    monkeypatch.setattr(timeline, "add_event", slow_to_commit)
+    monkeypatch.setattr(timeline, "add_events", slow_to_commit)
     first = asyncio.create_task(store.add_activity(claim, "main", [("text", "first")]))
     await has_its_id.wait()
     second = asyncio.create_task(store.add_activity(claim, "main", [("text", "second")]))

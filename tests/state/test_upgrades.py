@@ -6,10 +6,12 @@ import sqlite3
 from contextlib import aclosing, closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 from pydantic import TypeAdapter
-from sqlalchemy import select, text
+from sqlalchemy import insert, select, text
 
 from controller import databases, ownership
 from controller.cli import app
@@ -105,6 +107,32 @@ async def test_a_database_of_every_format_opens_whole_and_carries_on(tmp_path, f
         }
         await claim_task(store, "interrupted")
         assert (await store.workflows.claim("interrupted")).workflow.tries.attempts >= 1
+
+
+async def test_postgresql_of_the_first_format_is_upgraded_with_its_rows(tmp_path):
+    async with aclosing(Sqlite(restored(tmp_path / "old.db", "0001"))) as old:
+        rows = await old.read(
+            lambda each: {
+                table: each.execute(select(table)).mappings().all() for table in metadata.sorted_tables
+            }
+        )
+
+    def as_it_was(connection):
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(migrations.FOLDER))
+        command.upgrade(config, "0001")
+        for table, its_rows in rows.items():
+            connection.execute(insert(table), its_rows)
+
+    async with database_url() as url, aclosing(Postgres(url)) as database:
+        await database.write(as_it_was)
+        await migrations.upgrade(database)
+
+        assert (
+            await database.read(lambda each: compare_metadata(MigrationContext.configure(each), metadata))
+            == []
+        )
+        assert await contents(Postgres(url)) == await contents(Sqlite(tmp_path / "old.db"))
 
 
 async def test_a_database_from_a_newer_version_is_refused(store, database):

@@ -5,6 +5,7 @@ import sys
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from controller.web import rendering
 from controller.web.calls import MOST_BYTES
 from controller.web.feeds import CHECK_ACCESS_SECONDS
 from controller.web.steering import CONTROLS
@@ -16,6 +17,7 @@ from state.errors import DatabaseUnavailable
 from tests.support.postgres import database_url
 from tests.support.puppet import FIX, plan, verdicts
 from tests.support.repos import make_repo
+from tests.support.sandboxes import until
 from tests.support.site import COLLEAGUE, MAINTAINER
 from tests.web.callers import API, APP, open_callers, stored
 
@@ -351,3 +353,24 @@ async def test_the_dialogs_promise_no_more_than_their_controls_do(world, callers
 
     assert "For a plan, it starts work on the latest one" in page
     assert "a finished plan or patch goes further" in page
+
+
+async def test_a_batch_reads_its_issues_side_by_side_and_blames_the_first_bad_one(world, admin):
+    numbers = [await world.site.open_issue(f"Change {number}") for number in range(2)]
+    await world.site.close_issue(numbers[1])
+    together = asyncio.Barrier(3)
+    world.github.before(r"GET .*/issues/\d+$", lambda call: asyncio.wait_for(together.wait(), 20), times=3)
+
+    response = await admin.send("POST", "workflows", {"repository": APP, "issues": [*numbers, 99]})
+
+    assert response.status_code == 422
+    assert f"Issue {numbers[1]}: It is closed" in response.json()["detail"]
+
+
+async def test_after_its_first_page_a_server_has_compiled_the_others(callers):
+    rendering._templates.cache_clear()
+    templates = rendering._templates()
+
+    await callers.nobody().http.get("/login")
+
+    await until(lambda: len(templates.cache) == len(templates.list_templates()))

@@ -1,0 +1,43 @@
+"""Follows a workflow to its result, wherever it runs."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
+
+from controller.background import in_background
+from controller.cli.exits import Exit
+from controller.cli.progress import Progress
+from controller.views import News, Result
+from policy.controls import Refused
+from policy.holds import Reason
+
+
+async def follow(news_after: Callable[[int], Awaitable[News]], progress: Progress, after: int = 0) -> Result:
+    with progress:
+        while (news := await news_after(after)).result is None:
+            for event in news.events:
+                after = event.id
+                progress.show(event)
+        return news.result
+
+
+def on_interrupt(stop: Callable[[], Awaitable[object]]) -> AbstractAsyncContextManager[None]:
+    interrupted = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
+
+    async def wait() -> None:
+        await interrupted.wait()
+        with suppress(Refused):
+            await stop()
+
+    return in_background(wait())
+
+
+def conclude(result: Result, progress: Progress) -> Exit:
+    progress.finish(result)
+    if result.reason is Reason.ISOLATION:
+        return Exit.ISOLATION
+    ends = {"completed": Exit.COMPLETED, "failed": Exit.FAILED, "cancelled": Exit.FAILED}
+    return ends.get(result.status, Exit.PERSON_NEEDED)
