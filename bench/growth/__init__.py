@@ -6,12 +6,11 @@ from typing import get_args
 
 from bench.growth import background, commands, routes
 from bench.growth.installation import open_installation
-from bench.growth.probes import Group, Probe, Timing, time
+from bench.growth.probes import MOST_AGAINST_JOB, Group, Probe, Timing, time
 from bench.rig import scratch_folder
 from bench.table import Row
 
 SCALE = 10
-MOST_AGAINST_JOB = 1.5
 
 
 def all_probes() -> list[Probe]:
@@ -45,7 +44,7 @@ def summary(found: Sequence[Timing]) -> Iterator[Row]:
                 beside=f"slowest: {usual.probe}, {milliseconds(usual.usual)}; "
                 f"at that size: {large.probe}, {milliseconds(large.large)}",
                 target=f"at most {MOST_AGAINST_JOB}x",
-                met=worst.against_job <= MOST_AGAINST_JOB,
+                met=worst.is_met,
             )
 
 

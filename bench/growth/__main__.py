@@ -5,7 +5,7 @@ import re
 
 import uvloop
 
-from bench.growth import MOST_AGAINST_JOB, SCALE, all_probes, milliseconds, summary, timings
+from bench.growth import SCALE, all_probes, milliseconds, summary, timings
 from bench.table import show
 
 
@@ -15,7 +15,7 @@ async def main(pattern: str, scale: int) -> None:
     async for each in timings(chosen, scale):
         found.append(each)
         times = f"{milliseconds(each.usual)} | {milliseconds(each.large)} | {each.growth:.1f}x"
-        met = "yes" if each.against_job <= MOST_AGAINST_JOB else "no"
+        met = "yes" if each.is_met else "no"
         print(f"| {each.probe} | {each.probe.grows_with or 'nothing'} | {times} | {met} |", flush=True)
     print()
     show(summary(found))

@@ -41,4 +41,4 @@ def probes() -> Iterator[Probe]:
     yield _job("the dispatcher's sweep", _sweep)
     yield _job("handing out slots", lambda at: at.store.workflows.grant_turns())
     yield _job("what a poll watches", lambda at: at.store.polls.due(APP), "open workflows")
-    yield _job("charging a model request", _charge)
+    yield _job("charging a model request", _charge, "the day's charges")

@@ -68,12 +68,12 @@ def _fixed(*words: object) -> Words:
 
 
 async def _subject(at: Installation) -> Sequence[object]:
-    return [await at.subject()]
+    return [at.subject()]
 
 
 async def _controlled(at: Installation, name: str) -> Sequence[object]:
     state, arguments = CASES[name]
-    return [await at.subject(*state), *arguments.values()]
+    return [at.subject(*state), *arguments.values()]
 
 
 async def _ended(at: Installation) -> Sequence[object]:

@@ -55,6 +55,11 @@ class Filler:
         )
         return rows.save(replace(self._transaction, now=at), None, workflow)
 
+    def overwrite(self, workflow: Workflow) -> None:
+        rows.save(
+            self._transaction, rows.load(self._transaction, workflow.id).workflow, workflow, due_at=None
+        )
+
     def year_of_workflows(self, count: int, repositories: Sequence[str]) -> list[Workflow]:
         """Oldest first. The newest are still open, and a few repositories have most."""
         random, now, made = self._random, self._transaction.now, []

@@ -16,9 +16,7 @@ from demo import project
 from policy.budgets import DAY
 from policy.holds import Hold, Reason
 from policy.steps import Phase
-from state import rows
 from state.listing import Listing
-from state.transaction import Transaction
 from tests.support import fake_github
 from tests.support.puppet import FIX, puppet
 from tests.support.repos import make_repo
@@ -61,8 +59,6 @@ class Installation:
         world = self.world
         self.serving.enter_context(ownership.as_server(self.service.settings.data_dir))
         self.serving.push_async_callback(world.stop)
-        # The store is used again, to arrange what the commands find when there is no server.
-        self.closing.push_async_callback(self.store.transactions.database.aclose)
         world.agent.will("implement", shell=self._change())
         await world.labels_issue(body=self.requirement())
         await world.ci("passed")
@@ -117,14 +113,10 @@ class Installation:
         if stage >= Stage.STOPPED:
             await self.serving.aclose()
 
-    async def subject(self, reason: Reason = Reason.IN_REVIEW, phase: Phase | None = None) -> str:
+    def subject(self, reason: Reason = Reason.IN_REVIEW, phase: Phase | None = None) -> str:
         """Puts the large workflow to rest for that reason, whatever was done to it, and gives its id."""
-        wanted = replace(self.real, hold=Hold(reason), phase=phase or self.real.phase)
-
-        def work(transaction: Transaction) -> None:
-            rows.save(transaction, rows.load(transaction, self.id).workflow, wanted, due_at=None)
-
-        await self.store.transactions.write(work)
+        with filling(self.service, self.real) as fill:
+            fill.overwrite(replace(self.real, hold=Hold(reason), phase=phase or self.real.phase))
         return self.id
 
     def spare(self, reason: Reason) -> tuple[str, list[int]]:

@@ -8,7 +8,8 @@ from typing import Literal
 
 from bench.growth.installation import Installation, Stage
 
-MOST_ROUNDS, ENOUGH_SECONDS = 9, 0.3
+MOST_AGAINST_JOB = 1.5
+SURE_ROUNDS, MOST_ROUNDS, ENOUGH_SECONDS = 3, 9, 0.3
 Group = Literal["routes", "pages", "commands", "background jobs"]
 Action = Callable[[], Awaitable[object]]
 
@@ -44,15 +45,20 @@ class Timing:
     def against_job(self) -> float:
         return self.growth / (self.scale if self.probe.grows_with else 1)
 
+    @property
+    def is_met(self) -> bool:
+        return self.against_job <= MOST_AGAINST_JOB
+
 
 async def time(probe: Probe, installations: Sequence[Installation]) -> Timing:
-    """The sizes take turns, so that a busy moment meets both. What is slow gets fewer rounds."""
+    """The sizes take turns, so that a busy moment meets both. A command runs once, unless it seems to grow."""
     rounds: list[list[float]] = []
-    least = 1 if probe.group == "commands" else 3
-    while len(rounds) < least or (len(rounds) < MOST_ROUNDS and sum(map(sum, rounds)) < ENOUGH_SECONDS):
+    while True:
         rounds.append([await _once(probe, each) for each in installations])
-    usual, large = map(median, zip(*rounds, strict=True))
-    return Timing(probe, usual, large, installations[-1].scale)
+        timing = Timing(probe, *map(median, zip(*rounds, strict=True)), installations[-1].scale)
+        is_sure = len(rounds) >= SURE_ROUNDS or (probe.group == "commands" and timing.is_met)
+        if len(rounds) == MOST_ROUNDS or (is_sure and sum(map(sum, rounds)) >= ENOUGH_SECONDS):
+            return timing
 
 
 async def _once(probe: Probe, installation: Installation) -> float:

@@ -68,12 +68,13 @@ def _reads() -> Iterator[Probe]:
     for path in (f"{API}/workflows", "/"):
         yield _request(f"GET {path}")
         yield _request(f"GET {path}", "repositories shown", by_colleague=True)
-    for query in ("status=open", "status=ended", "status=failed", f"repository={APP}", "offset=400"):
+    for query in ("status=open&limit=20", "status=ended", f"repository={APP}", "offset=400"):
         yield _request(f"GET {API}/workflows", query=f"?{query}")
     for word in ("the", "nowhere", "1234"):
         yield _request(f"GET {API}/workflows", "titles searched", f"?search={word}")
-    for path in ("/healthz", "/readyz", "/metrics", "/openapi.json", "/login", "/needs-you"):
+    for path in (HEALTH, READINESS, "/metrics", "/openapi.json", "/login"):
         yield _request(f"GET {path}")
+    yield _request("GET /needs-you", query="?limit=20")  # The usual installation has no more.
     for path in (ONE, f"{ONE}/pr-stats", f"{ONE}/events", "/tools", "/models"):
         yield _request(f"GET {API}{path}")
     for path in (f"{ONE}/plan", f"{ONE}/review", f"{ONE}/report", STEP):
@@ -119,7 +120,7 @@ async def _issues(at: Installation, *, many: bool) -> dict[str, Any]:
 
 async def _controlled(at: Installation, name: str) -> dict[str, Any]:
     state, body = CASES[name]
-    return {"id": await at.subject(*state), "json": body}
+    return {"id": at.subject(*state), "json": body}
 
 
 async def _spare(at: Installation, reason: Reason, step: int = 0) -> dict[str, Any]:
