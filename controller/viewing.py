@@ -168,11 +168,11 @@ async def milestones_of(
         await service.store.milestones(id, only),
         await service.store.ledger.by_milestone(id, only),
     )
+    names = MilestoneView.model_fields.keys() - {"usage"}
 
     def view(milestone: Milestone) -> MilestoneView:
         given = {name: getattr(milestone, name) for name in names}
         used = usage.get(milestone.id, NO_USAGE) if milestone.line else None
         return MilestoneView.model_validate({**given, "usage": used})
 
-    names = MilestoneView.model_fields.keys() - {"usage"}
     return [view(each) for each in milestones]
