@@ -1,20 +1,23 @@
-"""Transactions. Work is a plain function of a connection, and may be run more than once."""
+"""Transactions. Work is a plain function of a connection. It may be run more than once, and on another thread."""
 
 import asyncio
 import sqlite3
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import URL, Connection, Insert, Table, event
+from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DatabaseError
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.util import greenlet_spawn
 
 from state.errors import DatabaseUnavailable
 
 T = TypeVar("T")
+
+BUSY_SECONDS = 30
 
 
 class Database(Protocol):
@@ -54,8 +57,20 @@ class Sqlite:
         if not path.exists():
             path.touch(mode=0o600)
         self._path = path
-        self._readers = _engine(path, "BEGIN")
-        self._writer = _engine(path, "BEGIN IMMEDIATE")
+        self._readers = create_engine(
+            URL.create("sqlite+aiosqlite", database=str(path)),
+            connect_args={"timeout": BUSY_SECONDS},
+            # Each connection has a thread and a page cache of its own, so a burst of reads queues for a few.
+            max_overflow=0,
+            pool_timeout=None,
+        )
+        _configure(self._readers, "BEGIN")
+        self._writer = create_engine(
+            URL.create("sqlite", database=str(path)), connect_args={"timeout": BUSY_SECONDS}
+        )
+        _configure(self._writer, "BEGIN IMMEDIATE")
+        # The asynchronous driver changes threads several times for each statement. A whole batch goes in one change.
+        self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._queue: list[Queued] = []
         self._reading: set[asyncio.Task[Any]] = set()
         self._writing: asyncio.Task[None] | None = None
@@ -65,9 +80,13 @@ class Sqlite:
         return await shielded(self._read(work), self._reading)
 
     async def _read(self, work: Callable[[Connection], T]) -> T:
+        def run() -> T:
+            with self._readers.connect() as connection:
+                return work(connection)
+
         try:
-            async with self._readers.connect() as connection:
-                return await connection.run_sync(work)
+            # What `sqlalchemy.ext.asyncio` does, without its import of the ORM: 6 MB, and a tenth of a start.
+            return await greenlet_spawn(run)
         except DatabaseError as error:
             raise outage_at(self._path, error) or error from None
 
@@ -83,8 +102,7 @@ class Sqlite:
             batch, self._queue = self._queue, []
             results: list[object] = []
             try:
-                async with self._writer.begin() as connection:
-                    await connection.run_sync(_run_batch, batch, results)
+                await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, batch, results)
             except Exception as error:
                 outage = outage_at(self._path, error)
                 if outage or len(results) == len(batch):
@@ -98,6 +116,11 @@ class Sqlite:
                     with suppress(asyncio.InvalidStateError):
                         done.set_result(result)
 
+    def _commit(self, batch: list[Queued], results: list[object]) -> None:
+        with self._writer.begin() as connection:
+            for work, _ in batch:
+                results.append(work(connection))
+
     def insert_if_new(self, table: Table) -> Insert:
         return sqlite.insert(table).on_conflict_do_nothing()
 
@@ -108,8 +131,9 @@ class Sqlite:
         await asyncio.gather(*self._reading, return_exceptions=True)
         if self._writing:
             await self._writing
-        await self._readers.dispose()
-        await self._writer.dispose()
+        await greenlet_spawn(self._readers.dispose)
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._writer.dispose)
+        self._thread.shutdown()
 
 
 def outage_at(path: Path, error: Exception) -> DatabaseUnavailable | None:
@@ -120,27 +144,14 @@ def outage_at(path: Path, error: Exception) -> DatabaseUnavailable | None:
     return DatabaseUnavailable(f"{path} cannot be used: {cause}. Check the file, and its disk's free space.")
 
 
-def _run_batch(connection: Connection, batch: list[Queued], results: list[object]) -> None:
-    for work, _ in batch:
-        results.append(work(connection))
-
-
 def _fail(batch: list[Queued], error: Exception) -> None:
     for _, done in batch:
         with suppress(asyncio.InvalidStateError):
             done.set_exception(error)
 
 
-def _engine(path: Path, begin: str) -> AsyncEngine:
-    engine = create_async_engine(
-        URL.create("sqlite+aiosqlite", database=str(path)),
-        connect_args={"timeout": 30},
-        # Each connection has a thread and a page cache of its own, so a burst of reads queues for a few.
-        max_overflow=0,
-        pool_timeout=None,
-    )
-
-    @event.listens_for(engine.sync_engine, "connect")
+def _configure(engine: Engine, begin: str) -> None:
+    @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         # The driver would begin only before the first write, too late for a read that the write depends on.
         connection.isolation_level = None
@@ -149,8 +160,6 @@ def _engine(path: Path, begin: str) -> AsyncEngine:
             cursor.execute(f"PRAGMA {pragma}")
         cursor.close()
 
-    @event.listens_for(engine.sync_engine, "begin")
+    @event.listens_for(engine, "begin")
     def start(connection: Connection) -> None:
         connection.exec_driver_sql(begin)
-
-    return engine

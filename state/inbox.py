@@ -60,18 +60,13 @@ class Inbox:
         await asyncio.shield(stored)
 
     async def _store(self, items: list[WorkItem]) -> None:
-        if self._last and not self._last[1].done() and len(self._last[0]) > 1:
-            # In a burst, the senders that the last commit answers are back at once, and can share this one.
+        if self._last and not self._last[1].done():
             await asyncio.wait([self._last[1]])
-            await asyncio.sleep(LINGER_SECONDS)
-        self._last = self._gathering
-
-        def work(transaction: Transaction) -> None:
-            if self._gathering and self._gathering[0] is items:
-                self._gathering = None
-            deliver(transaction, items)
-
-        await self._transactions.write(work)
+            if len(self._last[0]) > 1:
+                # In a burst, the senders that the last commit answers are back at once, and can share this one.
+                await asyncio.sleep(LINGER_SECONDS)
+        self._last, self._gathering = self._gathering, None
+        await self._transactions.write(lambda transaction: deliver(transaction, items))
 
     async def pending(self, id: str) -> Pending | None:
         due = deliveries.c.due_at <= self._transactions.clock()

@@ -65,7 +65,7 @@ class CrashingWorld(World):
         self.model = self.is_armed = None
         self.met, self.struck = set(), []
         self._stage = "no workflow"
-        self._crashed = asyncio.Event()
+        self._is_down, self._loop = False, asyncio.get_running_loop()
         self._restarts = count()
         script = self.agent._script
         self.agent._script = lambda move, call: ASK_THE_MODEL + script(move, call)
@@ -75,18 +75,20 @@ class CrashingWorld(World):
     def _strikes(self, side, what):
         point = f"{self._stage}: {side} {what}"
         self.met.add(point)
-        strikes = not self._crashed.is_set() and point not in self.struck and self.is_armed(point)
+        strikes = not self._is_down and point not in self.struck and self.is_armed(point)
         if strikes:
             self.struck.append(point)
         return strikes
 
     def _crash_at(self, side, what):
         if self._strikes(side, what):
-            self._crashed.set()
-        return self._crashed.is_set()
+            self._is_down = True
+            # A write to SQLite runs on another thread.
+            self._loop.call_soon_threadsafe(self._crashed.set)
+        return self._is_down
 
     async def _before_the_forge(self, call):
-        if self._crashed.is_set() or (call.is_write and self._crash_at("before", _named(call))):
+        if self._is_down or (call.is_write and self._crash_at("before", _named(call))):
             return await lose_reply(call)
         return None
 
@@ -96,7 +98,7 @@ class CrashingWorld(World):
         return None
 
     async def start(self, *, poll=False):
-        self._crashed.clear()
+        self._is_down, self._crashed = False, asyncio.Event()
         await super().start(poll=poll)
         store = self.service.store
         write, reserve = store.transactions.write, store.ledger.reserve
@@ -134,7 +136,7 @@ class CrashingWorld(World):
             )
             await asyncio.wait([settling, crashed], return_when=asyncio.FIRST_COMPLETED)
             crashed.cancel()
-            if not self._crashed.is_set():
+            if not self._is_down:
                 return await settling
             settling.cancel()
             with suppress(asyncio.CancelledError, httpx.HTTPStatusError):

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from threading import current_thread, main_thread
 
 import pytest
 from sqlalchemy import insert
@@ -20,6 +21,16 @@ from state.tables import artifacts, charges, deliveries, labellings, tokens, wor
 from state.timeline import Ending
 from state.workflows import unchanged
 from tests.state.stores import PLENTY, SPEND, claim_task, column, new_workflow, running_task, stop, store_on
+
+
+def stalling():
+    """Awaits from inside a transaction, which runs in a greenlet on PostgreSQL and on a thread on SQLite."""
+    loop = asyncio.get_running_loop()
+    return lambda waiting: (
+        await_only(waiting)
+        if current_thread() is main_thread()
+        else asyncio.run_coroutine_threadsafe(waiting, loop).result()
+    )
 
 
 def noting(title):
@@ -117,10 +128,10 @@ async def test_parallel_changes_of_one_workflow_all_count(store):
 async def test_parallel_requests_never_pass_a_budget(
     store, user_day, installation_day, most, reason, monkeypatch
 ):
-    refusal = budgets.refusal
+    refusal, stall = budgets.refusal, stalling()
 
     def slow_to_charge(*arguments):
-        await_only(asyncio.sleep(0.02))
+        stall(asyncio.sleep(0.02))
         return refusal(*arguments)
 
     monkeypatch.setattr(budgets, "refusal", slow_to_charge)
@@ -175,11 +186,16 @@ async def test_a_reader_that_resumes_by_id_misses_no_event(store, monkeypatch):
     claim, add_events = await running_task(store), timeline.add_events
     has_its_id, may_commit = asyncio.Event(), asyncio.Event()
 
+    stall = stalling()
+
+    async def hold():
+        has_its_id.set()
+        await may_commit.wait()
+
     def slow_to_commit(transaction, workflow, entries, line):
         add_events(transaction, workflow, entries, line)
         if entries[0][1] == "first":
-            has_its_id.set()
-            await_only(may_commit.wait())
+            stall(hold())
 
     monkeypatch.setattr(timeline, "add_events", slow_to_commit)
     first = asyncio.create_task(store.add_activity(claim, "main", [("text", "first")]))
