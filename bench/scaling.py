@@ -15,6 +15,8 @@ from tests.support.postgres import database_url
 from tests.support.world import FORGE
 
 SLOTS_EACH = 4
+BACKLOG = 2
+"""Workflows for each slot. With more than one, only the workers' own limit holds them back."""
 SLEEP_SECONDS = 10
 LEAST_GAIN = 3.5
 
@@ -38,8 +40,8 @@ async def _plan(world: Outside, count: int, sleep: float) -> float:
 
 
 async def _per_minute(workers: int) -> float:
+    caps = dict.fromkeys(("workflows", "per_user", "per_repository"), 1000) | {"per_worker": SLOTS_EACH}
     slots = SLOTS_EACH * workers
-    caps = dict.fromkeys(("workflows", "per_user", "per_repository"), slots)
     async with (
         scratch_folder() as folder,
         database_url() as url,
@@ -47,7 +49,7 @@ async def _per_minute(workers: int) -> float:
     ):
         await world.workers(workers)
         await _plan(world, slots, 0)
-        return 60 * slots / await _plan(world, slots, SLEEP_SECONDS)
+        return 60 * BACKLOG * slots / await _plan(world, BACKLOG * slots, SLEEP_SECONDS)
 
 
 async def measure() -> list[Row]:

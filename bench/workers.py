@@ -14,7 +14,7 @@ from controller.background import in_background
 from controller.service import open_service
 from controller.settings import Settings
 from policy.workflow import Workflow
-from state.jobs import Job
+from state.jobs import Job, Seat
 from state.store import Store
 from state.workflows import unchanged
 from tests.state.stores import new_workflow
@@ -55,7 +55,8 @@ async def _fleet(url: str | None, workers: int) -> AsyncIterator[Fleet]:
                 await store.workflows.claim(job.key)
                 fleet.claimed[job.key].set()
 
-            await stack.enter_async_context(in_background(service.dispatcher.run(handle)))
+            seat = Seat(service.store.workflows.worker)
+            await stack.enter_async_context(in_background(service.dispatcher.run(handle, seat)))
         await fleet.stores[0].workflows.create([_paused(id) for id in fleet.claimed])
         await asyncio.gather(*(claimed.wait() for claimed in fleet.claimed.values()))
         yield fleet

@@ -22,6 +22,7 @@ from sandbox.runner import Sandbox
 from sandbox.toolchain import find_tools
 from state import migrations
 from state.database import Database
+from state.in_process import InProcess
 from state.jobs import Dispatcher
 from state.store import Store
 
@@ -85,7 +86,10 @@ class Service:
 
     def _caps(self) -> Caps:
         caps = self.settings.scheduler
-        return Caps(workflows=caps.workflows, per_user=caps.per_user, per_repository=caps.per_repository)
+        # With PostgreSQL, each worker holds to its own limit as it takes jobs.
+        of_this_process = caps.per_worker if isinstance(self.dispatcher, InProcess) else None
+        most = min(caps.workflows, of_this_process or caps.workflows)
+        return Caps(workflows=most, per_user=caps.per_user, per_repository=caps.per_repository)
 
 
 async def open_sandbox(settings: Settings) -> Sandbox:

@@ -93,6 +93,9 @@ class Scheduler(Section):
     workflows: Count = Field(10, description="Workflows that advance at once.")
     per_user: Count = Field(5, description="Of those, for one person.")
     per_repository: Count = Field(10, description="Of those, in one repository.")
+    per_worker: Count | None = Field(
+        None, description="Of those, in one process's sandboxes. Default: any number."
+    )
     open_per_user: Count = Field(50, description="Open workflows beyond which the API refuses a person more.")
 
 

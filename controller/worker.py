@@ -15,7 +15,7 @@ from controller.service import Service
 from controller.tasks import run_task
 from policy.workflow import known
 from state.errors import DatabaseUnavailable, Fenced, Missing
-from state.jobs import Job
+from state.jobs import Job, Seat
 
 log = structlog.get_logger()
 
@@ -37,10 +37,11 @@ async def handle(service: Service, job: Job) -> None:
 async def working(service: Service) -> AsyncIterator[None]:
     """Leaving cancels what still runs; the rows let the next worker carry on."""
     host = known(asyncio.current_task())
+    seat = Seat(service.store.workflows.worker, lambda: service.settings.scheduler.per_worker)
 
     async def dispatch() -> None:
         try:
-            await service.dispatcher.run(partial(handle, service))
+            await service.dispatcher.run(partial(handle, service), seat)
         except Exception:
             # A process that looked well and did no work would be worse than one that ends.
             host.cancel()

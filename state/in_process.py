@@ -8,7 +8,7 @@ import structlog
 
 from state.database import Database
 from state.errors import RETRY_SECONDS, DatabaseUnavailable
-from state.jobs import SHORT_JOBS_AT_ONCE, Handler, Job, due_jobs
+from state.jobs import SHORT_JOBS_AT_ONCE, Handler, Job, Seat, due_jobs
 
 log = structlog.get_logger()
 
@@ -36,7 +36,8 @@ class InProcess:
         else:
             self._start(job)
 
-    async def run(self, handle: Handler) -> None:
+    async def run(self, handle: Handler, seat: Seat) -> None:
+        """The only worker has no use for its seat: the scheduler's caps bound its tasks."""
         self._handle = handle
         try:
             while True:

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
-from sqlalchemy import Column, Connection, func, select
+from sqlalchemy import Column, CompoundSelect, Connection, Double, bindparam, func, literal, select, union_all
 
 from state.tables import deliveries, polls, workflows
 
@@ -21,6 +21,14 @@ class Job(NamedTuple):
 Handler = Callable[[Job], Awaitable[None]]
 
 
+class Seat(NamedTuple):
+    """This process, as one of several workers."""
+
+    name: str
+    """As the rows of its tasks have it."""
+    most_tasks: Callable[[], int | None] = lambda: None
+
+
 class Dispatcher(Protocol):
     """Never runs one job twice at once, and runs it again if it was scheduled while it ran."""
 
@@ -31,7 +39,7 @@ class Dispatcher(Protocol):
     def running(self) -> dict[Job, asyncio.Task[None]]:
         """In this process."""
 
-    async def run(self, handle: Handler) -> None:
+    async def run(self, handle: Handler, seat: Seat) -> None:
         """Until cancelled, which cancels the running jobs too."""
 
     async def drain(self, seconds: float) -> None:
@@ -45,12 +53,24 @@ TIMERS: tuple[tuple[JobKind, Column[str]], ...] = (
 )
 
 
+_NOW = bindparam("now", type_=Double)
+_DUE: CompoundSelect[Any, str] = union_all(
+    select(literal("task"), workflows.c.id).where(workflows.c.task >= 0),
+    *(select(literal(kind), key).where(key.table.c.due_at <= _NOW) for kind, key in TIMERS),
+)
+_NEXT = select(
+    *(
+        select(func.min(at)).where(at > _NOW).scalar_subquery()
+        for at in (key.table.c.due_at for _, key in TIMERS)
+    )
+)
+
+
+def should_run(connection: Connection, now: float) -> list[Job]:
+    return [Job(*row) for row in connection.execute(_DUE, {"now": now})]
+
+
 def due_jobs(connection: Connection, now: float) -> tuple[list[Job], float | None]:
     """The jobs that should be running, and when the next one is due."""
-    jobs = [Job("task", id) for id in connection.scalars(select(workflows.c.id).where(workflows.c.task >= 0))]
-    times = []
-    for kind, key in TIMERS:
-        due_at = key.table.c.due_at
-        jobs += [Job(kind, each) for each in connection.scalars(select(key).where(due_at <= now))]
-        times.append(connection.scalar(select(func.min(due_at)).where(due_at > now)))
-    return jobs, min((time for time in times if time is not None), default=None)
+    times = connection.execute(_NEXT, {"now": now}).one()
+    return should_run(connection, now), min((time for time in times if time is not None), default=None)

@@ -10,11 +10,14 @@ from typing import get_args
 import structlog
 from pgqueuer import QueueManager
 from pgqueuer.domain import models
+from sqlalchemy import bindparam, select
 
 from state.database import Database
 from state.errors import RETRY_SECONDS, DatabaseUnavailable
-from state.jobs import SHORT_JOBS_AT_ONCE, Handler, Job, JobKind, due_jobs
-from state.queue_line import Line, OwnQueries
+from state.jobs import SHORT_JOBS_AT_ONCE, Handler, Job, JobKind, Seat, should_run
+from state.queue_line import Line
+from state.queue_queries import OwnQueries, kept_for
+from state.tables import workflows
 
 log = structlog.get_logger()
 
@@ -25,6 +28,9 @@ FAULT_SECONDS = 10
 CLEAR_LOG_SECONDS = 600
 LAST_WORDS_SECONDS = 5
 KINDS: tuple[JobKind, ...] = get_args(JobKind)
+_HOMES = select(*workflows.c["id", "worker"]).where(
+    workflows.c.id.in_(bindparam("ids", expanding=True)), workflows.c.worker.is_not(None)
+)
 
 
 class Queue:
@@ -34,8 +40,6 @@ class Queue:
         self._line = Line(url)
         self._queries = OwnQueries(self._line, self._sweep_now)
         self._manager = QueueManager(self._queries)
-        for kind in KINDS:
-            self._manager.entrypoint(kind)(self._take)
         self._handle: Handler | None = None
         self._running: dict[Job, asyncio.Task[None]] = {}
         self._short_jobs = asyncio.Semaphore(SHORT_JOBS_AT_ONCE)
@@ -49,8 +53,10 @@ class Queue:
             self._hints.add(job)
             self._stirred.set()
 
-    async def run(self, handle: Handler) -> None:
-        self._handle = handle
+    async def run(self, handle: Handler, seat: Seat) -> None:
+        self._handle, self._queries.seat = handle, seat
+        for entrypoint in (*KINDS, kept_for(seat.name)):
+            self._manager.entrypoint(entrypoint)(self._take)
         try:
             await self._queries.upgrade()
             managing = asyncio.create_task(self._manage())
@@ -104,7 +110,7 @@ class Queue:
                 await self._enqueue(await self._wanted())
                 if time.monotonic() > cleared_at + CLEAR_LOG_SECONDS:
                     cleared_at = time.monotonic()
-                    await self._queries.clear_queue_log(list(KINDS))
+                    await self._queries.clear_log()
             except DatabaseUnavailable as error:
                 log.warning("database unavailable", error=str(error))
             except Exception:
@@ -117,20 +123,33 @@ class Queue:
         wanted, self._hints = self._hints, set()
         if time.monotonic() >= self._next_sweep:
             self._next_sweep = time.monotonic() + SWEEP_SECONDS
-            due, _ = await self._database.read(lambda connection: due_jobs(connection, self._clock()))
+            due = await self._database.read(lambda connection: should_run(connection, self._clock()))
             wanted.update(due)
+            if any(job.kind == "task" and job not in self._running for job in due):
+                await self._queries.open_to_all()
         return wanted - self._running.keys()
 
     async def _enqueue(self, wanted: set[Job]) -> None:
         # Every worker inserts in the same order, so that no two wait for each other's keys.
         if jobs := sorted(wanted):
+            homes = await self._homes([job.key for job in jobs if job.kind == "task"])
             await self._queries.enqueue(
-                [job.kind for job in jobs],
+                [
+                    kept_for(homes.get(job.key, self._queries.seat.name)) if job.kind == "task" else job.kind
+                    for job in jobs
+                ],
                 [job.key.encode() for job in jobs],
                 [0] * len(jobs),
                 dedupe_key=[f"{job.kind} {job.key}" for job in jobs],
                 on_conflict="skip",
             )
+
+    async def _homes(self, ids: list[str]) -> dict[str, str]:
+        """Who ran each workflow's last task, and so has its checkouts, its transcripts and what `setup` made."""
+        found = (
+            await self._database.read(lambda each: each.execute(_HOMES, {"ids": ids}).all()) if ids else []
+        )
+        return {row.id: row.worker for row in found}
 
     def _sweep_now(self) -> None:
         """A wake-up for a job that was running has been dropped, but its row still tells."""
@@ -138,7 +157,7 @@ class Queue:
         self._stirred.set()
 
     async def _take(self, queued: models.Job) -> None:
-        kind = next(kind for kind in KINDS if kind == queued.entrypoint)
+        kind = next(kind for kind in KINDS if kind == queued.entrypoint.partition(" ")[0])
         job = Job(kind, (queued.payload or b"").decode())
         # A worker that wakes from a stall may be given a job of which it still runs an earlier copy.
         while earlier := self._running.get(job):

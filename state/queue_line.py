@@ -1,26 +1,21 @@
-"""PgQueuer's connection, which outlasts an outage, and the two places where we adapt its queries."""
+"""PgQueuer's connection, which outlasts an outage."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 import asyncpg  # type: ignore[import-untyped]
 import structlog
-from pgqueuer import AsyncpgDriver, Queries
+from pgqueuer import AsyncpgDriver
 from pgqueuer.core.tm import TaskManager
-from pgqueuer.domain import models, types
 from pgqueuer.ports.driver import NotifyCallback
-from pgqueuer.ports.repository import EntrypointExecutionParameter
 
 from state.errors import RETRY_SECONDS, DatabaseUnavailable
 from state.postgres import connect, is_outage, unavailable
 
 T = TypeVar("T")
 log = structlog.get_logger()
-
-GRACE_SECONDS = 5
 
 
 class Line:
@@ -29,9 +24,11 @@ class Line:
     def __init__(self, url: str) -> None:
         self._url = url
         self._connection: asyncpg.Connection | None = None
-        self._listeners: list[tuple[str, NotifyCallback]] = []
+        self._listeners: dict[tuple[str, NotifyCallback], NotifyCallback] = {}
         self._lock = asyncio.Lock()
         self.connected_at = 0.0
+        self.has_news = False
+        """Until this is cleared, further changes are not passed on: the manager would look once for each."""
         self.shutdown = asyncio.Event()
         """Once set, calls fail instead of waiting."""
 
@@ -45,12 +42,18 @@ class Line:
         await self._call(lambda driver: driver.notify(channel, payload))
 
     async def add_listener(self, channel: str, callback: NotifyCallback) -> None:
-        await self._call(lambda driver: driver.add_listener(channel, callback))
-        self._listeners.append((channel, callback))
+        def relay(payload: Any) -> None:
+            is_change = "table_changed_event" in payload
+            if not (is_change and self.has_news):
+                self.has_news |= is_change
+                callback(payload)
+
+        await self._call(lambda driver: driver.add_listener(channel, relay))
+        self._listeners[channel, callback] = relay
 
     async def remove_listener(self, channel: str, callback: NotifyCallback) -> None:
-        self._listeners.remove((channel, callback))
-        await self._call(lambda driver: driver.remove_listener(channel, callback))
+        relay = self._listeners.pop((channel, callback))
+        await self._call(lambda driver: driver.remove_listener(channel, relay))
 
     @property
     def tm(self) -> TaskManager:
@@ -88,36 +91,6 @@ class Line:
         if self._connection is None:
             self._connection = await connect(self._url)
             self.connected_at = time.monotonic()
-            for channel, callback in self._listeners:
-                await AsyncpgDriver(self._connection).add_listener(channel, callback)
+            for (channel, _), relay in self._listeners.items():
+                await AsyncpgDriver(self._connection).add_listener(channel, relay)
         return AsyncpgDriver(self._connection)
-
-
-class OwnQueries(Queries):
-    def __init__(self, line: Line, on_release: Callable[[], None]) -> None:
-        super().__init__(line)
-        self._line = line
-        self._on_release = on_release
-
-    async def dequeue(
-        self,
-        batch_size: int,
-        entrypoints: dict[types.QueueEntrypoint, EntrypointExecutionParameter],
-        queue_manager_id: types.QueueManagerId,
-        global_concurrency_limit: int | None,
-        heartbeat_timeout: timedelta,
-    ) -> list[models.Job]:
-        """After an outage every heartbeat is late, so the other workers get a moment to send theirs."""
-        await self._line.execute("SELECT 1")
-        if time.monotonic() < self._line.connected_at + GRACE_SECONDS:
-            heartbeat_timeout = timedelta(days=365)
-        return await super().dequeue(
-            batch_size, entrypoints, queue_manager_id, global_concurrency_limit, heartbeat_timeout
-        )
-
-    async def log_jobs(self, job_status: list[tuple[models.Job, Any, Any]]) -> None:
-        """PgQueuer would delete the job even if another worker has taken it over, and a third would then get it."""
-        statement = f"DELETE FROM {self.qbq.qualified.queue_table} WHERE id = $1 AND queue_manager_id = $2"
-        for job, _, _ in job_status:
-            await self._line.execute(statement, job.id, job.queue_manager_id)
-        self._on_release()

@@ -2,18 +2,20 @@
 
 import asyncio
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from datetime import timedelta
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 from sqlalchemy.util import await_only
 
 from controller.background import in_background
 from policy.work_item import Topic, WorkItem
-from state import postgres, queue_line, rows
+from state import postgres, queue_queries, rows
 from state.errors import DatabaseUnavailable
-from state.jobs import Job
+from state.jobs import Job, Seat
 from state.postgres import Postgres
 from state.queue import Queue
+from state.tables import workflows
 from tests.state.stores import Clock, new_workflow, stop, store_on, with_task
 from tests.support.postgres import database_url, query, server
 from tests.support.sandboxes import until
@@ -46,9 +48,9 @@ class Worker:
 
 
 @asynccontextmanager
-async def worker(url, database, clock=None):
+async def worker(url, database, clock=None, *, name=None, most_tasks=None):
     made = Worker(Queue(url, database, clock or Clock()))
-    async with in_background(made.queue.run(made.handle)):
+    async with in_background(made.queue.run(made.handle, Seat(name or str(id(made)), lambda: most_tasks))):
         yield made
 
 
@@ -59,7 +61,7 @@ async def add_task(database):
 
 
 async def holder(url):
-    return await query(url, "SELECT id, queue_manager_id FROM pgqueuer WHERE entrypoint = 'task'")
+    return await query(url, "SELECT id, queue_manager_id FROM pgqueuer WHERE entrypoint LIKE 'task%'")
 
 
 async def age_the_heartbeats(url):
@@ -173,7 +175,7 @@ async def test_a_worker_that_freezes_in_a_transaction_loses_its_locks(url, monke
 
 
 async def test_a_worker_s_own_clock_takes_no_job_from_another(url, database, monkeypatch):
-    monkeypatch.setattr(queue_line, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(queue_queries, "GRACE_SECONDS", 0)
     await add_task(database)
     async with worker(url, database) as first:
         await until(lambda: first.jobs)
@@ -186,7 +188,7 @@ async def test_a_worker_s_own_clock_takes_no_job_from_another(url, database, mon
 
 
 async def test_a_silent_worker_that_finishes_leaves_the_job_with_its_successor(url, database, monkeypatch):
-    monkeypatch.setattr(queue_line, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(queue_queries, "GRACE_SECONDS", 0)
     await add_task(database)
     async with AsyncExitStack() as first_life:
         first = await first_life.enter_async_context(worker(url, database))
@@ -238,3 +240,34 @@ async def test_connections_that_the_server_dropped_cost_no_error(url, database):
     await query(url, f"SELECT pg_terminate_backend(pid) {others}")
 
     assert await database.write(lambda connection: connection.scalar(select(1))) == 1
+
+
+async def add_tasks(store, ids, *, last_run_by):
+    await store.workflows.create([with_task(new_workflow(id)) for id in ids])
+    statement = update(workflows).where(workflows.c.id.in_(ids)).values(worker=last_run_by, due_at=None)
+    await store.transactions.write(lambda each: each.connection.execute(statement).close())
+
+
+async def test_a_task_goes_to_the_worker_that_ran_the_last_one_until_that_is_full(url, database, monkeypatch):
+    monkeypatch.setattr(queue_queries, "FIRST_REFUSAL", timedelta(hours=1))
+    await add_tasks(await store_on(database), list("abcdefg"), last_run_by="home")
+    async with worker(url, database, name="other", most_tasks=2) as other:
+        await until(lambda: other.queue._next_sweep)
+        while len(await holder(url)) < 7:
+            await asyncio.sleep(0.01)
+        async with worker(url, database, name="home", most_tasks=4) as home:
+            await until(lambda: len(home.jobs + other.jobs) == 6)
+
+            assert [job.key for job in home.jobs] == list("abcd")
+            assert [row["queue_manager_id"] for row in await holder(url)].count(None) == 1
+
+            home.let_go.set()
+            await until(lambda: len(set(home.jobs + other.jobs)) == 7)
+            assert len(other.jobs) == 2
+
+
+async def test_a_task_does_not_wait_long_for_a_worker_that_is_gone(url, database):
+    await add_tasks(await store_on(database), ["one"], last_run_by="gone")
+
+    async with worker(url, database) as other:
+        await until(lambda: other.jobs == [JOB])
