@@ -6,6 +6,7 @@ from importlib import import_module
 
 from policy.changes import SUBMODULE, Blob, Change
 from policy.results import Finding
+from policy.text.own_secrets import OwnSecrets
 from policy.text.redaction import Secret, find_secrets
 
 MOST_FINDINGS = 20
@@ -35,7 +36,7 @@ _PLACEHOLDER = re.compile(r"EXAMPLE|[xX]{12}")
 
 class SecretScanner:
     def __init__(self, known: Callable[[], Iterable[str]]) -> None:
-        self._known = known
+        self._own = OwnSecrets(known)
 
     def find(self, change: Change, among: Sequence[Change] = ()) -> list[Finding]:
         """Given the whole diff as `among`, a secret that moved here from another file is not blamed."""
@@ -66,7 +67,7 @@ class SecretScanner:
         return list(findings.values())
 
     def _secrets(self, text: str) -> Iterator[Secret]:
-        for secret in (*find_secrets(text, self._known()), *_by_provider_rules(text)):
+        for secret in (*find_secrets(text, self._own), *_by_provider_rules(text)):
             if not (secret.is_token and _PLACEHOLDER.search(text, secret.start, secret.end)):
                 yield secret
 

@@ -1,16 +1,12 @@
 """Takes secrets out of text. The secrets gate looks for the same things."""
 
-import json
 import re
-from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from urllib.parse import quote, quote_plus
+
+from policy.text.own_secrets import OwnSecrets
 
 REDACTED = "[redacted]"
-SHORTEST_SECRET = 8
-"""Anything shorter also occurs in ordinary text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +62,10 @@ _CREDENTIALS = (
 
 class Redactor:
     def __init__(self, known: Callable[[], Iterable[str]]) -> None:
-        """`known` gives the service's own secrets. It is asked each time, since tokens come and go."""
-        self._known = known
+        self._own = OwnSecrets(known)
 
     def __call__(self, text: str) -> str:
-        spans = [(secret.start, secret.end) for secret in find_secrets(text, self._known())]
+        spans = [(secret.start, secret.end) for secret in find_secrets(text, self._own)]
         spans += (
             found.span(found.lastgroup or 0) for shape in _CREDENTIALS for found in shape.finditer(text)
         )
@@ -83,38 +78,13 @@ class Redactor:
         return "".join(parts) + text[done:]
 
 
-def find_secrets(text: str, known: Iterable[str]) -> Iterator[Secret]:
-    """Known secrets, private keys and tokens. Finds may overlap."""
-    for form in (form for secret in known for form in _forms(secret)):
-        start = text.find(form)
-        while start >= 0:
-            yield Secret("one of this service's own secrets", start, start + len(form))
-            start = text.find(form, start + len(form))
+def find_secrets(text: str, own: OwnSecrets) -> Iterator[Secret]:
+    """Our own secrets, private keys and tokens. Finds may overlap."""
+    for start, end in own.spans_in(text):
+        yield Secret("one of this service's own secrets", start, end)
     for found in _KEY_BLOCK.finditer(text):
         yield Secret("a private key", *found.span())
     for kind, shape in _TOKEN_SHAPES.items():
         for found in shape.finditer(text):
             if _WORD_START.match(text, found.start()):
                 yield Secret(kind, *found.span(), is_token=True)
-
-
-@lru_cache(maxsize=1024)
-def _forms(secret: str) -> frozenset[str]:
-    secret = secret.strip()
-    if len(secret) < SHORTEST_SECRET:
-        return frozenset()
-    in_json = json.dumps(secret)[1:-1]
-    forms = {secret, in_json, in_json.replace("/", "\\/"), json.dumps(secret, ensure_ascii=False)[1:-1]}
-    forms |= {quote(secret), quote(secret, safe=""), quote_plus(secret)}
-    for encoded in _base64_forms(secret.encode()):
-        forms |= {encoded, encoded.replace("+", "-").replace("/", "_")}
-    lines = map(str.strip, secret.splitlines())
-    return frozenset(forms | {line for line in lines if len(line) >= 16 and not line.startswith("-----")})
-
-
-def _base64_forms(secret: bytes) -> Iterator[str]:
-    """Alone, and at each offset inside longer data, less the characters that its neighbours affect."""
-    yield b64encode(secret).decode()
-    for offset in range(3):
-        encoded = b64encode(bytes(offset) + secret).decode()
-        yield encoded[(offset * 4 + 2) // 3 : (offset + len(secret)) * 4 // 3]

@@ -4,6 +4,7 @@ import asyncio
 from base64 import b64encode
 from collections.abc import AsyncIterator, Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import httpx
@@ -44,7 +45,7 @@ class Token(BaseModel):
     expires_at: datetime
     permissions: dict[str, str] = {}
 
-    @property
+    @cached_property
     def for_git(self) -> str:
         return b64encode(f"x-access-token:{self.token}".encode()).decode()
 

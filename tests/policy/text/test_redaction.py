@@ -1,10 +1,12 @@
 import json
 from base64 import b64encode, urlsafe_b64encode
 from pathlib import Path
+from unittest.mock import patch
 from urllib.parse import quote
 
 import pytest
 
+from policy.text import own_secrets
 from policy.text.redaction import Redactor
 from tests.policy.text.fake_keys import TOKENS, chars, lock_file, private_key
 
@@ -32,6 +34,18 @@ def test_a_secret_learned_later_goes_too_even_one_line_of_it():
     assert redactor(line) == line
     known.append(key)
     assert redactor(line) == "[redacted]"
+
+
+def test_thousands_of_secrets_that_open_alike_all_go_and_each_is_worked_out_once():
+    known = [f"same-opening-{number:04}" for number in range(2000)]
+    redactor = Redactor(lambda: known)
+    with patch.object(own_secrets, "_forms", wraps=own_secrets._forms) as forms:
+        assert redactor(f"same {known[1999]} {known[0]}") == "same [redacted] [redacted]"
+        gone = known.pop(0)
+        known.append("same-opening-late")
+        assert redactor(f"{gone} {known[-1]} {known[7]}") == f"{gone} [redacted] [redacted]"
+
+    assert forms.call_count == 2001
 
 
 @pytest.mark.parametrize("kind", TOKENS)
