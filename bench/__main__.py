@@ -13,7 +13,7 @@ from bench.table import Row, run, show
 
 NAMES = (
     *("issue", "start", "intake", "requests", "crowd", "waiting", "scaling"),
-    *("workers", "sandbox", "gates", "gateway", "api"),
+    *("workers", "sandbox", "gates", "gateway", "api", "growth"),
     "large",  # Last, since deleting its files keeps the disk busy afterwards.
 )
 

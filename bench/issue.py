@@ -7,17 +7,21 @@ from adapters.forges.pacing import BURST
 from bench.rig import open_rig
 from bench.table import Row, show
 
-ROUNDS = 5
+ROUNDS = 7
 MOST_REQUESTS, MOST_WRITES = 60, 20
 
 
 async def measure() -> list[Row]:
-    async with open_rig(1 + ROUNDS) as rig:
-        cold, *warm = [await rig.happy_issue() for _ in range(1 + ROUNDS)]
+    async with open_rig(1 + 2 * ROUNDS) as rig:
+        cold = await rig.happy_issue()
+        pairs = [(await rig.happy_issue(), await rig.happy_issue(on_a_new_base=False)) for _ in range(ROUNDS)]
+    warm, known = zip(*pairs, strict=True)
 
     def timed(what: str, leg: str, target: float, beside: str = "") -> Row:
-        seconds = median(getattr(journey, leg) for journey in warm)
-        first = f"a new server's first issue: {getattr(cold, leg):.2f} s"
+        seconds, on_known = (median(getattr(journey, leg) for journey in each) for each in (warm, known))
+        first = (
+            f"on a base just tested: {on_known:.2f} s; a new server's first issue: {getattr(cold, leg):.2f} s"
+        )
         return Row(what, f"{seconds:.2f} s", f"{target:g} s", seconds <= target, first + beside)
 
     requests = max(sum(not call.is_git for call in journey.calls) for journey in warm)

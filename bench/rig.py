@@ -104,9 +104,15 @@ class Rig:
     data_dir: Path
     issues: int = 0
 
-    async def happy_issue(self, *, ci_passes: bool = True) -> Journey:
-        """Unless CI passes, the workflow is left waiting for it."""
+    async def happy_issue(self, *, ci_passes: bool = True, on_a_new_base: bool = True) -> Journey:
+        """Unless CI passes, the workflow is left waiting for it.
+
+        A new base has a commit that has yet to be fetched and tested. Otherwise it is the last issue's merge.
+        """
         site, pulls = self.site, len(self.site.repo.pulls.all())
+        if on_a_new_base:
+            await site.push("main", {"NEWS.md": f"Before issue {self.issues}\n"})
+            await site.flush()
         planning = self.agent.will("plan")
         self.agent.will("implement", shell=FIX.format(self.issues))
         self.issues += 1
@@ -126,6 +132,8 @@ class Rig:
         await pass_ci(site)
         to_close = await seconds_until(lambda: not issue.open)
         await seconds_until(lambda: {"ai-ready", "ai:done"} == set(issue.labels))
+        # Its clean-up is no part of the next issue's time.
+        await until(lambda: not any(self.data_dir.glob("sandbox/area/workflows/*")))
         return Journey(to_agent, to_pull, to_close, site.github.calls[first_call:])
 
 
