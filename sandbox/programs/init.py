@@ -1,13 +1,14 @@
 """Process 1 of every sandbox. When it exits, the kernel ends everything else inside.
 
 Its stdin is a socket to the service, the one channel that survives sudo. It exits when that closes.
-Every launch waits for this program to start, so it imports only modules that are written in C.
+Every launch waits for this program to start, so it imports only modules that are written in C,
+and that import no others, as `array` does.
 """
 
 import _ctypes
 import _signal  # type: ignore[import-not-found]
 import _socket
-import array
+import _struct
 import marshal
 import posix
 import resource
@@ -32,11 +33,15 @@ def prctl(*arguments: object) -> None:
         raise OSError(f"prctl {arguments[0]} failed")
 
 
+class Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    """`ctypes.c_char_p`."""
+
+    _type_ = "z"
+
+
 def filter_system_calls(instructions: bytes) -> None:
-    kept = array.array("Q", instructions)
-    address, length = kept.buffer_info()
-    sock_fprog = array.array("Q", [length, address])
-    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, sock_fprog.tobytes())
+    sock_fprog = _struct.pack("HP", len(instructions) // 8, *_struct.unpack("P", Pointer(instructions)))
+    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, sock_fprog)
 
 
 def read(path: str) -> bytes:
@@ -91,7 +96,7 @@ class Init:
             listener.bind(("127.0.0.1", port))
             listener.listen(512)
             handed.append(listener.detach())
-        packed = array.array("i", handed)
+        packed = _struct.pack(f"{len(handed)}i", *handed)
         self.control.sendmsg([b"open"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
         for descriptor in handed:
             posix.close(descriptor)

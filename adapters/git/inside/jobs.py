@@ -11,13 +11,13 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from adapters.git.inside.survey import LITTER, Strays, Survey
 from adapters.git.inside.tools import (
     ENV,
     FROM_SETUP,
     GIT,
+    LAST_TREE,
     POINTER,
     ROOT,
     STAGING,
@@ -33,6 +33,10 @@ from adapters.git.inside.tools import (
 )
 from adapters.git.names import to_text
 
+TYPE_CHECKING = False  # Importing `typing` would slow each start.
+if TYPE_CHECKING:
+    from typing import Any
+
 MAX_BYTES = 100 * 2**20
 MAX_NEW_FILES = 10_000
 
@@ -45,7 +49,7 @@ METADATA = {
 }
 
 
-def perform(job: str, **arguments: Any) -> tuple[dict[str, object], bytes]:
+def perform(job: str, **arguments: "Any") -> tuple[dict[str, object], bytes]:
     """The answer, and a snapshot's pack."""
     if job != "checkout" and not STAMP.exists():
         sys.exit("Nothing is checked out in it.")
@@ -67,12 +71,14 @@ def checkout(commit: str, tree: str, clean: bool, shallow: str, spare: str | Non
     created = not STAMP.exists()
     if created and spare and Path("/lasting/spare", spare).exists():
         return {"has_spare": True}
+    is_same_tree = LAST_TREE.exists() and LAST_TREE.read_text() == tree
+    LAST_TREE.unlink(missing_ok=True)
     if not created:
         try:
             write_metadata(commit, shallow)
             # The stamp tells what was touched, so git need not reread files as young as the index.
             os.utime(GIT / "index")
-            (scrub if clean else update)(tree)
+            scrub(tree) if clean else update(tree, is_same_tree)
         except (Failed, OSError):
             created = True
     if created:
@@ -86,6 +92,7 @@ def checkout(commit: str, tree: str, clean: bool, shallow: str, spare: str | Non
         renew(ROOT / "home", ROOT / "cache")
         record_setup(set())
         stamp()
+    LAST_TREE.write_text(tree)
     cache_is_due = Path("/lasting/current").exists() and not any((ROOT / "cache").iterdir())
     return {"created": created, "cache_is_due": cache_is_due, "index_bytes": weight([bytes(GIT / "index")])}
 
@@ -105,7 +112,7 @@ def scrub(tree: str) -> None:
     git("read-tree", "--reset", "-u", tree)
 
 
-def update(tree: str) -> None:
+def update(tree: str, is_same_tree: bool) -> None:
     """Leaves alone a file that already has the right content, so that builds stay incremental."""
     survey = Survey(STAMP.stat().st_ctime_ns)
     strays = Strays(survey)
@@ -118,8 +125,11 @@ def update(tree: str) -> None:
         if changed:
             stage(survey, strays.files, "--info-only")
     git("read-tree", "--reset", "-u", tree)
+    if is_same_tree and not (changed or survey.missing):
+        survey.strays = [entry for entry in survey.strays if os.path.lexists(entry[0])]
+    else:
+        survey = Survey(None)
     # Only now are the new tree's own ignore rules in place.
-    survey = Survey(None)
     strays = Strays(survey)
     grant_access(survey.folders)
     remove([*strays.files, *strays.unwelcome()])

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from adapters.git.inside import jobs
 from adapters.git.inside.tools import ROOT
@@ -26,7 +25,7 @@ def main() -> None:
                 return
             # A process of its own, so that no job inherits another's state, and its memory goes with it.
             if (pid := os.fork()) == 0:
-                reply(json.loads(line))
+                reply(line)
                 os._exit(0)
             if os.waitpid(pid, 0)[1]:
                 sys.exit(1)
@@ -40,8 +39,8 @@ def taking_turns() -> Iterator[None]:
     os.close(lock)
 
 
-def reply(request: dict[str, Any]) -> None:
-    answer, pack = jobs.perform(**request)
+def reply(request: bytes) -> None:
+    answer, pack = jobs.perform(**json.loads(request))
     line = json.dumps(answer).encode() + b"\n"
     with os.fdopen(os.dup(0), "wb") as service:
         service.writelines([(len(line) + len(pack)).to_bytes(8), line, pack])

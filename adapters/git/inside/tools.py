@@ -12,6 +12,8 @@ ROOT = Path("/workspace")
 TREE, GIT, STAGING = ROOT / "tree", ROOT / "git", ROOT / "staging"
 STAMP = ROOT / "stamp"
 """Made when the files were last known to be pristine. No process can set a ctime to hide a change."""
+LAST_TREE = ROOT / "last-tree"
+"""What the index holds, if the last checkout came to its end."""
 FROM_SETUP = ROOT / "from-setup"
 POINTER = b"gitdir: /git\n"
 
