@@ -8,13 +8,16 @@ from bench.rig import open_rig
 from bench.table import Row, show
 
 ROUNDS = 7
+FAR_SECONDS = 0.05
 MOST_REQUESTS, MOST_WRITES = 60, 20
 
 
 async def measure() -> list[Row]:
-    async with open_rig(1 + 2 * ROUNDS) as rig:
+    async with open_rig(2 + 2 * ROUNDS) as rig:
         cold = await rig.happy_issue()
         pairs = [(await rig.happy_issue(), await rig.happy_issue(on_a_new_base=False)) for _ in range(ROUNDS)]
+        rig.site.github.before(lambda call: True, lambda call: asyncio.sleep(FAR_SECONDS), times=None)
+        far = await rig.happy_issue()
     warm, known = zip(*pairs, strict=True)
 
     def timed(what: str, leg: str, target: float, beside: str = "") -> Row:
@@ -31,6 +34,11 @@ async def measure() -> list[Row]:
         timed("label to first agent process", "to_agent", 0.3, "; Open ACE: about 5 s"),
         timed("label to pull request", "to_pull", 3),
         timed("label to closed issue", "to_close", 3, "; Open ACE: 55 to 75 s"),
+        Row(
+            what=f"the same, with {1000 * FAR_SECONDS:.0f} ms for each answer of the forge",
+            measured=f"{far.to_close:.2f} s",
+            beside=f"to the first agent: {far.to_agent:.2f} s; to the pull request: {far.to_pull:.2f} s",
+        ),
         Row(
             what="API requests for one issue",
             measured=f"{requests}; {writes} writes, counting pushes",

@@ -14,8 +14,9 @@ from controller.logs import start_logging
 class Row:
     what: str
     measured: str
-    target: str
-    met: bool
+    target: str = ""
+    met: bool | None = None
+    """None for a figure that has no target."""
     beside: str = ""
 
 
@@ -27,4 +28,5 @@ def run(name: str) -> list[Row]:
 def show(rows: Iterable[Row]) -> None:
     print("| what | measured | beside | target | met |\n|---|---|---|---|---|")
     for row in rows:
-        print(f"| {row.what} | {row.measured} | {row.beside} | {row.target} | {'yes' if row.met else 'no'} |")
+        verdict = {True: "yes", False: "no", None: ""}[row.met]
+        print(f"| {row.what} | {row.measured} | {row.beside} | {row.target} | {verdict} |")

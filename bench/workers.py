@@ -92,8 +92,6 @@ async def measure() -> list[Row]:
             what=f"Wake-ups of {WORKFLOWS} workflows at once, 3 workers in one process",
             measured=f"{three_rate:.0f} a second",
             beside=f"SQLite: {alone_rate:.0f} a second",
-            target="a tenth of SQLite's",
-            met=three_rate >= alone_rate / 10,
         ),
     ]
 

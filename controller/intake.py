@@ -93,7 +93,12 @@ class Intake:
                     f"This repository is not among the `repositories` of [forges.{item.forge}]."
                 )
             workflow = await starting.from_issue(
-                self._service, request, issue, at=labelling.at, seen_revision=item.text_revision
+                self._service,
+                request,
+                issue,
+                at=labelling.at,
+                seen_revision=item.text_revision,
+                vetted=labelling.actor,
             )
         except BadArgument as refusal:
             text = messages.refusal(str(refusal))

@@ -1,5 +1,6 @@
 """Freezes a definition, from an issue or from text, and makes a workflow of it."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from policy import admission
 from policy.config import Mode
 from policy.controls import BadArgument
 from policy.definition import BranchStrategy, Definition
-from policy.forge import Conversation, Issue
+from policy.forge import Conversation, Issue, Person
 from policy.hearing import cursor_name
 from policy.holds import Hold, Reason
 from policy.text.characters import printable
@@ -55,16 +56,26 @@ def from_text(service: Service, request: Request, requirement: str) -> Workflow:
 
 
 async def from_issue(
-    service: Service, request: Request, issue: Issue, *, at: float, seen_revision: str | None = None
+    service: Service,
+    request: Request,
+    issue: Issue,
+    *,
+    at: float,
+    seen_revision: str | None = None,
+    vetted: Person | None = None,
 ) -> Workflow:
-    """`at` is when the actor asked, and `seen_revision` the text that they had before them. Raises BadArgument."""
+    """`at` is when the actor asked, and `seen_revision` the text that they had before them.
+
+    `vetted` is someone whom the caller has just found to be trusted. Raises BadArgument.
+    """
     tracker: Tracker = service.forge(request.forge).tracker(request.repository)
     conversation = Conversation("issue", issue.number)
-    comments = [comment for comment in await tracker.comments(conversation) if comment.at <= at]
-    edits = await tracker.edits(issue.number)
+    every_comment, edits = await asyncio.gather(tracker.comments(conversation), tracker.edits(issue.number))
+    comments = [comment for comment in every_comment if comment.at <= at]
     editors = admission.editors_since(edits or (), at - admission.EDIT_WINDOW_SECONDS)
     people = {issue.author, *editors, *(comment.author for comment in comments)}
-    trusted = await trusted_among(people, tracker, service.settings.forges[request.forge])
+    trusted = {each for each in people if each == vetted}
+    trusted |= await trusted_among(people - trusted, tracker, service.settings.forges[request.forge])
     comments_of_trusted = [comment for comment in comments if comment.author in trusted]
     _need_sane_size(len(issue.body) + sum(len(comment.body) for comment in comments_of_trusted))
 

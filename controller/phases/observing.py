@@ -1,6 +1,8 @@
 """Reads the forge. What follows from it is for `policy.hearing` and the other decisions to say."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -19,17 +21,27 @@ Said = TypeVar("Said", Comment, Review)
 
 async def read_issue(case: Case) -> Change:
     number = known(case.definition.issue)
-    try:
-        issue = await case.tracker.issue(number)
-    except NotFound:
+    issue, blockers = await asyncio.gather(_issue_if_there(case, number), _blockers(case, number))
+    if issue is None:
         return _read(Topic.ISSUE, lambda workflow: hearing.with_issue(workflow, None))
-    blockers = () if case.workflow.base else await case.tracker.open_blockers(number)
     return _read(
         Topic.ISSUE,
         lambda workflow: hearing.with_issue(workflow, issue, blockers),
         await _edit(case, issue),
         await _approval_label(case, Conversation("issue", number), issue.labels),
     )
+
+
+async def _issue_if_there(case: Case, number: int) -> Issue | None:
+    with suppress(NotFound):
+        return await case.tracker.issue(number)
+    return None
+
+
+async def _blockers(case: Case, number: int) -> Sequence[str]:
+    with suppress(NotFound):
+        return () if case.workflow.base else await case.tracker.open_blockers(number)
+    return ()
 
 
 async def _edit(case: Case, issue: Issue) -> Change:
@@ -52,7 +64,10 @@ async def _approval_label(case: Case, conversation: Conversation, labels: frozen
 
 
 async def read_comments(case: Case) -> Change:
-    return _read(Topic.COMMENTS, *[await _comments(case, each) for each in case.workflow.conversations])
+    return _read(
+        Topic.COMMENTS,
+        *await asyncio.gather(*(_comments(case, each) for each in case.workflow.conversations)),
+    )
 
 
 async def _comments(case: Case, conversation: Conversation) -> Change:

@@ -1,5 +1,6 @@
 """What a branch demands: the union of its rulesets and its classic protection."""
 
+import asyncio
 import re
 from collections.abc import Iterable
 from typing import get_args
@@ -95,7 +96,8 @@ def rule_urls(api: RepositoryApi, branch: str) -> tuple[str, str]:
 
 
 async def read_rules(api: RepositoryApi, branch: str, *, sign_off: bool) -> BranchRules:
-    sources = [*await _rulesets(api, branch), *await _classic(api, branch)]
+    rulesets, classic = await asyncio.gather(_rulesets(api, branch), _classic(api, branch))
+    sources = [*rulesets, *classic]
     return BranchRules(
         readable=all(rules.readable for rules in sources),
         required_checks=tuple(dict.fromkeys(check for rules in sources for check in rules.required_checks)),
