@@ -14,7 +14,7 @@ from bench.table import Row, run, show
 NAMES = (
     *("issue", "start", "intake", "requests", "crowd", "waiting", "scaling"),
     *("workers", "sandbox", "gates", "gateway", "api", "growth"),
-    "large",  # Last, since deleting its files keeps the disk busy afterwards.
+    *("dependencies", "large"),  # Last, since deleting their files keeps the disk busy afterwards.
 )
 
 

@@ -67,6 +67,7 @@ fi
 
 _LEAVE_SPARE = """
 cd /area
+rm -rf "$WORKSPACE/bin"
 exec 9<"$FOLDER"; flock 9
 mkdir -p "$FOLDER/spare"; printf %s "$KEY" >"$FOLDER/key"
 [ -e "$FOLDER/spare/$NAME" ] || mv -T "$WORKSPACE" "$FOLDER/spare/$NAME"

@@ -49,6 +49,8 @@ class Workspace:
         self._cache_is_due = True
         self._is_pristine = False
         """Only a commit's own files are here, and nothing but its `setup` has run on them."""
+        self._is_unused = False
+        """Nothing has run since a new or clean checkout, so the next one may keep the copy of the cache."""
 
     async def checkout(self, commit: str, tree: str | None = None, *, clean: bool) -> bool:
         """Makes HEAD `commit` and the files exactly `tree`, touching only what differs.
@@ -65,15 +67,16 @@ class Workspace:
             job = partial(
                 self._job, "checkout", commit=commit, tree=wanted, shallow=self._mirror.shallow_commits()
             )
-            answer, _ = await job(clean=clean, spare=self._folder.name)
+            answer, _ = await job(clean=clean, is_unused=self._is_unused, spare=self._folder.name)
             if is_spare := "has_spare" in answer:
                 await self._dismiss_keeper()
                 await self._lasting.take_spare(self._folder)
-                answer, _ = await job(clean=True, spare=None)
+                answer, _ = await job(clean=True, is_unused=False, spare=None)
             created: bool = is_spare or answer["created"]
             self._worth_keeping_at = commit if answer["index_bytes"] >= LARGE_INDEX_BYTES else None
             self._cache_is_due = answer["cache_is_due"]
             self._is_pristine = (was_pristine or created or clean) and wanted == own_tree
+            self._is_unused |= created or clean
             self._holds = commit, wanted
             return created
 
@@ -96,6 +99,11 @@ class Workspace:
         async with self._lock:
             await self._job("ignore_new_files")
 
+    async def copy_cache(self) -> None:
+        """Ahead of the first run, which otherwise waits for it."""
+        async with self._lock:
+            await self._have_cache()
+
     async def run(
         self,
         launch: Launch,
@@ -108,6 +116,8 @@ class Workspace:
     ) -> Outcome:
         """HOME is the line's own, or with no line that of the workspace's commands.
 
+        A read-only run installs nothing, so no download cache is copied for it.
+
         With `fills_cache`, what a successful run downloads is kept for the repository, provided that
         nothing else has run here since a new or clean checkout of the commit's own tree.
         """
@@ -115,10 +125,10 @@ class Workspace:
         async with self._lock:
             self._is_pristine &= fills_cache and line is None
             self._holds = self._holds if read_only else None
+            self._is_unused = False
             await self._folders.make(*([home] if line else []))
-            if self._cache_is_due:
-                await self._lasting.copy_into(self._folder)
-                self._cache_is_due = False
+            if not read_only:
+                await self._have_cache()
         mounts = [
             Mount(self._folder / "tree", WORK, writable=not read_only),
             Mount(self._folder / "git", "/git"),
@@ -145,6 +155,7 @@ class Workspace:
     async def leave_as_spare(self) -> None:
         """For the repository's next workflow, which gets it with nothing of this one's left in it."""
         if self._worth_keeping_at:
+            self._is_unused = False
             await self.checkout(self._worth_keeping_at, clean=True)
             async with self._lock:
                 await self.forget()
@@ -163,9 +174,14 @@ class Workspace:
     async def forget(self) -> None:
         """Its folders are gone, or about to go."""
         self._folders.forget()
-        self._worth_keeping_at = None
+        self._worth_keeping_at, self._is_unused = None, False
         self._cache_is_due, self._is_pristine, self._holds = True, False, None
         await self._dismiss_keeper()
+
+    async def _have_cache(self) -> None:
+        if self._cache_is_due:
+            await self._lasting.copy_into(self._folder)
+            self._cache_is_due = False
 
     async def _dismiss_keeper(self) -> None:
         keeper, self._keeper = self._keeper, None

@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 
-from adapters.git.errors import BadSnapshot, GitError
+from adapters.git.errors import BadSnapshot
 from adapters.git.workspace import Snapshot, Workspace
 from controller import prompts
 from controller.asking import Question, ask
@@ -13,12 +12,12 @@ from controller.background import in_background
 from controller.case import stats_of
 from controller.desk import Desk, Done
 from controller.faults import Setback, failed_attempt
+from controller.phases import gates
 from policy import development
 from policy.gates.review import missing_verdicts
 from policy.results import AgentStep, Judgement, Work
 from policy.revision import Cause, Footing
 from policy.workflow import Workflow, known
-from sandbox.launch import IsolationUnavailable
 from state.timeline import Ending
 from state.workflows import in_turn
 
@@ -27,15 +26,8 @@ STEP_FOR: dict[Cause, AgentStep] = {Cause.IMPLEMENTATION: "implement", Cause.CON
 
 
 async def write(desk: Desk) -> Done:
-    async with in_background(_clear_the_way_for_gates(desk), must_finish=True):
+    async with in_background(gates.clear_the_way(desk), must_finish=True):
         return await _write(desk)
-
-
-async def _clear_the_way_for_gates(desk: Desk) -> None:
-    """A first checkout, or removing what an earlier `setup` made, then costs no time. The gates check again."""
-    footing = known(desk.workflow.order).footing
-    with suppress(GitError, IsolationUnavailable, OSError):
-        await desk.clean_checkout("scratch", footing.merge_base, footing.tree)
 
 
 async def _write(desk: Desk) -> Done:

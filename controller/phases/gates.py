@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 
+from adapters.git.errors import GitError
 from controller.desk import Desk, Done
 from policy import development
 from policy.changes import SYMLINK, Change
@@ -16,7 +18,19 @@ from policy.gates.static import conflict_gate, judge_changes
 from policy.planning import kind_of
 from policy.revision import Baseline
 from policy.workflow import Workflow, known
+from sandbox.launch import IsolationUnavailable
 from state.timeline import Ending
+
+
+async def clear_the_way(desk: Desk) -> None:
+    """While the writer works, when a first checkout and a copy of the cache cost no time. The gates check again."""
+    footing = known(desk.workflow.order).footing
+    names = {"scratch": footing.tree}
+    if proof_command(desk.workflow.policy):
+        names.setdefault(_for_the_base(desk), footing.merge_base)
+    with suppress(GitError, IsolationUnavailable, OSError):
+        for name, tree in names.items():
+            await (await desk.clean_checkout(name, footing.merge_base, tree)).copy_cache()
 
 
 async def run_gates(desk: Desk) -> Done:

@@ -2,9 +2,11 @@ import asyncio
 import json
 import os
 import time
+from unittest.mock import patch
 
 import pytest
 
+from adapters.git.caches import LastingCache
 from sandbox.egress import Egress
 from sandbox.launch import EGRESS_PORT
 from sandbox.network import Network
@@ -153,6 +155,23 @@ async def test_the_cache_is_copied_only_when_something_runs(workspaces, fresh):
 
     assert before > 5_000_000
     assert await workspaces.disk_used() - before < 1_000_000
+
+
+async def test_a_copy_that_is_made_ahead_lasts_only_until_something_has_run(fresh, base):
+    await sh(await fresh("w1"), "echo good >/cache/package", fills_cache=True)
+    workspace = await fresh("w2")
+    await workspace.copy_cache()
+
+    with patch.object(LastingCache, "copy_into", side_effect=AssertionError):
+        await workspace.checkout(base, clean=True)
+        await sh(
+            workspace, "grep good /cache/package; echo bad >/cache/package", line="review", read_only=True
+        )
+
+        await workspace.checkout(base, clean=True)
+        assert await sh(workspace, LOOK, line="review", read_only=True) == ""
+
+    assert await sh(workspace, LOOK) == "./package:good\n"
 
 
 async def test_caches_are_listed_and_removed_under_live_workspaces(workspaces, fresh):

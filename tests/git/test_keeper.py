@@ -10,7 +10,7 @@ import pytest
 from adapters.git.errors import GitError
 from adapters.git.workspaces import Workspaces
 from sandbox.launch import Mount
-from tests.git.origin import sh
+from tests.git.origin import NEST_TOO_DEEP, sh
 from tests.support.sandboxes import shell, start, until
 
 
@@ -122,3 +122,15 @@ async def test_a_reply_has_a_limit_of_size(monkeypatch, workspace, base):
 
     with pytest.raises(GitError, match="output passed its limit"):
         await workspace.snapshot()
+
+
+async def test_what_a_clean_checkout_puts_aside_is_deleted_afterwards(workspaces, workspace, base):
+    before = await workspaces.disk_used()
+    await sh(workspace, f"mkdir big; cd big; head -c 5M /dev/zero >file; {NEST_TOO_DEEP}; chmod 000 dd* .")
+
+    await workspace.checkout(base, clean=True)
+
+    assert await sh(workspace, "ls") == "app.py\n"
+    async with asyncio.timeout(30):
+        while await workspaces.disk_used() > before + 2**16:
+            pass

@@ -67,7 +67,9 @@ def perform(job: str, **arguments: "Any") -> tuple[dict[str, object], bytes]:
         return {"refused": str(error)[:1000]}, b""
 
 
-def checkout(commit: str, tree: str, clean: bool, shallow: str, spare: str | None) -> dict[str, object]:
+def checkout(
+    commit: str, tree: str, clean: bool, is_unused: bool, shallow: str, spare: str | None
+) -> dict[str, object]:
     created = not STAMP.exists()
     if created and spare and Path("/lasting/spare", spare).exists():
         return {"has_spare": True}
@@ -89,7 +91,8 @@ def checkout(commit: str, tree: str, clean: bool, shallow: str, spare: str | Non
     if not (TREE / ".git").exists():
         (TREE / ".git").write_bytes(POINTER)
     if created or clean:
-        renew(ROOT / "home", ROOT / "cache")
+        if created or not is_unused:
+            renew(ROOT / "home", ROOT / "cache")
         record_setup(set())
         stamp()
     LAST_TREE.write_text(tree)

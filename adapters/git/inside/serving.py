@@ -3,12 +3,13 @@
 import fcntl
 import json
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from adapters.git.inside import jobs
-from adapters.git.inside.tools import ROOT
+from adapters.git.inside.tools import BIN, ENV, ROOT
 
 KEEPER = ROOT / "keeper"
 """Names the keeper that came last. Whoever removes the workspace, or hands it on, changes that first."""
@@ -16,7 +17,7 @@ KEEPER = ROOT / "keeper"
 
 def main() -> None:
     os.umask(0o022)
-    name = os.urandom(16)
+    name, emptying = os.urandom(16), None
     with taking_turns():
         KEEPER.write_bytes(name)
     for line in sys.stdin.buffer:
@@ -29,6 +30,7 @@ def main() -> None:
                 os._exit(0)
             if os.waitpid(pid, 0)[1]:
                 sys.exit(1)
+        emptying = empty_the_bin(emptying)
 
 
 @contextmanager
@@ -37,6 +39,15 @@ def taking_turns() -> Iterator[None]:
     fcntl.flock(lock, fcntl.LOCK_EX)
     yield
     os.close(lock)
+
+
+def empty_the_bin(earlier: "subprocess.Popen[bytes] | None") -> "subprocess.Popen[bytes] | None":
+    """Not waited for. What is left when the keeper ends goes after a later job, or with the workspace."""
+    if (earlier and earlier.poll() is None) or not BIN.exists() or not any(BIN.iterdir()):
+        return earlier
+    # Unlike shutil, find copes with any depth.
+    argv, quiet = ["find", str(BIN), "-mindepth", "1", "-delete"], subprocess.DEVNULL
+    return subprocess.Popen(argv, env=ENV, stdin=quiet, stdout=quiet, stderr=quiet)
 
 
 def reply(request: bytes) -> None:

@@ -14,6 +14,8 @@ STAMP = ROOT / "stamp"
 """Made when the files were last known to be pristine. No process can set a ctime to hide a change."""
 LAST_TREE = ROOT / "last-tree"
 """What the index holds, if the last checkout came to its end."""
+BIN = ROOT / "bin"
+"""No command or agent sees it."""
 FROM_SETUP = ROOT / "from-setup"
 POINTER = b"gitdir: /git\n"
 
@@ -53,19 +55,15 @@ def run_git(*args: str | bytes, stdin: bytes = b"") -> subprocess.CompletedProce
 
 
 def remove(paths: Iterable[bytes]) -> None:
-    # Unlike shutil, rm copes with any depth.
-    rest = joined(path for path in paths if not is_removed_at_once(path))
-    if rest and subprocess.run(["xargs", "-0", "rm", "-rf", "--"], input=rest, env=ENV).returncode:
-        raise Failed("some files cannot be removed")
-
-
-def is_removed_at_once(path: bytes) -> bool:
-    """A file, a link or an empty folder needs no further process."""
-    try:
-        (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-    return True
+    """A folder with anything in it goes to the bin, since dependencies can take seconds to delete."""
+    for path in paths:
+        try:
+            (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            BIN.mkdir(exist_ok=True)
+            os.rename(path, BIN / os.urandom(8).hex())  # noqa: PTH104
 
 
 def renew(*folders: Path) -> None:

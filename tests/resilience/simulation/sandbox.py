@@ -55,6 +55,9 @@ class Workspace:
     def warm_up(self):
         pass
 
+    async def copy_cache(self):
+        pass
+
     async def snapshot(self):
         return Snapshot(self._mirror.take(self.tree), ())
 
