@@ -13,6 +13,7 @@ from controller.service import Service
 from policy.ci_logs import cut_output
 from policy.config import Command
 from policy.evidence import CommandRun
+from policy.gates.commands import environment_fault
 from policy.holds import Hold, Reason
 from policy.results import Line
 from policy.revision import Baseline, Footing
@@ -99,18 +100,15 @@ class Desk(Case):
         return run
 
     async def baseline_on(self, workspace: Workspace, commit: str, *, may_borrow: bool) -> Baseline:
-        policy, runs, borrowed = self.workflow.policy, [], []
-        for command in policy.commands:
-            earlier = self.service.passes.find(self.place, commit, policy, command) if may_borrow else None
-            runs.append(earlier or await self.command_on_base(workspace, commit, command))
-            borrowed += [command.name] if earlier else []
-        return Baseline(commit=commit, runs=tuple(runs), borrowed=tuple(borrowed))
-
-    async def command_on_base(self, workspace: Workspace, commit: str, command: Command) -> CommandRun:
-        """The workspace holds that commit of the base branch, as a clean checkout."""
-        run = await self.command(workspace, command)
-        self.service.passes.note(self.place, commit, self.workflow.policy, command, run)
-        return run
+        policy, passes = self.workflow.policy, self.service.passes
+        if may_borrow and (earlier := passes.find(self.place, commit, policy)):
+            return earlier
+        runs = [await self.command(workspace, command) for command in policy.commands]
+        passes.note(self.place, policy, baseline := Baseline(commit=commit, runs=tuple(runs)))
+        for run in runs:
+            if fault := environment_fault(run):
+                raise halt(Hold(Reason.BROKEN_ENVIRONMENT, fault, run.output))
+        return baseline
 
     async def command(self, workspace: Workspace, command: Command) -> CommandRun:
         egress = self.egress()

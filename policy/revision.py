@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from policy.changes import DiffStats, LeftOut
+from policy.config import Policy
 from policy.evidence import CommandRun, GateResult
 from policy.results import Judgement
 
@@ -91,8 +92,12 @@ class Baseline:
 
     commit: str
     runs: tuple[CommandRun, ...]
-    borrowed: tuple[str, ...] = ()
-    """The commands whose pass comes from another workflow's run. No change is blamed on the strength of those."""
+    is_borrowed: bool = False
+    """Another workflow saw these passes. No change is blamed on the strength of them."""
+
+    def passes_all(self, policy: Policy) -> bool:
+        passed = [run.name for run in self.runs if run.passed]
+        return bool(passed) and passed == [command.name for command in policy.commands]
 
     def run_of(self, name: str) -> CommandRun | None:
         return next((run for run in self.runs if run.name == name), None)

@@ -65,7 +65,7 @@ class OwnQueries(Queries):
         await self._line.execute("SELECT 1")
         return time.monotonic() >= self._line.connected_at + GRACE_SECONDS
 
-    # The manager asks these three before each wait. No job of ours is deferred, and each change is notified.
+    # The manager asks these three before each wait. No job of ours is deferred, and each new one is notified.
 
     async def eligible_queued_work(self, entrypoints: list[types.QueueEntrypoint]) -> int:
         return 0
@@ -97,6 +97,7 @@ class OwnQueries(Queries):
 
     async def _open(self, condition: str, *values: object) -> None:
         chosen = f"SELECT id FROM {self._table} WHERE {condition} FOR UPDATE SKIP LOCKED"
-        await self._line.execute(
-            f"UPDATE {self._table} SET entrypoint = '{TASK}' WHERE id IN ({chosen})", *values
-        )
+        opening = f"UPDATE {self._table} SET entrypoint = '{TASK}' WHERE id IN ({chosen}) RETURNING id"
+        if await self._line.fetch(opening, *values):
+            # PgQueuer's trigger tells the other workers of any DELETE, and of no UPDATE.
+            await self._line.execute(f"DELETE FROM {self._table} WHERE false")

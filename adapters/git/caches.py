@@ -100,10 +100,10 @@ class Usage:
     """When a base's `setup` last succeeded with it, or a spare checkout was left."""
 
 
-def environment(given: Mapping[str, str]) -> dict[str, str]:
+def environment(given: Mapping[str, str], cache: str) -> dict[str, str]:
     """`given`, with every package manager pointed at the cache unless it says otherwise."""
-    maven = f"-Dmaven.repo.local={CACHE}/maven {given.get('MAVEN_OPTS', '')}".strip()
-    folders = {name: f"{CACHE}/{folder}" for name, folder in _FOLDERS.items()}
+    maven = f"-Dmaven.repo.local={cache}/maven {given.get('MAVEN_OPTS', '')}".strip()
+    folders = {name: f"{cache}/{folder}" for name, folder in _FOLDERS.items()}
     return {**folders, **_SETTINGS, **given, "MAVEN_OPTS": maven}
 
 

@@ -67,11 +67,12 @@ class Workspace:
             job = partial(
                 self._job, "checkout", commit=commit, tree=wanted, shallow=self._mirror.shallow_commits()
             )
-            answer, _ = await job(clean=clean, is_unused=self._is_unused, spare=self._folder.name)
+            answer, _ = await job(clean=clean, spare=self._folder.name)
             if is_spare := "has_spare" in answer:
                 await self._dismiss_keeper()
+                self._is_unused = False
                 await self._lasting.take_spare(self._folder)
-                answer, _ = await job(clean=True, is_unused=False, spare=None)
+                answer, _ = await job(clean=True, spare=None)
             created: bool = is_spare or answer["created"]
             self._worth_keeping_at = commit if answer["index_bytes"] >= LARGE_INDEX_BYTES else None
             self._cache_is_due = answer["cache_is_due"]
@@ -129,17 +130,18 @@ class Workspace:
             await self._folders.make(*([home] if line else []))
             if not read_only:
                 await self._have_cache()
+            has_cache = not self._cache_is_due
         mounts = [
             Mount(self._folder / "tree", WORK, writable=not read_only),
             Mount(self._folder / "git", "/git"),
             self._objects,
             Mount(home, HOME, writable=True),
-            Mount(self._folder / "cache", CACHE, writable=True),
+            *([Mount(self._folder / "cache", CACHE, writable=True)] if has_cache else []),
         ]
         placed = replace(
             launch,
             cwd=WORK if launch.cwd == "/" else posixpath.join(WORK, launch.cwd),
-            env=caches.environment(launch.env),
+            env=caches.environment(launch.env, CACHE if has_cache else "/tmp/cache"),
             mounts=[*launch.mounts, *mounts],
         )
         try:
@@ -202,9 +204,9 @@ class Workspace:
         """The caller holds the lock."""
         # If another worker has removed our folders, they cannot be mounted. Any other cause comes again.
         with suppress(Displaced, IsolationUnavailable):
-            return await self._awake().ask(job, **arguments)
+            return await self._awake().ask(job, is_unused=self._is_unused, **arguments)
         await self.forget()
-        return await self._awake().ask(job, **arguments)
+        return await self._awake().ask(job, is_unused=self._is_unused, **arguments)
 
 
 def _refusal(cause: str) -> BadSnapshot:

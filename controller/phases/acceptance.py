@@ -13,6 +13,7 @@ from controller.phases.gates import as_json, baseline_at, judge_commands, run_co
 from controller.phases.publishing import against_commit_rules, make_commit, opened, signer
 from policy import acceptance, commits
 from policy.holds import Hold, Reason
+from policy.revision import Baseline
 from policy.workflow import Workflow, known
 from state.timeline import Ending
 from state.workflows import Change
@@ -23,6 +24,7 @@ async def accept(desk: Desk) -> Done:
     await desk.fetch_commit(merged)
     before = await _before_the_merge(desk, merged)
     runs = await run_commands(desk, merged, None)
+    desk.service.passes.note(desk.place, workflow.policy, Baseline(commit=merged, runs=tuple(runs)))
     is_green = all(run.passed for run in runs)
     gates = judge_commands(
         runs, known(workflow.baseline) if is_green else await baseline_at(desk, before, may_borrow=False)

@@ -42,7 +42,7 @@ async def run_gates(desk: Desk) -> Done:
         runs = await run_commands(desk, base, revision.tree)
         baseline = await baseline_at(desk, base, may_borrow=all(run.passed for run in runs))
         gates = await _beside_the_base(desk, changes, static, runs, baseline)
-        if baseline.borrowed and any(not gate.passed and gate not in static for gate in gates):
+        if baseline.is_borrowed and any(not gate.passed and gate not in static for gate in gates):
             baseline = await baseline_at(desk, base, may_borrow=False)
             gates = await _beside_the_base(desk, changes, static, runs, baseline)
 
@@ -102,18 +102,13 @@ async def _static_gates(desk: Desk, changes: Sequence[Change]) -> list[GateResul
 
 
 async def run_commands(desk: Desk, commit: str, tree: str | None) -> list[CommandRun]:
-    """In a clean checkout, so that nothing outside the tree can make one pass.
-
-    Without `tree`, the commit is one of the base branch.
-    """
+    """In a clean checkout, so that nothing outside the tree can make one pass."""
     workflow = desk.workflow
     paths = workflow.revision.scope.paths if workflow.revision else ()
     commands = commands_for(workflow.policy, known(workflow.planning.plan).paths, paths)
     workspace, failed_setup = await desk.set_up_change("scratch", commit, tree)
     if failed_setup:
         return [failed_setup]
-    if tree is None:
-        return [await desk.command_on_base(workspace, commit, command) for command in commands]
     return [await desk.command(workspace, command) for command in commands]
 
 
@@ -124,7 +119,7 @@ def judge_commands(runs: Sequence[CommandRun], baseline: Baseline) -> list[GateR
 async def baseline_at(desk: Desk, commit: str, *, may_borrow: bool) -> Baseline:
     baseline = known(desk.workflow.baseline)
     if (
-        baseline.commit == commit and (may_borrow or not baseline.borrowed)
+        baseline.commit == commit and (may_borrow or not baseline.is_borrowed)
     ) or not desk.workflow.policy.commands:
         return baseline
     workspace = await desk.set_up_base(_for_the_base(desk), commit, fills_cache=True)

@@ -6,12 +6,10 @@ from dataclasses import replace
 from adapters.git.mirror import Mirror
 from controller.case import Case
 from controller.desk import Desk, Done
-from controller.faults import halt
 from policy import planning
 from policy.ci import WORKFLOW_FOLDERS, ci_defined_by
 from policy.config import Policy
 from policy.definition import Base
-from policy.gates.commands import environment_fault
 from policy.holds import Hold, Reason
 from policy.policy_file import FILES_TO_READ, effective_policy
 from policy.revision import Baseline
@@ -81,9 +79,6 @@ async def try_base(desk: Desk) -> Done:
     commit, policy = known(desk.workflow.base).commit, desk.workflow.policy
     workspace = await desk.set_up_base("main", commit, fills_cache=True)
     baseline = await desk.baseline_on(workspace, commit, may_borrow=True)
-    for run in baseline.runs:
-        if fault := environment_fault(run):
-            raise halt(Hold(Reason.BROKEN_ENVIRONMENT, fault, run.output))
     hosts = tuple(sorted(desk.setup_hosts))
     ending = Ending(content={"text": _summary(policy, baseline)})
     return Done(lambda workflow: replace(workflow, baseline=baseline, setup_hosts=hosts), ending)
@@ -91,12 +86,13 @@ async def try_base(desk: Desk) -> Done:
 
 def _summary(policy: Policy, baseline: Baseline) -> str:
     lines = ["Setup passes on the base."] if policy.setup else []
-    lines += [
-        f"The command `{run.name}` passed on the base within the last hour, and was not run again."
-        if run.name in baseline.borrowed
-        else f"The command `{run.name}` {'passes' if run.passed else 'already fails'} on the base."
-        for run in baseline.runs
-    ]
+    if baseline.is_borrowed:
+        lines.append("The commands passed on this commit within the last hour, and were not run again.")
+    else:
+        lines += [
+            f"The command `{run.name}` {'passes' if run.passed else 'already fails'} on the base."
+            for run in baseline.runs
+        ]
     return "\n".join(lines) or "The repository has no command to run."
 
 

@@ -169,7 +169,7 @@ async def test_a_copy_that_is_made_ahead_lasts_only_until_something_has_run(fres
         )
 
         await workspace.checkout(base, clean=True)
-        assert await sh(workspace, LOOK, line="review", read_only=True) == ""
+        await sh(workspace, 'mkdir -p "$PIP_CACHE_DIR"; test ! -e /cache', line="review", read_only=True)
 
     assert await sh(workspace, LOOK) == "./package:good\n"
 

@@ -134,3 +134,15 @@ async def test_what_a_clean_checkout_puts_aside_is_deleted_afterwards(workspaces
     async with asyncio.timeout(30):
         while await workspaces.disk_used() > before + 2**16:
             pass
+
+
+async def test_a_clean_checkout_is_clean_even_after_another_process_has_used_the_workspace(
+    sandbox, mirror, workspace, base
+):
+    theirs = Workspaces(sandbox).open("w1", "main", mirror, "sample")
+    await theirs.checkout(base, clean=True)
+    await sh(theirs, "touch ~/left /cache/left")
+
+    await workspace.checkout(base, clean=True)
+
+    assert await sh(workspace, "find ~ /cache -type f") == ""

@@ -250,6 +250,7 @@ async def add_tasks(store, ids, *, last_run_by):
 
 async def test_a_task_goes_to_the_worker_that_ran_the_last_one_until_that_is_full(url, database, monkeypatch):
     monkeypatch.setattr(queue_queries, "FIRST_REFUSAL", timedelta(hours=1))
+    monkeypatch.setattr("state.queue.SWEEP_SECONDS", 3600)
     await add_tasks(await store_on(database), list("abcdefg"), last_run_by="home")
     async with worker(url, database, name="other", most_tasks=2) as other:
         await until(lambda: other.queue._next_sweep)

@@ -49,7 +49,7 @@ METADATA = {
 }
 
 
-def perform(job: str, **arguments: "Any") -> tuple[dict[str, object], bytes]:
+def perform(job: str, is_unused: bool, **arguments: "Any") -> tuple[dict[str, object], bytes]:
     """The answer, and a snapshot's pack."""
     if job != "checkout" and not STAMP.exists():
         sys.exit("Nothing is checked out in it.")
@@ -57,7 +57,7 @@ def perform(job: str, **arguments: "Any") -> tuple[dict[str, object], bytes]:
     os.chdir(TREE)
     grant_access([b""])
     if job == "checkout":
-        return checkout(**arguments), b""
+        return checkout(is_unused=is_unused, **arguments), b""
     if job == "ignore_new_files":
         ignore_new_files()
         return {}, b""
