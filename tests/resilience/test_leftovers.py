@@ -35,6 +35,8 @@ def oversleeping(monkeypatch):
 
             async def late(*given, **named):
                 del vars(client)[call]
+                if slept:
+                    return await getattr(client, call)(*given, **named)
                 slept.append(worker)
                 world.later(SILENCE_SECONDS, world.queue.take_back, worker)
                 while not all(each.ended and not each.step for each in world.workflows()):
