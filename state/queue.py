@@ -16,7 +16,7 @@ from state.database import Database
 from state.errors import RETRY_SECONDS, DatabaseUnavailable
 from state.jobs import SHORT_JOBS_AT_ONCE, Handler, Job, JobKind, Seat, should_run
 from state.queue_line import Line
-from state.queue_queries import OwnQueries, kept_for
+from state.queue_queries import TASK, OwnQueries, kept_for
 from state.tables import workflows
 
 log = structlog.get_logger()
@@ -132,24 +132,27 @@ class Queue:
     async def _enqueue(self, wanted: set[Job]) -> None:
         # Every worker inserts in the same order, so that no two wait for each other's keys.
         if jobs := sorted(wanted):
-            homes = await self._homes([job.key for job in jobs if job.kind == "task"])
+            places = await self._places([job.key for job in jobs if job.kind == "task"])
             await self._queries.enqueue(
-                [
-                    kept_for(homes.get(job.key, self._queries.seat.name)) if job.kind == "task" else job.kind
-                    for job in jobs
-                ],
+                [places[job.key] if job.kind == "task" else job.kind for job in jobs],
                 [job.key.encode() for job in jobs],
                 [0] * len(jobs),
                 dedupe_key=[f"{job.kind} {job.key}" for job in jobs],
                 on_conflict="skip",
             )
 
-    async def _homes(self, ids: list[str]) -> dict[str, str]:
-        """Who ran each workflow's last task, and so has its checkouts, its transcripts and what `setup` made."""
+    async def _places(self, ids: list[str]) -> dict[str, str]:
+        """A task is kept for whoever ran the last one, and so has the checkouts and what `setup` made.
+
+        A first task stays here, where its base was just fetched, if there is room.
+        """
         found = (
             await self._database.read(lambda each: each.execute(_HOMES, {"ids": ids}).all()) if ids else []
         )
-        return {row.id: row.worker for row in found}
+        places = {row.id: kept_for(row.worker) for row in found}
+        new = [id for id in ids if id not in places]
+        room, here = await self._queries.room() if new else 0, kept_for(self._queries.seat.name)
+        return places | {id: here if number < room else TASK for number, id in enumerate(new)}
 
     def _sweep_now(self) -> None:
         """A wake-up for a job that was running has been dropped, but its row still tells."""

@@ -1,5 +1,6 @@
 """Where we adapt PgQueuer's queries: who may take a task, and who may end a job."""
 
+import math
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -50,6 +51,8 @@ class OwnQueries(Queries):
         if (most := self.seat.most_tasks()) and len(self._held_tasks) >= most:
             entrypoints = {name: each for name, each in entrypoints.items() if not name.startswith(TASK)}
             await self._open("entrypoint = $1", kept_for(self.seat.name))
+        elif await self.room() <= 0:
+            entrypoints = {name: each for name, each in entrypoints.items() if name != TASK}
         jobs = await super().dequeue(
             batch_size, entrypoints, queue_manager_id, global_concurrency_limit, heartbeat_timeout
         )
@@ -57,6 +60,19 @@ class OwnQueries(Queries):
             self._next_takeover = time.monotonic() + TAKEOVER_EVERY_SECONDS
         self._held_tasks.update(job.id for job in jobs if job.entrypoint.startswith(TASK))
         return jobs
+
+    async def room(self) -> float:
+        """For more workflows. One that is between two tasks keeps its place, unless it has been passed on."""
+        if (most := self.seat.most_tasks()) is None:
+            return math.inf
+        key = "convert_from(payload, 'UTF8')"
+        ours = f"""
+            SELECT id FROM workflows WHERE has_slot AND worker = $1
+            EXCEPT SELECT {key} FROM {self._table} WHERE entrypoint = '{TASK}'
+            UNION SELECT {key} FROM {self._table} WHERE entrypoint = $2 OR id = ANY($3)
+        """
+        name = self.seat.name
+        return most - len(await self._line.fetch(ours, name, kept_for(name), list(self._held_tasks)))
 
     async def _may_take_over(self) -> bool:
         """After an outage every heartbeat is late, so the other workers get a moment to send theirs."""

@@ -272,3 +272,26 @@ async def test_a_task_does_not_wait_long_for_a_worker_that_is_gone(url, database
 
     async with worker(url, database) as other:
         await until(lambda: other.jobs == [JOB])
+
+
+async def test_a_workflow_keeps_its_worker_s_place_between_two_tasks(url, database):
+    store = await store_on(database)
+    await add_tasks(store, ["between"], last_run_by="home")
+
+    async def set_row(**values):
+        statement = update(workflows).where(workflows.c.id == "between").values(values)
+        await store.transactions.write(lambda each: each.connection.execute(statement).close())
+
+    await set_row(task=None)
+    await add_tasks(store, ["new"], last_run_by=None)
+    async with worker(url, database, name="home", most_tasks=1) as home:
+        await until(lambda: home.queue._next_sweep)
+        while not await holder(url):
+            await asyncio.sleep(0.01)
+        await set_row(task=2)
+        await until(lambda: home.jobs)
+        assert home.jobs == [Job("task", "between")]
+
+        await set_row(task=None, has_slot=False)
+        home.let_go.set()
+        await until(lambda: Job("task", "new") in home.jobs)
