@@ -9,14 +9,20 @@ from functools import partial
 import aiohttp
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from sqlalchemy import insert
 
+from bench.rig import scratch_folder
 from bench.sandbox import medians
 from bench.table import Row, show
+from controller.settings import InstallationDay
+from policy.budgets import day_of
 from sandbox.gateway.meter import Spend
 from sandbox.gateway.provider import Provider
 from sandbox.gateway.upstream import Upstream
 from sandbox.gateway.visit import Visit
 from sandbox.network import Network
+from state.tables import charges
+from tests.state.stores import PLENTY, SPEND, Clock, open_database, running_task, store_on
 from tests.support.model_wire import WIRES, Reply
 
 TARGET_MS = 2
@@ -42,6 +48,27 @@ def conversation(kilobytes: int) -> bytes:
 async def instant_model(request: web.BaseRequest) -> web.Response:
     await request.read()
     return web.Response(text=STREAM, content_type="text/event-stream")
+
+
+async def _budget() -> Row:
+    """Each request is charged before it is sent, against sums of the whole day."""
+    async with scratch_folder() as folder, open_database("sqlite", folder) as database:
+        store = await store_on(database)
+        claim, most = await running_task(store), InstallationDay().requests
+
+        async def reserve() -> None:
+            spend = SPEND | {"cost_usd": 0}
+            assert isinstance(await store.ledger.reserve("one", claim.milestone, spend, PLENTY, PLENTY), int)
+
+        (early,) = await medians(reserve)
+        other = {"milestone_id": 0, "day": day_of(Clock.now), "is_estimate": False, **SPEND}
+        day = [
+            {"workflow_id": f"w{each // 200}", "user_key": f"u{each % 9}", **other} for each in range(most)
+        ]
+        await store.transactions.write(lambda each: each.connection.execute(insert(charges), day).close())
+        (late,) = await medians(reserve)
+    beside = f"after {most:,} requests that day, the default limit: {late:.0f} ms"
+    return Row("the budget's database write before a model request", f"{early:.1f} ms", beside=beside)
 
 
 async def measure() -> list[Row]:
@@ -71,7 +98,7 @@ async def measure() -> list[Row]:
                     f"the request sent directly: {direct:.2f} ms",
                 )
             )
-        return rows
+        return [*rows, await _budget()]
 
 
 if __name__ == "__main__":

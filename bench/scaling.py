@@ -4,6 +4,8 @@ import asyncio
 import io
 import time
 from contextlib import redirect_stdout
+from statistics import mean
+from typing import NamedTuple
 
 from bench.rig import scratch_folder
 from bench.table import Row, show
@@ -21,25 +23,35 @@ SLEEP_SECONDS = 10
 LEAST_GAIN = 3.5
 
 
-async def _plan(world: Outside, count: int, sleep: float) -> float:
-    """Seconds until that many workflows, begun at once, each have a plan and its review."""
+class Throughput(NamedTuple):
+    """Workflows a minute."""
+
+    overall: float
+    sustained: float
+    """Once every slot has been filled."""
+
+
+async def _plan(world: Outside, count: int, sleep: float) -> list[float]:
+    """The seconds after which each of that many workflows, begun at once, had a plan and its review."""
     for step in ("plan", "review_plan"):
         world.agent.always(step, shell=f"sleep {sleep}")
     store = world.service.store.workflows
     request = starting.Request(forge=FORGE, repository="acme/app", actor="maintainer", mode=Mode.PLAN_ONLY)
     new = [starting.from_text(world.service, request, "Add up the units of a duration") for _ in range(count)]
-    began = time.perf_counter()
+    began = time.time()
     await store.create(new)
+    ends = []
     for workflow in new:
 
         async def is_planned(id: str = workflow.id) -> bool:
             return (await store.get(id)).reason is Reason.PLANNED
 
         await world.until(is_planned)
-    return time.perf_counter() - began
+        ends.append((await world.service.store.milestones(workflow.id))[-1].created_at - began)
+    return sorted(ends)
 
 
-async def _per_minute(workers: int) -> float:
+async def _throughput(workers: int) -> Throughput:
     caps = dict.fromkeys(("workflows", "per_user", "per_repository"), 1000) | {"per_worker": SLOTS_EACH}
     slots = SLOTS_EACH * workers
     async with (
@@ -49,19 +61,21 @@ async def _per_minute(workers: int) -> float:
     ):
         await world.workers(workers)
         await _plan(world, slots, 0)
-        return 60 * BACKLOG * slots / await _plan(world, BACKLOG * slots, SLEEP_SECONDS)
+        ends = await _plan(world, BACKLOG * slots, SLEEP_SECONDS)
+    turn = mean(later - earlier for earlier, later in zip(ends, ends[slots:], strict=False))
+    return Throughput(60 * len(ends) / ends[-1], 60 * slots / turn)
 
 
 async def measure() -> list[Row]:
     with redirect_stdout(io.StringIO()):  # The workers' logs.
-        one, two, four = [await _per_minute(workers) for workers in (1, 2, 4)]
+        one, two, four = [await _throughput(workers) for workers in (1, 2, 4)]
     return [
         Row(
             what=f"4 workers on PostgreSQL, {SLOTS_EACH} slots for each, agents that sleep {SLEEP_SECONDS} s",
-            measured=f"{four / one:.1f}x the throughput of one",
-            beside=f"2 workers: {two / one:.1f}x; one plans {one:.0f} workflows a minute",
+            measured=f"{four.overall / one.overall:.2f}x the throughput of one",
+            beside=f"once all slots are filled: {four.sustained / one.sustained:.2f}x; 2 workers: {two.overall / one.overall:.2f}x",
             target=f"at least {LEAST_GAIN}x",
-            met=four / one >= LEAST_GAIN,
+            met=four.overall / one.overall >= LEAST_GAIN,
         )
     ]
 

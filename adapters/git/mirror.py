@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 import re
 import tempfile
 from collections.abc import Sequence
@@ -44,6 +45,9 @@ class Mirror:
         self._network = network
         self._git = sealed().having(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
         self._trees = LRUCache[str, str](_MOST_REMEMBERED)
+        self._fetching, self._moments = asyncio.Lock(), itertools.count()
+        self._fetched = LRUCache[str, tuple[int, str | None]](_MOST_REMEMBERED)
+        """For each branch, when its last fetch began and what that found."""
 
     async def create(self) -> None:
         if not storage.exists(self.path):
@@ -59,8 +63,19 @@ class Mirror:
         return next((sha for sha, _, name in heads if name == ref), None)
 
     async def fetch(self, remote: Remote, branch: str) -> str | None:
-        """The head of the branch, which is now here; None if the remote has no such branch."""
-        ref = branch_ref(branch)
+        """The head of the branch, which is now here; None if the remote has no such branch.
+
+        Those who wait for their turn share the next fetch, since it begins after each of them has asked.
+        """
+        asked = next(self._moments)
+        async with self._fetching:
+            began, head = self._fetched.get(branch, (-1, None))
+            if began < asked:
+                began = next(self._moments)
+                self._fetched[branch] = began, (head := await self._fetch(remote, branch_ref(branch)))
+            return head
+
+    async def _fetch(self, remote: Remote, ref: str) -> str | None:
         # The ref only tells the next fetch what we have. Hashed, `a` and `a/b` cannot collide.
         kept = f"refs/fetched/{hashlib.sha256(ref.encode()).hexdigest()}"
         async with storage.exclusively(await self._open(), self.path) as git:

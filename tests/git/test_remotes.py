@@ -11,11 +11,13 @@ from starlette.responses import PlainTextResponse, RedirectResponse
 from adapters.git.errors import CredentialRefused, GitError, GitHiccup, LeaseBroken, PushRefused
 from adapters.git.mirror import Mirror
 from adapters.git.remote import Remote
+from adapters.git.transport import talk
 from sandbox.network import Network
 from tests.git.origin import BOT
 from tests.support.hosted_git import HostedRepository, ask_for_credentials
 from tests.support.loopback import serve_on_loopback
 from tests.support.repos import Executable, write_files
+from tests.support.sandboxes import until
 
 TOKEN = "dummy-token-for-tests"
 
@@ -233,3 +235,23 @@ async def test_a_cancelled_fetch_frees_the_mirror(mirror, server):
 
     assert await mirror.fetch(server.remote, "main") == server.hosted.head("main")
     await asyncio.gather(*fetches, return_exceptions=True)
+
+
+async def test_fetches_that_wait_share_one_and_none_gets_a_head_from_before_it_asked(
+    origin, mirror, monkeypatch
+):
+    old, began, may_end = await origin.commit({"a": "1"}), [], asyncio.Event()
+
+    async def slowly(*arguments):
+        began.append(await talk(*arguments))
+        await may_end.wait()
+        return began[-1]
+
+    monkeypatch.setattr("adapters.git.mirror.talk", slowly)
+    first = asyncio.create_task(mirror.fetch(origin.remote, "main"))
+    await until(lambda: began)
+    new = origin.repo.commit({"a": "2"})
+    later = asyncio.gather(*(mirror.fetch(origin.remote, "main") for _ in range(5)))
+    may_end.set()
+
+    assert (await first, await later, len(began)) == (old, [new] * 5, 2)
