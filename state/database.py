@@ -26,6 +26,9 @@ class Database(Protocol):
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Returns once the transaction is durable."""
 
+    async def write_at_length(self, work: Callable[[Connection], T]) -> T:
+        """With no limit of time, for work that grows with the database."""
+
     def insert_if_new(self, table: Table) -> Insert: ...
 
     def take_turns(self, connection: Connection, subject: str) -> None:
@@ -96,6 +99,9 @@ class Sqlite:
         if self._writing is None or self._writing.done():
             self._writing = asyncio.create_task(self._write_all())
         return await done
+
+    async def write_at_length(self, work: Callable[[Connection], T]) -> T:
+        return await self.write(work)
 
     async def _write_all(self) -> None:
         while self._queue:

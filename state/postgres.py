@@ -6,6 +6,7 @@ and nobody waits for a turn while holding a row, so the store's own locks form n
 
 import asyncio
 from collections.abc import Callable
+from contextlib import aclosing
 from functools import partial
 from typing import Any, TypeVar
 from zlib import crc32
@@ -38,11 +39,14 @@ COLLISIONS = ("40001", "40P01")
 OUTAGES = ("08", "25006", "25P03", "28", "3D", "42501", "53", "55P03", "57", "58", *COLLISIONS)
 
 
-async def connect(url: str) -> asyncpg.Connection:
+async def connect(url: str, *, is_patient: bool = False) -> asyncpg.Connection:
     """The driver reads the URL itself, so `sslmode` and lists of hosts mean what they do for `psql`."""
     try:
         return await asyncpg.connect(
-            url, timeout=CONNECT_SECONDS, command_timeout=STATEMENT_SECONDS, server_settings=SESSION
+            url,
+            timeout=CONNECT_SECONDS,
+            command_timeout=None if is_patient else STATEMENT_SECONDS,
+            server_settings=SESSION,
         )
     except ValueError:
         # Its own words may quote the password.
@@ -73,10 +77,11 @@ class _TurnTaken(Exception):
 
 
 class Postgres:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, is_patient: bool = False) -> None:
+        self._url = url
         self._writers = create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=partial(connect, url),
+            async_creator=partial(connect, url, is_patient=is_patient),
             isolation_level="READ COMMITTED",
             pool_size=CONNECTIONS,
             max_overflow=0,
@@ -92,6 +97,10 @@ class Postgres:
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         return await shielded(self._transact(self._writers, work), self._open)
+
+    async def write_at_length(self, work: Callable[[Connection], T]) -> T:
+        async with aclosing(Postgres(self._url, is_patient=True)) as patient:
+            return await patient.write(work)
 
     async def _transact(self, engine: AsyncEngine, work: Callable[[Connection], T]) -> T:
         turns: set[int] = set()

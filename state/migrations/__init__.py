@@ -27,7 +27,7 @@ async def upgrade(database: Database) -> None:
         config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
         command.upgrade(config, "head")
 
-    await database.write(migrate)
+    await database.write_at_length(migrate)
 
 
 def version_of(connection: Connection) -> str | None:

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from datetime import timedelta
 
 import pytest
+from alembic import command
 from sqlalchemy import func, select, update
 from sqlalchemy.util import await_only
 
@@ -74,6 +75,21 @@ async def test_processes_that_start_together_migrate_once(url):
         await asyncio.gather(*map(store_on, databases))
 
     assert len(await query(url, "SELECT * FROM alembic_version")) == 1
+
+
+async def test_a_migration_may_take_longer_than_any_other_statement(url, monkeypatch):
+    monkeypatch.setattr(postgres, "STATEMENT_SECONDS", 0.5)
+    slow, upgrade = select(func.pg_sleep(0.6)), command.upgrade
+    monkeypatch.setattr(
+        command,
+        "upgrade",
+        lambda config, to: (config.attributes["connection"].execute(slow), upgrade(config, to)),
+    )
+    async with aclosing(Postgres(url)) as database:
+        await store_on(database)
+
+        with pytest.raises(DatabaseUnavailable):
+            await database.write(lambda connection: connection.execute(slow).close())
 
 
 async def test_a_deadlock_is_tried_again(store):
