@@ -73,7 +73,8 @@ async def measure() -> list[Row]:
         Row(
             what=f"4 workers on PostgreSQL, {SLOTS_EACH} slots for each, agents that sleep {SLEEP_SECONDS} s",
             measured=f"{four.overall / one.overall:.2f}x the throughput of one",
-            beside=f"once all slots are filled: {four.sustained / one.sustained:.2f}x; 2 workers: {two.overall / one.overall:.2f}x",
+            beside=f"once all slots are filled: {four.sustained / one.sustained:.2f}x; "
+            f"2 workers: {two.overall / one.overall:.2f}x",
             target=f"at least {LEAST_GAIN}x",
             met=four.overall / one.overall >= LEAST_GAIN,
         )

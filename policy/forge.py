@@ -72,7 +72,6 @@ class Comment:
     author: Person
     body: str
     at: float
-    edited: bool = False
 
 
 class Mergeability(StrEnum):

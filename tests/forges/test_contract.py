@@ -131,7 +131,7 @@ async def test_comments_come_oldest_first_and_ours_are_known(site, tracker):
 
     assert [(one.body, one.author.is_us) for one in comments] == [("Hello", False), ("Done", True)]
     assert comments[0].id < comments[1].id == ours.id
-    assert ours.author.is_us and not comments[0].edited
+    assert ours.author.is_us
     assert (await site.issue(number)).comments == (CommentView(STRANGER, "Hello"), CommentView(US, "Done"))
 
 

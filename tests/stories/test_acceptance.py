@@ -61,6 +61,18 @@ async def test_failing_commands_on_the_merged_commit_reject_it_without_asking_th
     assert await world.site.file(revert.head, "tests/test_clash.py")
 
 
+async def test_a_revert_that_conflicts_names_the_file_and_pushes_nothing(world):
+    world.agent.will("accept", result=verdicts("unmet"))
+    await merged(world)
+    fixed = await world.site.file("main", "durations.py")
+    await world.site.push("main", {"durations.py": fixed.replace("total += int(", "total += 1 * int(")})
+
+    await world.says("/ai revert")
+
+    assert await world.reason() == "revert_conflicts" and "durations.py" in (await world.said())[-1]
+    assert list(world.site.repo.git.branches()) == ["main"]
+
+
 async def test_a_verifier_that_fails_is_tried_again_in_one_milestone(world):
     for _ in range(2):
         world.agent.will("accept", exit=1)

@@ -54,7 +54,6 @@ class CommentReply(BaseModel):
     user: User | None
     body: str
     created_at: datetime
-    updated_at: datetime
 
     def read(self, us: Us) -> Comment:
         return Comment(
@@ -62,7 +61,6 @@ class CommentReply(BaseModel):
             author=person(us, self.user),
             body=self.body,
             at=self.created_at.timestamp(),
-            edited=self.updated_at != self.created_at,
         )
 
 

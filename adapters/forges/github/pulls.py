@@ -113,7 +113,6 @@ class _ThreadComment(BaseModel):
     fullDatabaseId: int
     body: str
     createdAt: datetime
-    lastEditedAt: datetime | None
     author: User | None
 
 
@@ -272,7 +271,6 @@ class GitHubPulls:
                     author=self._api.person(comment.author),
                     body=comment.body,
                     at=comment.createdAt.timestamp(),
-                    edited=comment.lastEditedAt is not None,
                 )
                 for comment in comments
             ),

@@ -49,7 +49,6 @@ class _Comment(BaseModel):
     user: User | None
     body: str | None = None
     created_at: datetime
-    updated_at: datetime
 
 
 class GitHubTracker:
@@ -149,5 +148,4 @@ class GitHubTracker:
             author=self._api.person(comment.user),
             body=comment.body or "",
             at=comment.created_at.timestamp(),
-            edited=comment.updated_at != comment.created_at,
         )

@@ -60,7 +60,6 @@ class Note(BaseModel):
     body: str
     author: User | None
     created_at: datetime
-    updated_at: datetime
     system: bool
     internal: bool = False
     resolvable: bool = False
@@ -78,7 +77,6 @@ class Note(BaseModel):
             author=person(us, self.author),
             body=self.body,
             at=self.created_at.timestamp(),
-            edited=(self.updated_at - self.created_at).total_seconds() >= 1 and not self.resolved,
         )
 
 

@@ -39,10 +39,10 @@ async def test_deleted_accounts_bots_and_namesakes_are_told_apart(site, tracker)
     site.repo.comment(site.repo.issue(1), "Four", "mergewright")
     await site.delete_user(STRANGER)
 
-    assert [(one.author, one.edited) for one in await tracker.comments(FIRST)] == [
-        (Person(""), False),
-        (Person("other-bot[bot]", is_bot=True), True),
-        (Person("mergewright"), False),
+    assert [(one.author, one.body) for one in await tracker.comments(FIRST)] == [
+        (Person(""), "One"),
+        (Person("other-bot[bot]", is_bot=True), "Three"),
+        (Person("mergewright"), "Four"),
     ]
     assert (await tracker.issue(1)).author == Person("")
     assert [edit.editor for edit in await tracker.edits(1)] == [Person("")]

@@ -211,7 +211,6 @@ def _thread(repo, thread):
             "author": _actor(repo, found.author),
             "body": found.body,
             "createdAt": stamp(found.at),
-            "lastEditedAt": found.edited_at and stamp(found.edited_at),
         }
 
     return {
