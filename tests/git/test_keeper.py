@@ -11,7 +11,7 @@ from adapters.git.errors import GitError
 from adapters.git.workspaces import Workspaces
 from sandbox.launch import Mount
 from tests.git.origin import NEST_TOO_DEEP, sh
-from tests.support.sandboxes import shell, start, until
+from tests.support.sandboxes import SUDO_USER, shell, start, until
 
 
 @pytest.fixture
@@ -62,6 +62,7 @@ async def test_no_process_is_left_soon_after_the_last_use(monkeypatch, tmp_path,
     assert not keepers(tmp_path)
 
 
+@pytest.mark.skipif(SUDO_USER is not None, reason="only its own account may signal it")
 async def test_a_keeper_that_was_killed_is_replaced(tmp_path, workspace, base):
     (keeper,) = keepers(tmp_path)
     os.kill(keeper, signal.SIGKILL)

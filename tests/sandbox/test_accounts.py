@@ -20,6 +20,7 @@ from sandbox.runner import Sandbox
 
 REPOSITORY = Path(__file__).parents[2]
 SUITES = [f"tests/sandbox/test_{name}.py" for name in ("running", "guards", "limits", "services")]
+SUITES += ["tests/git/test_keeper.py::test_jobs_share_one_sandbox_and_no_state"]
 OPEN = """
 import asyncio, contextlib, os, pathlib
 from sandbox.launch import IsolationUnavailable

@@ -36,6 +36,13 @@ async def test_the_cap_queues_work_and_can_be_raised_while_running(world, admin)
     assert await admin.statuses(ids) == ["completed", "planning", "planning"]
 
 
+@pytest.mark.world(scheduler={"per_worker": 1})
+async def test_the_only_worker_holds_to_its_own_limit_too(world, admin):
+    held_plans(world, 1)
+
+    assert await admin.statuses([await admin.start(**PLAN_ONLY) for _ in range(2)]) == ["planning", "queued"]
+
+
 @pytest.mark.world(scheduler={"per_user": 1, "per_repository": 2})
 async def test_one_person_and_one_repository_cannot_take_every_slot(world, callers):
     world.site.add_repository("acme/other", project.files())
