@@ -1,10 +1,11 @@
 """One happy issue in a small repository: a fix with its test, from the label to the closed issue."""
 
 import asyncio
+from collections.abc import Sequence
 from statistics import median
 
 from adapters.forges.pacing import BURST
-from bench.rig import open_rig
+from bench.rig import Journey, open_rig
 from bench.table import Row, show
 
 ROUNDS = 7
@@ -20,20 +21,33 @@ async def measure() -> list[Row]:
         far = await rig.happy_issue()
     warm, known = zip(*pairs, strict=True)
 
-    def timed(what: str, leg: str, target: float, beside: str = "") -> Row:
-        seconds, on_known = (median(getattr(journey, leg) for journey in each) for each in (warm, known))
-        first = (
-            f"on a base just tested: {on_known:.2f} s; a new server's first issue: {getattr(cold, leg):.2f} s"
-        )
-        return Row(what, f"{seconds:.2f} s", f"{target:g} s", seconds <= target, first + beside)
+    def timed(what: str, journeys: Sequence[Journey], leg: str, target: float, beside: str) -> Row:
+        seconds = median(getattr(journey, leg) for journey in journeys)
+        return Row(what, f"{seconds:.2f} s", f"{target:g} s", seconds <= target, beside)
+
+    def first(leg: str) -> str:
+        return f"a new server's first issue: {getattr(cold, leg):.2f} s"
 
     requests = max(sum(not call.is_git for call in journey.calls) for journey in warm)
     of_git = max(sum(call.is_git for call in journey.calls) for journey in warm)
     writes = max(sum(call.is_write for call in journey.calls) for journey in warm)
     return [
-        timed("label to first agent process", "to_agent", 0.3, "; Open ACE: about 5 s"),
-        timed("label to pull request", "to_pull", 3),
-        timed("label to closed issue", "to_close", 3, "; Open ACE: 55 to 75 s"),
+        timed(
+            "label to first agent process, on a base just tested",
+            known,
+            "to_agent",
+            0.3,
+            "Open ACE: about 5 s",
+        ),
+        timed("the same on a new base, whose tests run first", warm, "to_agent", 0.3, first("to_agent")),
+        timed("label to pull request, on a new base", warm, "to_pull", 3, first("to_pull")),
+        timed(
+            "label to closed issue, on a new base",
+            warm,
+            "to_close",
+            3,
+            f"{first('to_close')}; Open ACE: 55 to 75 s",
+        ),
         Row(
             what=f"the same, with {1000 * FAR_SECONDS:.0f} ms for each answer of the forge",
             measured=f"{far.to_close:.2f} s",
