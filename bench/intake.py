@@ -21,7 +21,7 @@ from tests.support.shared import DATA, TOOLS
 
 HERE = Path(__file__).parent
 RECORDINGS = DATA / "webhooks/github"
-CONNECTIONS, ROUNDS, SECONDS = 32, 3, 2
+CONNECTIONS, ROUNDS, SECONDS = 32, 5, 2
 LEAST_GAIN = 2
 WAKING = ("check_run.completed", "workflow_run.completed")
 IGNORED = ("issues.labeled", "check_run.created", "pull_request.opened")

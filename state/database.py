@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -67,11 +68,12 @@ class Sqlite:
             max_overflow=0,
             pool_timeout=None,
         )
-        _configure(self._readers, "BEGIN")
+        _configure(self._readers)
+        event.listen(self._readers, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
         self._writer = create_engine(
             URL.create("sqlite", database=str(path)), connect_args={"timeout": BUSY_SECONDS}
         )
-        _configure(self._writer, "BEGIN IMMEDIATE")
+        _configure(self._writer)
         # The asynchronous driver changes threads several times for each statement. A whole batch goes in one change.
         self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._queue: list[Queued] = []
@@ -124,11 +126,13 @@ class Sqlite:
 
     def _commit(self, batch: list[Queued], results: list[object]) -> None:
         with self._writer.begin() as connection:
+            # Past SQLAlchemy, which would take longer over it than SQLite does.
+            connection.connection.cursor().execute("BEGIN IMMEDIATE")
             for work, _ in batch:
                 results.append(work(connection))
 
     def insert_if_new(self, table: Table) -> Insert:
-        return sqlite.insert(table).on_conflict_do_nothing()
+        return _insert_if_new(table)
 
     def take_turns(self, connection: Connection, subject: str) -> None:
         """Writers take turns already."""
@@ -140,6 +144,11 @@ class Sqlite:
         await greenlet_spawn(self._readers.dispose)
         await asyncio.get_running_loop().run_in_executor(self._thread, self._writer.dispose)
         self._thread.shutdown()
+
+
+@cache
+def _insert_if_new(table: Table) -> Insert:
+    return sqlite.insert(table).on_conflict_do_nothing()
 
 
 def outage_at(path: Path, error: Exception) -> DatabaseUnavailable | None:
@@ -156,7 +165,7 @@ def _fail(batch: list[Queued], error: Exception) -> None:
             done.set_exception(error)
 
 
-def _configure(engine: Engine, begin: str) -> None:
+def _configure(engine: Engine) -> None:
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
         # The driver would begin only before the first write, too late for a read that the write depends on.
@@ -165,7 +174,3 @@ def _configure(engine: Engine, begin: str) -> None:
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
             cursor.execute(f"PRAGMA {pragma}")
         cursor.close()
-
-    @event.listens_for(engine, "begin")
-    def start(connection: Connection) -> None:
-        connection.exec_driver_sql(begin)

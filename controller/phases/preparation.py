@@ -24,7 +24,9 @@ async def take_base(case: Case) -> Change:
     with case.service.workspaces.kept_warm(case.workflow.id):
         # Opened now, so that its folder is made with the other's.
         case.workspace("scratch")
-        case.workspace("main").warm_up()
+        # With a limit for each worker, the first task may have to wait, or go to another.
+        if case.service.settings.scheduler.per_worker is None:
+            case.workspace("main").warm_up()
         repository = await case.origin.describe()
         head, existing = await asyncio.gather(
             case.fetch_base(repository.default_branch), case.fetch_if_there(definition.branch)

@@ -51,13 +51,6 @@ def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(_templates().get_template(f"{template}.html").render(values), status)
 
 
-def warm_up() -> None:
-    """Does what would else be most of each page's first answer."""
-    for name in _templates().list_templates():
-        _templates().get_template(name)
-    markdown("")
-
-
 @cache
 def _parser(with_tags: bool) -> "MarkdownIt":
     from markdown_it import MarkdownIt

@@ -1,6 +1,5 @@
 """The API and the page: routing, and what every answer has in common."""
 
-import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
@@ -10,13 +9,13 @@ from functools import cache
 from prometheus_client import CONTENT_TYPE_LATEST
 from sse_starlette.sse import SendTimeoutError
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import Response
 from starlette.routing import compile_path
 from starlette.types import Receive, Scope, Send
 
 from controller.metrics import Metrics
 from controller.service import Service
-from controller.web import login, openapi, pages, reading, rendering, steering
+from controller.web import login, openapi, pages, reading, steering
 from controller.web.access import ADMIN, Access
 from controller.web.calls import Call, Shared, admit
 from controller.web.endpoints import PREFIX
@@ -46,7 +45,6 @@ class Site:
         access, listing = Access(service, admin_token, admin_name), Listing(service.store.transactions)
         self.shared = shared = Shared(service, access, listing, Feeds(service), Metrics())
         shared.metrics.streams.set_function(lambda: shared.feeds.readers)
-        self._is_warm = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, request = time.perf_counter(), Request(scope, receive)
@@ -62,10 +60,6 @@ class Site:
         )
         with suppress(SendTimeoutError):
             await response(scope, receive, send)
-        if isinstance(response, HTMLResponse) and not self._is_warm:
-            # While the first visitor reads. A server that only programs call never pays for it.
-            self._is_warm = True
-            await asyncio.to_thread(rendering.warm_up)
 
     def _refusal(self, request: Request, error: Exception) -> Response:
         failure = failure_of(self.shared.service, error)
