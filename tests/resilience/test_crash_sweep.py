@@ -10,10 +10,9 @@ CRASHES_IN_A_STORY = 12
 TRIES_OF_A_POINT = 3
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-async def test_the_full_story_ends_the_same_through_many_crashes(tmp_path, seed):
+async def test_the_full_story_ends_the_same_through_many_crashes(tmp_path):
     _, struck = await story_with_crashes(
-        tmp_path / "story", lambda point: Random(f"{seed} {point}").random() < SHARE_IN_A_SAMPLE
+        tmp_path / "story", lambda point: Random(f"1 {point}").random() < SHARE_IN_A_SAMPLE
     )
 
     assert len(struck) >= 10

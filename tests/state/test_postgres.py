@@ -267,7 +267,8 @@ async def add_tasks(store, ids, *, last_run_by):
 async def test_a_task_goes_to_the_worker_that_ran_the_last_one_until_that_is_full(url, database, monkeypatch):
     monkeypatch.setattr(queue_queries, "FIRST_REFUSAL", timedelta(hours=1))
     monkeypatch.setattr("state.queue.SWEEP_SECONDS", 3600)
-    await add_tasks(await store_on(database), list("abcdefg"), last_run_by="home")
+    store = await store_on(database)
+    await add_tasks(store, list("abcdefg"), last_run_by="home")
     async with worker(url, database, name="other", most_tasks=2) as other:
         await until(lambda: other.queue._next_sweep)
         while len(await holder(url)) < 7:
@@ -278,6 +279,10 @@ async def test_a_task_goes_to_the_worker_that_ran_the_last_one_until_that_is_ful
             assert [job.key for job in home.jobs] == list("abcd")
             assert [row["queue_manager_id"] for row in await holder(url)].count(None) == 1
 
+            ending = (
+                update(workflows).where(workflows.c.id.in_(list("abcd"))).values(task=None, has_slot=False)
+            )
+            await store.transactions.write(lambda each: each.connection.execute(ending).close())
             home.let_go.set()
             await until(lambda: len(set(home.jobs + other.jobs)) == 7)
             assert len(other.jobs) == 2

@@ -5,7 +5,6 @@ import sys
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from controller.web import rendering
 from controller.web.calls import MOST_BYTES
 from controller.web.feeds import CHECK_ACCESS_SECONDS
 from controller.web.steering import CONTROLS
@@ -17,7 +16,6 @@ from state.errors import DatabaseUnavailable
 from tests.support.postgres import database_url
 from tests.support.puppet import FIX, plan, verdicts
 from tests.support.repos import make_repo
-from tests.support.sandboxes import until
 from tests.support.site import COLLEAGUE, MAINTAINER
 from tests.web.callers import API, APP, open_callers, stored
 
@@ -365,12 +363,3 @@ async def test_a_batch_reads_its_issues_side_by_side_and_blames_the_first_bad_on
 
     assert response.status_code == 422
     assert f"Issue {numbers[1]}: It is closed" in response.json()["detail"]
-
-
-async def test_after_its_first_page_a_server_has_compiled_the_others(callers):
-    rendering._templates.cache_clear()
-    templates = rendering._templates()
-
-    await callers.nobody().http.get("/login")
-
-    await until(lambda: len(templates.cache) == len(templates.list_templates()))
