@@ -118,9 +118,8 @@ def judge_commands(runs: Sequence[CommandRun], baseline: Baseline) -> list[GateR
 
 async def baseline_at(desk: Desk, commit: str, *, may_borrow: bool) -> Baseline:
     baseline = known(desk.workflow.baseline)
-    if (
-        baseline.commit == commit and (may_borrow or not baseline.is_borrowed)
-    ) or not desk.workflow.policy.commands:
+    serves = baseline.commit == commit and (may_borrow or not baseline.is_borrowed)
+    if serves or not desk.workflow.policy.commands:
         return baseline
     workspace = await desk.set_up_base(_for_the_base(desk), commit, fills_cache=True)
     return await desk.baseline_on(workspace, commit, may_borrow=may_borrow)

@@ -258,10 +258,14 @@ async def test_connections_that_the_server_dropped_cost_no_error(url, database):
     assert await database.write(lambda connection: connection.scalar(select(1))) == 1
 
 
+async def set_rows(store, ids, **values):
+    statement = update(workflows).where(workflows.c.id.in_(ids)).values(values)
+    await store.transactions.write(lambda each: each.connection.execute(statement).close())
+
+
 async def add_tasks(store, ids, *, last_run_by):
     await store.workflows.create([with_task(new_workflow(id)) for id in ids])
-    statement = update(workflows).where(workflows.c.id.in_(ids)).values(worker=last_run_by, due_at=None)
-    await store.transactions.write(lambda each: each.connection.execute(statement).close())
+    await set_rows(store, ids, worker=last_run_by, due_at=None)
 
 
 async def test_a_task_goes_to_the_worker_that_ran_the_last_one_until_that_is_full(url, database, monkeypatch):
@@ -279,10 +283,7 @@ async def test_a_task_goes_to_the_worker_that_ran_the_last_one_until_that_is_ful
             assert [job.key for job in home.jobs] == list("abcd")
             assert [row["queue_manager_id"] for row in await holder(url)].count(None) == 1
 
-            ending = (
-                update(workflows).where(workflows.c.id.in_(list("abcd"))).values(task=None, has_slot=False)
-            )
-            await store.transactions.write(lambda each: each.connection.execute(ending).close())
+            await set_rows(store, list("abcd"), task=None, has_slot=False)
             home.let_go.set()
             await until(lambda: len(set(home.jobs + other.jobs)) == 7)
             assert len(other.jobs) == 2
@@ -298,21 +299,16 @@ async def test_a_task_does_not_wait_long_for_a_worker_that_is_gone(url, database
 async def test_a_workflow_keeps_its_worker_s_place_between_two_tasks(url, database):
     store = await store_on(database)
     await add_tasks(store, ["between"], last_run_by="home")
-
-    async def set_row(**values):
-        statement = update(workflows).where(workflows.c.id == "between").values(values)
-        await store.transactions.write(lambda each: each.connection.execute(statement).close())
-
-    await set_row(task=None)
+    await set_rows(store, ["between"], task=None)
     await add_tasks(store, ["new"], last_run_by=None)
     async with worker(url, database, name="home", most_tasks=1) as home:
         await until(lambda: home.queue._next_sweep)
         while not await holder(url):
             await asyncio.sleep(0.01)
-        await set_row(task=2)
+        await set_rows(store, ["between"], task=2)
         await until(lambda: home.jobs)
         assert home.jobs == [Job("task", "between")]
 
-        await set_row(task=None, has_slot=False)
+        await set_rows(store, ["between"], task=None, has_slot=False)
         home.let_go.set()
         await until(lambda: Job("task", "new") in home.jobs)
