@@ -24,15 +24,15 @@ class Folders:
     def workspace(self, name: str) -> Path:
         return self.top / "workspaces" / _checked(name)
 
-    def home(self, line: str) -> Path:
+    def home(self, line: Line) -> Path:
         return self.top / "homes" / _checked(line)
 
     def foresee(self, *folders: Path) -> None:
         self._foreseen.update(folders)
 
-    async def make(self, *more: Path) -> None:
+    async def make(self) -> None:
         async with self._making:
-            if missing := self._foreseen.union(more) - self._made:
+            if missing := self._foreseen - self._made:
                 await self._sandbox.make_folders(*missing)
                 self._made |= missing
 

@@ -16,6 +16,7 @@ from adapters.git.keeper import Displaced, Keeper
 from adapters.git.left_out import summarise
 from adapters.git.mirror import Mirror
 from policy.changes import LeftOut
+from policy.results import Line
 from sandbox.brake import Brake
 from sandbox.launch import HOME, IsolationUnavailable, Launch, Mount, Outcome
 from sandbox.runner import Sandbox
@@ -109,7 +110,7 @@ class Workspace:
         self,
         launch: Launch,
         *,
-        line: str | None = None,
+        line: Line | None = None,
         read_only: bool = False,
         fills_cache: bool = False,
         on_line: Callable[[bytes], None] | None = None,
@@ -127,7 +128,7 @@ class Workspace:
             self._is_pristine &= fills_cache and line is None
             self._holds = self._holds if read_only else None
             self._is_unused = False
-            await self._folders.make(*([home] if line else []))
+            await self._folders.make()
             if not read_only:
                 await self._have_cache()
             has_cache = not self._cache_is_due

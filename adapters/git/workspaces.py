@@ -16,6 +16,7 @@ from adapters.git.maintenance import maintain, output_of
 from adapters.git.mirror import Mirror
 from adapters.git.names import fields
 from adapters.git.workspace import Workspace
+from policy.results import Line
 from sandbox.launch import IsolationUnavailable, Mount
 from sandbox.runner import Sandbox
 
@@ -96,7 +97,7 @@ class Workspaces:
         found = await maintain(self._sandbox, "list the workspaces", script, self._area)
         return sorted(name.decode() for name in fields(found))
 
-    async def export_home(self, workflow: str, line: str, paths: Sequence[str]) -> bytes:
+    async def export_home(self, workflow: str, line: Line, paths: Sequence[str]) -> bytes:
         """The regular files under `paths`, as a gzipped tar. Empty if they come to more than 64 MiB."""
         if not paths:
             return b""
@@ -111,7 +112,7 @@ class Workspaces:
         archive = output_of(outcome, "save the transcripts")
         return await asyncio.to_thread(gzip.compress, archive, 1, mtime=0)
 
-    async def import_home(self, workflow: str, line: str, archive: bytes) -> None:
+    async def import_home(self, workflow: str, line: Line, archive: bytes) -> None:
         """Lays what `export_home` gave over the line's home."""
         if archive:
             files = await asyncio.to_thread(_decompressed, archive)
@@ -135,9 +136,9 @@ class Workspaces:
             self._open[workflow] = _Opened(Folders(self._sandbox, workflow))
         return self._open[workflow]
 
-    async def _home(self, workflow: str, line: str, *, writable: bool) -> Mount:
+    async def _home(self, workflow: str, line: Line, *, writable: bool) -> Mount:
         folders = self._opened(workflow).folders
-        await folders.make(folders.home(line))
+        await folders.make()
         return Mount(folders.home(line), "/line", writable=writable)
 
 
