@@ -73,6 +73,7 @@ workflows = Table(
     Column("fence", Integer, nullable=False, default=0),
     Column("task_fence", Integer, nullable=False, default=0),
     Column("worker", Text),  # The process that began its latest task.
+    Column("storage_key", Text),  # Names its mirror and caches. Null: its place does.
     Column("document", Text, nullable=False),
     Index(None, "issue", "place"),
     Index(None, "place", *LIST_ORDER),
@@ -185,6 +186,25 @@ tokens = Table(
     Column("name", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double),
+)
+
+# The name that each repository had when the forge was last asked. Other tables name it by that place.
+repositories = Table(
+    "repositories",
+    metadata,
+    Column("forge", Text, primary_key=True),
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("place", Text, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+)
+
+# The account that each login of the `trusted` setting stands for: the first one that was seen with it.
+trusted_accounts = Table(
+    "trusted_accounts",
+    metadata,
+    Column("forge", Text, primary_key=True),
+    Column("login", Text, primary_key=True),
+    Column("id", BigInteger, nullable=False),
 )
 
 labellings = Table("labellings", metadata, Column("id", Text, primary_key=True))

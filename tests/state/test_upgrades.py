@@ -11,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from pydantic import TypeAdapter
-from sqlalchemy import insert, select, text
+from sqlalchemy import MetaData, create_engine, insert, select, text
 
 from controller import databases, ownership
 from controller.cli import app
@@ -33,12 +33,34 @@ DOCUMENTS = {
     revisions.c.document: Revision,
     deliveries.c.document: WorkItem,
 }
+RELEASED = sorted(dump.stem for dump in FOLDER.glob("*.sql"))
 
 
-def restored(path, format=migrations.KNOWN[-1]):
+def restored(path, format=RELEASED[-1]):
     path.parent.mkdir(exist_ok=True)
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript((FOLDER / f"{format}.sql").read_text())
+    return path
+
+
+def migrate(connection, format):
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(migrations.FOLDER))
+    command.upgrade(config, format)
+
+
+def of_this_version(path):
+    """The last release's database, upgraded, with a row in each table that it lacked."""
+    samples = {str: "interrupted", int: 1, float: 1.0, bool: True, bytes: b"1", dict: {}}
+    engine = create_engine(f"sqlite:///{restored(path)}")
+    with engine.begin() as connection:
+        migrate(connection, "head")
+        for table in metadata.sorted_tables:
+            if connection.execute(select(table)).first() is None:
+                connection.execute(
+                    insert(table), {each.name: samples[each.type.python_type] for each in table.c}
+                )
+    engine.dispose()
     return path
 
 
@@ -83,7 +105,7 @@ async def test_the_migrations_give_exactly_the_tables(store, database):
     assert differences == []
 
 
-@pytest.mark.parametrize("format", migrations.KNOWN)
+@pytest.mark.parametrize("format", RELEASED)
 async def test_a_database_of_every_format_opens_whole_and_carries_on(tmp_path, format):
     async with aclosing(Sqlite(restored(tmp_path / "old.db", format))) as database:
         store = await store_on(database)
@@ -110,19 +132,26 @@ async def test_a_database_of_every_format_opens_whole_and_carries_on(tmp_path, f
 
 
 async def test_postgresql_of_the_first_format_is_upgraded_with_its_rows(tmp_path):
+    def tables_of(connection):
+        found = MetaData()
+        found.reflect(connection, only=lambda name, _: name != "alembic_version")
+        return found.sorted_tables
+
     async with aclosing(Sqlite(restored(tmp_path / "old.db", "0001"))) as old:
         rows = await old.read(
             lambda each: {
-                table: each.execute(select(table)).mappings().all() for table in metadata.sorted_tables
+                table.name: each.execute(select(table)).mappings().all() for table in tables_of(each)
             }
         )
+        await migrations.upgrade(old)
 
     def as_it_was(connection):
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(migrations.FOLDER))
-        command.upgrade(config, "0001")
-        for table, its_rows in rows.items():
-            connection.execute(insert(table), its_rows)
+        migrate(connection, "0001")
+        for table in tables_of(connection):
+            for row in rows.get(table.name, ()):
+                connection.execute(
+                    insert(table), {key: value for key, value in row.items() if value is not None}
+                )
 
     async with database_url() as url, aclosing(Postgres(url)) as database:
         await database.write(as_it_was)
@@ -170,7 +199,7 @@ async def test_a_backup_of_a_database_in_use_holds_every_commit(tmp_path, mergew
 
 
 async def test_everything_moves_to_postgresql_and_back_into_a_backup(tmp_path, mergewright):
-    path = restored(tmp_path / "data" / databases.DATABASE_FILE)
+    path = of_this_version(tmp_path / "data" / databases.DATABASE_FILE)
     before = await contents(Sqlite(path))
     async with database_url() as url, database_url() as another:
         moved = await mergewright("move-to-postgres", database_url=url)

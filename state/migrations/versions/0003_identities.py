@@ -1,0 +1,32 @@
+"""The forge's ids of repositories and accounts, which stay the same when a name changes."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    _identities()
+
+
+def _identities() -> None:
+    """Only the forge knows the ids, so the service fills these tables when it starts."""
+    op.create_table(
+        "repositories",
+        sa.Column("forge", sa.Text, nullable=False),
+        sa.Column("id", sa.BigInteger, nullable=False, autoincrement=False),
+        sa.Column("place", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("forge", "id", name=op.f("pk_repositories")),
+        sa.UniqueConstraint("place", name=op.f("uq_repositories_place")),
+    )
+    op.create_table(
+        "trusted_accounts",
+        sa.Column("forge", sa.Text, nullable=False),
+        sa.Column("login", sa.Text, nullable=False),
+        sa.Column("id", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("forge", "login", name=op.f("pk_trusted_accounts")),
+    )
+    op.add_column("workflows", sa.Column("storage_key", sa.Text))
