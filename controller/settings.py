@@ -2,6 +2,7 @@
 
 import os
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -28,12 +29,13 @@ from pydantic_settings import (
 
 from adapters.agents.settings import AgentSettings, detect_agent
 from adapters.forges.settings import ForgeSettings
-from policy.config import Policy, Section
+from policy.config import Policy, Section, Variable
 from policy.definition import LOCAL, AgentChoice
 from policy.results import Line
 from policy.toml_file import BadConfig, explain, parse_toml
 from sandbox.destinations import parse_entry
 from sandbox.network import Network
+from sandbox.registries import Registry
 
 FILE_NAME = "mergewright.toml"
 PREFIX = "MERGEWRIGHT_"
@@ -87,6 +89,49 @@ class Isolation(Section):
     processes: Count = Field(512, description="Processes and threads for one task.")
     cpus: Quantity = Field(2, description="Processors for one task.")
     seconds: Quantity = Field(3600, description="Time for one agent call or setup, without pauses.")
+    env: dict[Variable, str] = Field(
+        {}, description="Variables for `setup`, commands and agents, which can read them: no secrets."
+    )
+
+    @field_validator("env")
+    @classmethod
+    def _fits_an_environment(cls, env: dict[str, str]) -> dict[str, str]:
+        if any("\0" in value for value in env.values()):
+            raise ValueError("holds a NUL character; remove it")
+        return env
+
+
+class RegistrySettings(Section):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    url: str = Field(description="Sandboxes may download from this host. Credentials go only below its path.")
+    username: str | None = Field(None, description="For basic authentication.")
+    password: SecretStr | None = Field(None, description="Goes with `username`.")
+    token: SecretStr | None = Field(None, description="A bearer token, in place of both.")
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.token and (self.username or self.password):
+            raise ValueError("has two kinds of credentials; keep either token, or username and password")
+        if self.token and not re.fullmatch(r"[!-~]+", self.token.get_secret_value().strip()):
+            raise ValueError("token holds a space or a character beyond ASCII; copy it again")
+        self.resolved()
+        return self
+
+    def resolved(self) -> Registry:
+        return Registry.at(
+            self.url, f"{'Bearer' if self.token else 'Basic'} {self._sent}" if self._sent else None
+        )
+
+    def secrets(self) -> list[str]:
+        return [*filter(None, (self._sent, self.password.get_secret_value() if self.password else ""))]
+
+    @property
+    def _sent(self) -> str:
+        if self.token:
+            return self.token.get_secret_value().strip()
+        login = f"{self.username or ''}:{self.password.get_secret_value() if self.password else ''}"
+        return b64encode(login.encode()).decode() if login != ":" else ""
 
 
 class Scheduler(Section):
@@ -160,6 +205,7 @@ class Settings(BaseSettings):
     lines: Lines = Lines()
     policy: Policy = Policy()
     sandbox: Isolation = Isolation()
+    registries: tuple[RegistrySettings, ...] = ()
     scheduler: Scheduler = Scheduler()
     budgets: Budgets = Budgets()
     network: Outbound = Outbound()
@@ -214,7 +260,8 @@ class Settings(BaseSettings):
             self.database_url,
             *(agent.api_key for agent in self.agents.values()),
         ]
-        return [secret.get_secret_value() for secret in held if secret]
+        of_registries = [secret for registry in self.registries for secret in registry.secrets()]
+        return [*(secret.get_secret_value() for secret in held if secret), *of_registries]
 
 
 def spelling(key: str) -> str:
@@ -230,6 +277,10 @@ def _under_written_names(given: dict[str, Any], written: Mapping[str, Any]) -> d
     for table in NAMED_TABLES:
         if isinstance(given.get(table), dict) and isinstance(names := written.get(table), dict):
             given[table] = {as_written(name, names): entry for name, entry in given[table].items()}
+    if isinstance(sandbox := given.get("sandbox"), dict) and isinstance(sandbox.get("env"), dict):
+        start = f"{PREFIX}SANDBOX__ENV__"
+        typed = [name[len(start) :] for name in os.environ if name.upper().startswith(start)]
+        sandbox["env"] = {as_written(name, typed): value for name, value in sandbox["env"].items()}
     return given
 
 

@@ -110,6 +110,7 @@ Whole = Annotated[int, BeforeValidator(_number)]
 Amount = Annotated[float, BeforeValidator(_number)]
 Shell = Annotated[str, AfterValidator(_shell)]
 Script = Annotated[Shell, AfterValidator(_filled)]
+Variable = Annotated[str, AfterValidator(_variable)]
 Name = Annotated[str, AfterValidator(_name)]
 Patterns = tuple[Annotated[str, AfterValidator(clean_pattern)], ...]
 
@@ -161,9 +162,7 @@ class Service(Section):
     name: Name = Field(description="The service's name in logs.")
     run: Script = Field(description="The shell command that starts it.")
     ready: Shell | None = Field(None, description="A shell command that succeeds once it is ready.")
-    env: dict[Annotated[str, AfterValidator(_variable)], str] = Field(
-        {}, description="Variables that tell other programs where it is."
-    )
+    env: dict[Variable, str] = Field({}, description="Variables that tell other programs where it is.")
 
 
 class Policy(Section):

@@ -22,7 +22,13 @@ EXAMPLE = "https://mergewright.example.com"
 ON_OTHER_PAGES = {
     "policy": "The keys of a [repository's policy](policy.md#keys), as defaults and bounds for all repositories.",
 }
-TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
+TYPES = {
+    "string": "text",
+    "integer": "whole number",
+    "number": "number",
+    "boolean": "true or false",
+    "object": "table",
+}
 FORMATS = {"path": "path", "password": "secret"}
 
 
@@ -48,7 +54,7 @@ def _sections(name: str, table: Schema, models: Schema) -> Iterator[str]:
     rows = [
         f"| `{key}` | {_type(field)} | {_default(field, key in table.get('required', ()))} | {_meaning(field)} |\n"
         for key, field in fields.items()
-        if field["type"] != "object"
+        if not _inner_table(field, models)
     ]
     if name in ON_OTHER_PAGES:
         yield f"\n### `[{name}]`\n\n{ON_OTHER_PAGES[name]}\n"
@@ -57,11 +63,15 @@ def _sections(name: str, table: Schema, models: Schema) -> Iterator[str]:
         yield f"\n### {f'`[{name}]`' if name else 'Above every heading'}\n\n"
         yield "| key | type | default | meaning |\n|---|---|---|---|\n" + "".join(rows)
     for key, field in fields.items():
-        inner = f"{name}.{key}".lstrip(".")
-        if "properties" in field:
-            yield from _sections(inner, field, models)
-        elif field["type"] == "object":
-            yield from _sections(f"{inner}.<name>", _plain(field["additionalProperties"], models), models)
+        if inner := _inner_table(field, models):
+            yield from _sections(inner[0].format(f"{name}.{key}".lstrip(".")), inner[1], models)
+
+
+def _inner_table(field: Schema, models: Schema) -> tuple[str, Schema] | None:
+    """The pattern of the heading and the table, for a field that has a section of its own."""
+    places = {"{}": field, "{}.<name>": field.get("additionalProperties"), "[{}]": field.get("items")}
+    tables = ((heading, _plain(each, models)) for heading, each in places.items() if isinstance(each, dict))
+    return next((pair for pair in tables if "properties" in pair[1]), None)
 
 
 def _plain(field: Schema, models: Schema) -> Schema:
@@ -84,7 +94,7 @@ def _default(field: Schema, is_required: bool) -> str:
         return stated.rstrip(".") or "required"
     if isinstance(default, int | float) and not isinstance(default, bool):
         return f"`{default:_}`".replace(".0`", "`") if default >= 10_000 else f"`{default:g}`"
-    return f"`{json.dumps(default)}`" if default not in (None, "", []) else ""
+    return f"`{json.dumps(default)}`" if default not in (None, "", [], {}) else ""
 
 
 def _meaning(field: Schema) -> str:

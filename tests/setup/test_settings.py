@@ -93,3 +93,29 @@ def test_a_key_in_two_spellings_is_refused(operator):
 
     with pytest.raises(BadConfig, match="set twice"):
         operator.settings  # noqa: B018
+
+
+def test_the_sandboxs_variables_keep_their_letter_case(operator, monkeypatch):
+    operator.writes('[Sandbox]\nEnv = { PIP_INDEX_URL = "a", npm_config_registry = "b" }')
+    monkeypatch.setenv("MERGEWRIGHT_SANDBOX__ENV__PIP_INDEX_URL", "c")
+    monkeypatch.setenv("MERGEWRIGHT_SANDBOX__ENV__GOFLAGS", "1")
+
+    assert operator.settings.sandbox.env == {"PIP_INDEX_URL": "c", "npm_config_registry": "b", "GOFLAGS": "1"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "says"),
+    [
+        ('url = "mirror.example.com"', "must be an address such as"),
+        ('url = "https://ci:hunter2@mirror.example.com"', "give them as username and password"),
+        ('url = "http://mirror.example.com"\ntoken = "hunter2"', "use https://"),
+        ('url = "https://mirror.example.com"\ntoken = "hunter2"\nusername = "ci"', "keep either token"),
+        ('url = "https://mirror.example.com"\ntoken = "hunter2\\nx"', "copy it again"),
+    ],
+)
+def test_a_bad_registry_is_explained_without_its_secret(operator, keys, says):
+    operator.writes(f"[[registries]]\n{keys}")
+
+    with pytest.raises(BadConfig, match=rf"registries\[1\] .*{says}") as refusal:
+        operator.settings  # noqa: B018
+    assert "hunter2" not in str(refusal.value)
