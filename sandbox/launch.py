@@ -48,6 +48,8 @@ class Mount:
     source: Path
     target: str
     writable: bool = False
+    lower: Sequence[Path] = ()
+    """Folders, the lowest first, whose files appear beneath those of `source`. See `sandbox.overlay`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

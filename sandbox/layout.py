@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from sandbox import overlay
 from sandbox.account import SYSTEM_PATH
 from sandbox.launch import EGRESS_PORT, HOME, Mount
 from sandbox.launcher import PROGRAMS, PYTHON
@@ -164,11 +165,17 @@ class Layout:
             )
         ]
 
+    def fingerprint(self) -> str:
+        """A text that changes when a program is installed, removed or upgraded where sandboxes find programs."""
+        folders = [*map(_program_folder, self._tools), *map(Path, SYSTEM_PATH.split(":"))]
+        return repr([(str(folder), folder.stat().st_mtime_ns) for folder in folders if folder.exists()])
+
     def environment(self, mounts: Sequence[Mount], *, maintenance: bool) -> dict[str, str]:
         folders = [
             _program_folder(tool) for tool in self._tools if not (maintenance or _is_hidden(tool, mounts))
         ]
-        path = ":".join(dict.fromkeys([*map(str, folders), *SYSTEM_PATH.split(":")]))
+        own = [] if maintenance else [f"{HOME}/.local/bin"]
+        path = ":".join(dict.fromkeys([*own, *map(str, folders), *SYSTEM_PATH.split(":")]))
         basics = {"PATH": path, "HOME": HOME, "USER": "agent", "LOGNAME": "agent", "SHELL": "/bin/bash"}
         if maintenance:
             basics |= _own_python(mounts)[1]
@@ -200,11 +207,15 @@ class Layout:
         for link, target in (LINKS | {str(link): str(link.resolve()) for link in links}).items():
             arguments += ["--symlink", target, link]
         for mount in sorted(mounts, key=lambda mount: len(PurePosixPath(mount.target).parts)):
-            arguments += ["--bind" if mount.writable else "--ro-bind", reach(mount.source), mount.target]
+            arguments += overlay.arguments(mount, reach) if mount.lower else _bind(mount, reach)
         arguments += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
         for name, value in python_env.items():
             arguments += ["--setenv", name, value]
         return [*arguments, "--", python_env["PYTHON"], "-I", "-S", "-X", "utf8", INIT]
+
+
+def _bind(mount: Mount, reach: Callable[[Path], str]) -> list[str]:
+    return ["--bind" if mount.writable else "--ro-bind", reach(mount.source), mount.target]
 
 
 def _is_link_into(path: Path, places: Sequence[Path]) -> bool:

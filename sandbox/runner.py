@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from sandbox import cgroups
+from sandbox import cgroups, overlay
 from sandbox.account import Account, choose_account, explain, program
 from sandbox.brake import Brake
 from sandbox.cgroups import Cgroup
@@ -42,6 +42,9 @@ class Sandbox:
         self._numbers = itertools.count()
         self._running: set[asyncio.Task[Outcome]] = set()
         self._closed = False
+        self.has_overlays = False
+        """Whether this host mounts a `Mount.lower` as an overlay. Otherwise its files are copied."""
+        self.fingerprint = layout.fingerprint
 
     @classmethod
     async def open(
@@ -82,6 +85,8 @@ class Sandbox:
         self, launch: Launch, *, on_line: Callable[[bytes], None] | None = None, brake: Brake | None = None
     ) -> Outcome:
         """Returns, or passes a cancellation on, only when no process of the launch is left."""
+        if not self.has_overlays:
+            launch = replace(launch, mounts=await asyncio.gather(*map(self._copy_lower, launch.mounts)))
         return await self._launch(launch, brake=brake, on_line=on_line)
 
     async def maintain(
@@ -125,6 +130,29 @@ class Sandbox:
         self._launcher.close()
         await self._lease.end()
 
+    async def _copy_lower(self, mount: Mount) -> Mount:
+        if mount.lower:
+            env = {"LOWER": ":".join(map(str, mount.lower))}
+            _raise_if_failed(
+                await self.maintain(overlay.COPY, mounts=overlay.mounts_for_copy(mount), env=env),
+                f"Copying into {mount.source} failed",
+            )
+        return replace(mount, lower=())
+
+    async def _probe_overlays(self) -> bool:
+        """They need bubblewrap 0.11, Linux 5.11 and a file system with extended attributes."""
+        probe = self.area / f"probe-{self._lease.folder.name}"
+        lower, upper = probe / "lower", probe / "upper"
+        await self.make_folders(lower / "folder", upper, overlay.work_folder(upper))
+        argv = ["sh", "-c", "rmdir /probe/folder && mkdir /probe/folder"]
+        try:
+            mounts = [Mount(upper, "/probe", writable=True, lower=[lower])]
+            return (await self._launch(Launch(argv=argv, mounts=mounts))).exit_code == 0
+        except IsolationUnavailable:
+            return False
+        finally:
+            await self.remove(probe)
+
     async def _for_each(self, command: str, paths: Sequence[Path]) -> None:
         for path in paths:
             if self.area not in path.parents or ".." in path.parts:
@@ -132,9 +160,7 @@ class Sandbox:
         names = b"\0".join(os.fsencode("/area" / path.relative_to(self.area)) for path in paths)
         mounts = [Mount(self.area, "/area", writable=True)]
         outcome = await self.maintain(f"xargs -0r {command} --", mounts=mounts, stdin=names)
-        if outcome.exit_code != 0:
-            said = outcome.stderr.decode(errors="replace").strip()
-            raise OSError(f"{command} failed in {self.area}: {said}")
+        _raise_if_failed(outcome, f"{command} failed in {self.area}")
 
     async def _probe(self) -> None:
         if self.how == "sudo":
@@ -156,6 +182,7 @@ class Sandbox:
                 f"The sandbox account cannot own {self.area}. Remove that folder, "
                 "and keep the data folder on a local file system."
             )
+        self.has_overlays = await self._probe_overlays()
 
     async def _prepare_for_sudo(self) -> None:
         """Nothing can be staged or given away here, so the account must pass by itself and make its area."""
@@ -261,3 +288,8 @@ class Sandbox:
             yield cgroup
         finally:
             await to_the_end(cgroups.remove(cgroup.distinct_folders))
+
+
+def _raise_if_failed(outcome: Outcome, what: str) -> None:
+    if outcome.exit_code != 0:
+        raise OSError(f"{what}: {outcome.stderr.decode(errors='replace').strip()}")
