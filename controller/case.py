@@ -75,8 +75,8 @@ class Case:
             # A credential keeps the permissions that it was made with, and one may have been granted since.
             return await work(await self.origin.remote(renew=True))
 
-    async def fetch(self, branch: str) -> str | None:
-        return await self.at_remote(lambda remote: self.mirror.fetch(remote, branch))
+    async def fetch(self, branch: str, *, tags: bool = False) -> str | None:
+        return await self.at_remote(lambda remote: self.mirror.fetch(remote, branch, tags=tags))
 
     async def fetch_if_there(self, branch: str) -> str | None:
         """Looking takes no turn at the mirror, so it can be done beside a fetch."""
@@ -85,7 +85,7 @@ class Case:
 
     async def fetch_base(self, branch: str | None = None) -> str:
         branch = branch or known(self.workflow.base).branch
-        head = await self.fetch(branch)
+        head = await self.fetch(branch, tags=True)
         if head is None:
             raise ForgeError(f"{self.definition.repository} has no branch {branch}; push a commit to it.")
         return head

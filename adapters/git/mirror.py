@@ -1,7 +1,6 @@
 """The service's own bare repository, where every diff, commit, merge and push is made."""
 
 import asyncio
-import hashlib
 import itertools
 import re
 import tempfile
@@ -15,6 +14,7 @@ from adapters.git import diffs, objects, storage
 from adapters.git.errors import GitError, LeaseBroken
 from adapters.git.names import fields, to_bytes, to_text
 from adapters.git.program import Git, sealed
+from adapters.git.published import Published
 from adapters.git.remote import Identity, Remote, UnsignedCommit
 from adapters.git.transport import explain, talk
 from policy.changes import Change
@@ -22,7 +22,6 @@ from sandbox.network import Network
 
 _SHA = re.compile(r"[0-9a-f]{40}")
 _NOT_A_BRANCH = re.compile(r"[\0- \x7f~^:?*\[\\]|\.\.|@\{|//|(?:^|/)\.|\.lock(?:/|$)|^[-/]|[/.]$|^@?$")
-_FETCH = ["-q", "--no-tags", "--no-recurse-submodules", "--update-shallow"]
 _MOST_REMEMBERED = 256
 _SCAFFOLD = Identity("Mergewright", "mergewright@localhost")
 
@@ -38,20 +37,26 @@ class Mirror:
     """Created on first use, and shared by any number of workflows and processes.
 
     No object is ever dropped. Commits and trees are named by their full SHA; a tree-ish is either.
+    What is fetched goes into `published`. What is made here stays outside it, where no sandbox can read it.
     """
 
     def __init__(self, path: Path, network: Network) -> None:
         self.path = path.absolute()
         self._network = network
-        self._git = sealed().having(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
+        self.published = Published(self.path, network)
+        self.published_objects = self.published.path / "objects"
+        self._private = sealed().having(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
+        self._git = self._private.having(env=storage.borrowing_from(self.published.path))
         self._trees = LRUCache[str, str](_MOST_REMEMBERED)
         self._fetching, self._moments = asyncio.Lock(), itertools.count()
-        self._fetched = LRUCache[str, tuple[int, str | None]](_MOST_REMEMBERED)
+        self._fetched = LRUCache[tuple[str, bool], tuple[int, str | None]](_MOST_REMEMBERED)
         """For each branch, when its last fetch began and what that found."""
 
     async def create(self) -> None:
         if not storage.exists(self.path):
-            await storage.create(self._git, self.path)
+            await storage.create(self._private, self.path)
+        if not storage.exists(self.published.path):
+            await self.published.create(self.path)
 
     async def remote_head(self, remote: Remote, branch: str) -> str | None:
         ref = branch_ref(branch)
@@ -62,42 +67,31 @@ class Mirror:
         heads = (line.partition("\t") for line in listed.line.split("\n"))
         return next((sha for sha, _, name in heads if name == ref), None)
 
-    async def fetch(self, remote: Remote, branch: str) -> str | None:
+    async def fetch(self, remote: Remote, branch: str, *, tags: bool = False) -> str | None:
         """The head of the branch, which is now here; None if the remote has no such branch.
 
         Those who wait for their turn share the next fetch, since it begins after each of them has asked.
         """
-        asked = next(self._moments)
+        asked, ref = next(self._moments), branch_ref(branch)
         async with self._fetching:
-            began, head = self._fetched.get(branch, (-1, None))
+            began, head = self._fetched.get((branch, tags), (-1, None))
             if began < asked:
                 began = next(self._moments)
-                self._fetched[branch] = began, (head := await self._fetch(remote, branch_ref(branch)))
+                await self.create()
+                head = await self.published.fetch(remote, ref, tags=tags)
+                self._fetched[branch, tags] = began, head
+                await self._compact()
             return head
 
-    async def _fetch(self, remote: Remote, ref: str) -> str | None:
-        # The ref only tells the next fetch what we have. Hashed, `a` and `a/b` cannot collide.
-        kept = f"refs/fetched/{hashlib.sha256(ref.encode()).hexdigest()}"
-        async with storage.exclusively(await self._open(), self.path) as git:
-            fetched = await talk(git, self._network, remote, "fetch", _FETCH, f"+{ref}:{kept}")
-            if fetched.code and "fatal: couldn't find remote ref" in fetched.stderr:
-                return None
-            if fetched.code:
-                raise explain(fetched)
-            head = (self.path / "FETCH_HEAD").read_bytes().partition(b"\t")[0].decode()
-            check_shas(head)
-            await storage.compact(git, self.path)
-            return head
+    async def _compact(self) -> None:
+        if storage.has_many_packs(self.path):
+            # Before 2.41, git would take the published packs into the repack too.
+            async with storage.exclusively(self._private, self.path) as git:
+                await storage.compact(git, self.path)
 
     async def fetch_commit(self, remote: Remote, sha: str) -> None:
-        if await self.has(sha):
-            return
-        async with storage.exclusively(await self._open(), self.path) as git:
-            fetched = await talk(git, self._network, remote, "fetch", _FETCH, f"+{sha}:refs/fetched/commit")
-        if fetched.code and "not our ref" in fetched.stderr:
-            raise GitError(f"The remote does not have commit {sha}.")
-        if fetched.code:
-            raise explain(fetched)
+        if not await self.has(sha):
+            await self.published.fetch_commit(remote, sha)
 
     async def push(self, remote: Remote, commit: str, branch: str, *, expected: str | None) -> None:
         """Moves the branch only from `expected` (None: it must not exist). Safe to repeat."""
@@ -242,10 +236,23 @@ class Mirror:
         if pack[:12] != b"PACK\0\0\0\2\0\0\0\0":
             await git("index-pack", "--strict", "--stdin", stdin=pack)
 
+    async def unpublished(self, tips: Sequence[str]) -> bytes:
+        """A pack of all that these commits and trees need beyond the published objects; empty if nothing."""
+        git = await self._open(*tips)
+        if not (private := await self.published.lacks(tips)):
+            return b""
+        needed = await git("rev-list", "--objects", *private, "--not", "--alternate-refs")
+        return (await git("pack-objects", "-q", "--local", "--stdout", stdin=needed.stdout)).stdout
+
+    async def refs(self, base: str, branch: str) -> dict[str, str]:
+        """The refs of a clone that was made when `branch` stood at the commit `base`."""
+        await self._open(base)
+        tracking = branch_ref(branch).replace("refs/heads/", "refs/remotes/origin/", 1)
+        return {tracking: base, **await self.published.tags_of(base)}
+
     def shallow_commits(self) -> str:
         """Where history is cut off, when the remote was a shallow clone, in git's own format."""
-        shallow = self.path / "shallow"
-        return shallow.read_text() if shallow.exists() else ""
+        return self.published.shallow_commits()
 
     async def _blob(self, sha: str) -> bytes:
         git = await self._open(sha)

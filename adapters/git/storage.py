@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -30,16 +30,18 @@ CONFIG = {
 }
 
 
-async def create(git: Git, path: Path) -> None:
+async def create(git: Git, path: Path, fill: Callable[[Git], Awaitable[None]] | None = None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(prefix=f".{path.name}-", dir=path.parent))
+    git = git.having(env={"GIT_DIR": str(draft)})
     try:
         version, _ = await asyncio.gather(
-            git("version"),
-            git.having(env={"GIT_DIR": str(draft)})("init", "-q", "--bare", "--template=", "--shared=0644"),
+            git("version"), git("init", "-q", "--bare", "--template=", "--shared=0644")
         )
         if complaint := too_old(version.line):
             raise GitError(complaint)
+        if fill:
+            await fill(git)
         draft.chmod(0o755)
         try:
             draft.rename(path)
@@ -48,6 +50,12 @@ async def create(git: Git, path: Path) -> None:
                 raise GitError(f"Cannot make a mirror at {path}: {error.strerror}. Move it away.") from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def borrowing_from(other: Path) -> dict[str, str]:
+    """The environment in which git also reads another repository's objects."""
+    quoted = str(other / "objects").replace("\\", "\\\\").replace('"', '\\"')
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"', "GIT_SHALLOW_FILE": str(other / "shallow")}
 
 
 def exists(path: Path) -> bool:
@@ -61,7 +69,7 @@ async def exclusively(git: Git, path: Path) -> AsyncIterator[Git]:
     try:
         await _lock(descriptor)
         # Only a holder of our lock takes git's own, so any that are here now belong to the dead.
-        for stale in (*path.glob("*.lock"), *path.glob("refs/fetched/*.lock")):
+        for stale in (*path.glob("*.lock"), *path.glob("refs/**/*.lock")):
             stale.unlink()
         yield git.having(held=(descriptor,))
     finally:
@@ -83,10 +91,14 @@ async def _lock(descriptor: int) -> None:
             await waiter.wait()
 
 
+def has_many_packs(path: Path) -> bool:
+    return len(list(path.glob("objects/pack/*.pack"))) > MAX_PACKS
+
+
 async def compact(git: Git, path: Path) -> None:
     """Rolls small packs into larger ones and keeps every object. The caller holds the lock."""
     folder = path / "objects" / "pack"
-    if len(list(folder.glob("*.pack"))) <= MAX_PACKS:
+    if not has_many_packs(path):
         return
     for leftover in (*folder.glob("tmp_*"), *folder.glob(".tmp-*"), *folder.glob("*.keep")):
         with suppress(FileNotFoundError):

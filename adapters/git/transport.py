@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from adapters.git.errors import CredentialRefused, GitError, GitHiccup, LeaseBroken, PushRefused
@@ -30,7 +31,7 @@ _SERVER_FAULT = re.compile(r"Internal Server Error|remote failure|unpacker error
 
 
 async def talk(
-    git: Git, network: Network, remote: Remote, verb: str, options: list[str], *refs: str
+    git: Git, network: Network, remote: Remote, verb: str, options: Sequence[str], *refs: str
 ) -> Finished:
     """Runs `git VERB OPTIONS URL REFS`. The caller passes a failure to `explain`."""
     if remote.is_local:

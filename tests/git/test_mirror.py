@@ -216,11 +216,9 @@ async def test_a_commit_depends_on_its_arguments_alone(tmp_path, monkeypatch, or
         monkeypatch.setenv(name, str(value))
 
     assert await Mirror(mirror.path, Network()).commit(*arguments) == first
-    shown = git(mirror.path, "log", "-1", "--format=%an <%ae> %cI%n%B", first)
-    assert (
-        shown.replace("Z", "+00:00")
-        == "Mergewright <bot@example.com> 2023-11-14T22:13:20+00:00\n#1 Sübject\n\nBody"
-    )
+    shown = git(mirror.path, "cat-file", "commit", first)
+    person = "Mergewright <bot@example.com> 1700000000 +0000"
+    assert shown.endswith(f"author {person}\ncommitter {person}\n\n#1 Sübject\n\nBody")
 
 
 async def test_an_unsigned_commit_lists_what_a_forge_must_rebuild(origin, mirror):
@@ -298,15 +296,15 @@ async def test_many_workflows_can_start_on_a_new_mirror_at_once(origin, mirror):
     )
 
     assert set(heads) == {head}
-    assert len(list(mirror.path.glob("objects/pack/*.pack"))) == 1
+    assert len(list(mirror.published.path.glob("objects/pack/*.pack"))) == 1
     assert sorted(os.listdir(mirror.path.parent)) == ["mirror", "origin"]  # noqa: PTH208
 
 
 async def test_locks_left_by_a_killed_git_stop_nothing(origin, mirror):
     await origin.commit({"a": "1"})
-    for ref in list(mirror.path.glob("refs/fetched/*")):
+    for ref in list(mirror.published.path.glob("refs/fetched/*")):
         ref.with_suffix(".lock").touch()
-    (mirror.path / "packed-refs.lock").touch()
+    (mirror.published.path / "packed-refs.lock").touch()
 
     assert await origin.commit({"a": "2"}) == origin.repo.head()
 
@@ -318,6 +316,6 @@ async def test_compacting_keeps_objects_that_no_ref_names(monkeypatch, origin, m
 
     forced_away = [await origin.commit({"a": str(n)}, on=base) for n in range(1, 9)]
 
-    assert len(list(mirror.path.glob("objects/pack/*.pack"))) <= 4
+    assert len(list(mirror.published.path.glob("objects/pack/*.pack"))) <= 4
     assert await mirror.parents(loose) == (base,)
     assert [(await mirror.read(c, ["a"]))["a"] for c in forced_away] == [b"%d" % n for n in range(1, 9)]

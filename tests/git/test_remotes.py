@@ -247,7 +247,7 @@ async def test_fetches_that_wait_share_one_and_none_gets_a_head_from_before_it_a
         await may_end.wait()
         return began[-1]
 
-    monkeypatch.setattr("adapters.git.mirror.talk", slowly)
+    monkeypatch.setattr("adapters.git.published.talk", slowly)
     first = asyncio.create_task(mirror.fetch(origin.remote, "main"))
     await until(lambda: began)
     new = origin.repo.commit({"a": "2"})

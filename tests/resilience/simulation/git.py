@@ -88,7 +88,7 @@ class Mirror:
     async def remote_head(self, remote, branch):
         return await remote.git(lambda forge: forge.branches.get(branch))
 
-    async def fetch(self, remote, branch):
+    async def fetch(self, remote, branch, *, tags=False):
         head = await self.remote_head(remote, branch)
         return head and self.take(head)
 

@@ -1,0 +1,98 @@
+"""The part of a mirror that holds only what was fetched from a remote. Sandboxes see no other part."""
+
+import hashlib
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from adapters.git import storage
+from adapters.git.errors import GitError
+from adapters.git.names import to_text
+from adapters.git.program import Git, sealed
+from adapters.git.remote import Remote
+from adapters.git.transport import explain, talk
+from sandbox.network import Network
+
+_FETCH = ("-q", "--no-tags", "--no-recurse-submodules", "--update-shallow")
+_ALL_TAGS = "+refs/tags/*:refs/tags/*"
+
+
+class Published:
+    """A bare repository of its own, so that a fetch never leaves out an object because a revision has it too."""
+
+    def __init__(self, path: Path, network: Network) -> None:
+        self.path = path
+        self._network = network
+        self.git = sealed().having(env={"GIT_DIR": str(path)}, config=storage.CONFIG)
+        self._tags = LRUCache[tuple[str, int, int], dict[str, str]](16)
+
+    async def create(self, earlier: Path) -> None:
+        """`earlier` may be a mirror from before the split, whose refs name just what it fetched."""
+
+        async def take_over(draft: Git) -> None:
+            if any(earlier.glob("refs/fetched/*")):
+                refs = "+refs/fetched/*:refs/fetched/*"
+                taken = await talk(draft, self._network, Remote(str(earlier)), "fetch", _FETCH, refs)
+                if taken.code:
+                    raise explain(taken)
+
+        await storage.create(self.git, self.path, take_over)
+
+    @asynccontextmanager
+    async def exclusively(self) -> AsyncIterator[Git]:
+        async with storage.exclusively(self.git, self.path) as git:
+            yield git
+
+    async def fetch(self, remote: Remote, ref: str, *, tags: bool) -> str | None:
+        """The ref's commit, or None if the remote lacks the ref. With `tags`, ours become the remote's."""
+        refs = [f"+{ref}:refs/fetched/{hashed(ref)}", *([_ALL_TAGS] if tags else [])]
+        async with self.exclusively() as git:
+            fetched = await talk(git, self._network, remote, "fetch", [*_FETCH, "--prune"], *refs)
+            if fetched.code and "fatal: couldn't find remote ref" in fetched.stderr:
+                return None
+            if fetched.code:
+                raise explain(fetched)
+            with (self.path / "FETCH_HEAD").open("rb") as heads:
+                head = heads.readline().partition(b"\t")[0].decode()
+            if any(each.is_file() for each in self.path.glob("refs/tags/**/*")):
+                await git("pack-refs")
+            await storage.compact(git, self.path)
+            return head
+
+    async def fetch_commit(self, remote: Remote, sha: str) -> None:
+        async with self.exclusively() as git:
+            fetched = await talk(git, self._network, remote, "fetch", _FETCH, f"+{sha}:refs/fetched/commit")
+        if fetched.code and "not our ref" in fetched.stderr:
+            raise GitError(f"The remote does not have commit {sha}.")
+        if fetched.code:
+            raise explain(fetched)
+
+    async def lacks(self, shas: Sequence[str]) -> list[str]:
+        asked = "".join(f"{sha}\n" for sha in shas).encode()
+        found = (await self.git("cat-file", "--batch-check", stdin=asked)).line if shas else ""
+        return [line[:40] for line in found.splitlines() if line.endswith(" missing")]
+
+    async def tags_of(self, commit: str) -> dict[str, str]:
+        """The tags in a commit's history. Each fetch packs the tags, so that one file dates them all."""
+        try:
+            packed = (self.path / "packed-refs").stat()
+        except FileNotFoundError:
+            return {}
+        if (tags := self._tags.get(key := (commit, packed.st_ino, packed.st_mtime_ns))) is None:
+            if await self.lacks([commit]):
+                return {}
+            options = (f"--merged={commit}", "--format=%(objectname) %(refname)")
+            lines = (await self.git("for-each-ref", *options, "refs/tags")).stdout.splitlines()
+            self._tags[key] = tags = {to_text(line[41:]): line[:40].decode() for line in lines}
+        return tags
+
+    def shallow_commits(self) -> str:
+        shallow = self.path / "shallow"
+        return shallow.read_text() if shallow.exists() else ""
+
+
+def hashed(name: str) -> str:
+    """A ref here only tells the next fetch what we have. Hashed, `a` and `a/b` cannot collide."""
+    return hashlib.sha256(name.encode()).hexdigest()
