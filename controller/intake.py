@@ -35,14 +35,13 @@ async def handle_delivery(service: Service, id: str) -> None:
     try:
         await Intake(service, pending.item).handle()
     except NotYet:
-        wait = back_off(pending.tries)
+        wait = back_off(pending.tries) if pending.tries < PATIENT_TRIES else None
     except ForgeHiccup as hiccup:
         log.warning("delivery will be tried again", error=str(hiccup))
         wait = max(hiccup.retry_after or 0, back_off(pending.tries))
     except ForgeError as error:
         log.warning("delivery dropped", error=str(error))
-    gives_up = wait is None or pending.tries >= PATIENT_TRIES
-    await inbox.handled(id, again_at=None if gives_up else service.clock() + known(wait))
+    await inbox.handled(id, again_at=None if wait is None else service.clock() + wait)
 
 
 class Intake:
