@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from importlib import import_module
 
-from policy.changes import SUBMODULE, Blob, Change
+from policy.changes import SUBMODULE, Change, Excerpt
 from policy.results import Finding
 from policy.text.own_secrets import OwnSecrets
 from policy.text.redaction import Secret, find_secrets
@@ -47,23 +48,27 @@ class SecretScanner:
             return [_blocker(f"A file's name holds what looks like {named.kind}. Rename it.")]
         if old and old.sha == new.sha and old.content == new.content:
             return []
-        if new.content is None:
+        if new.content is None and change.excerpts is None:
             return [_blocker("This file is too large to be checked for secrets. Leave it out.", new.path)]
 
-        text = _text(new)
-        secrets = sorted(self._secrets(text), key=lambda secret: secret.start)
-        if not secrets:
-            return []
-        before = _squeezed("\0".join(_text(other.old) for other in (change, *among) if other.old))
+        @cache
+        def before() -> str:
+            olds = (other.old.content or b"" for other in (change, *among) if other.old)
+            kept = (piece for excerpt in change.excerpts or () for piece in excerpt.unchanged)
+            return _squeezed("\0".join(map(_text, (*olds, *kept))))
+
         findings: dict[int, Finding] = {}
-        line, counted = 1, 0
-        for secret in secrets:
-            line, counted = line + text.count("\n", counted, secret.start), secret.start
-            if line not in findings and _squeezed(text[secret.start : secret.end]) not in before:
-                message = f"This adds what looks like {secret.kind}. Read it from the environment instead."
-                findings[line] = _blocker(message, new.path, None if "\0" in text else line)
-                if len(findings) == MOST_FINDINGS:
-                    break
+        for excerpt in (Excerpt(line=1, content=new.content or b""), *(change.excerpts or ())):
+            text, line, counted = _text(excerpt.content), excerpt.line, 0
+            for secret in sorted(self._secrets(text), key=lambda secret: secret.start):
+                line, counted = line + text.count("\n", counted, secret.start), secret.start
+                if line not in findings and _squeezed(text[secret.start : secret.end]) not in before():
+                    message = (
+                        f"This adds what looks like {secret.kind}. Read it from the environment instead."
+                    )
+                    findings[line] = _blocker(message, new.path, None if "\0" in text else line)
+                    if len(findings) == MOST_FINDINGS:
+                        return list(findings.values())
         return list(findings.values())
 
     def _secrets(self, text: str) -> Iterator[Secret]:
@@ -84,8 +89,8 @@ def _by_provider_rules(text: str) -> Iterator[Secret]:
                         yield Secret(f"a credential ({detector.secret_type})", start, end, is_token=True)
 
 
-def _text(blob: Blob) -> str:
-    text = (blob.content or b"").decode(errors="replace")
+def _text(content: bytes) -> str:
+    text = content.decode(errors="replace")
     # Without its zero bytes, a token in UTF-16 reads like any other.
     return text + "\0" + text.replace("\0", "") if "\0" in text else text
 

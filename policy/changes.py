@@ -16,6 +16,16 @@ class Blob:
     """None for a submodule, and for content that was too large to load."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Excerpt:
+    """A part of a file's new content, around bytes that were added."""
+
+    line: int
+    content: bytes
+    unchanged: tuple[bytes, ...] = ()
+    """The pieces of `content` that the old file had too."""
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
     """An addition has no `old` and a deletion no `new`; in a rename the two paths differ."""
@@ -24,6 +34,8 @@ class Change:
     new: Blob | None
     added_lines: int = 0
     removed_lines: int = 0
+    excerpts: tuple[Excerpt, ...] | None = None
+    """All that was added, where `new.content` does not show it. None if that is unknown or not needed."""
 
     @property
     def paths(self) -> tuple[str, ...]:

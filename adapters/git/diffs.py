@@ -1,8 +1,9 @@
 """The difference between two trees: as changes, as a patch and as a fingerprint."""
 
+import asyncio
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,12 @@ from adapters.git import objects
 from adapters.git.names import fields, to_bytes, to_text
 from adapters.git.program import Git
 from adapters.git.remote import TreeEdit
+from policy.additions import excerpts
 from policy.changes import SUBMODULE, Blob, Change
+from policy.gates.findings import has_new_content
+
+MAX_COMPARED = 100 * 2**20
+"""Bytes of files that are too large to load, in all. A snapshot holds no more."""
 
 _DIFF = ("diff-tree", "-r", "--ignore-submodules=none", "--no-ext-diff", "--no-textconv")
 # Finding edited renames is quadratic, so past this many candidates only exact ones are found.
@@ -36,7 +42,24 @@ async def changes(git: Git, old: str, new: str) -> list[Change]:
             return side
         return replace(side, size=sizes[side.sha], content=contents.get(side.sha))
 
-    return [replace(change, old=filled(change.old), new=filled(change.new)) for change in bare]
+    loaded = [replace(change, old=filled(change.old), new=filled(change.new)) for change in bare]
+    return [change async for change in _with_excerpts(git, loaded)]
+
+
+async def _with_excerpts(git: Git, loaded: Sequence[Change]) -> AsyncIterator[Change]:
+    """Compares the files that were not loaded, one at a time, and keeps only what surrounds their additions."""
+    room = MAX_COMPARED
+    for change in loaded:
+        sides = [side for side in (change.old, change.new) if side and side.mode != SUBMODULE]
+        size = max((side.size for side in sides), default=0)
+        is_whole = all(side.content is not None for side in sides)
+        if is_whole or size > room or change.new not in sides or not has_new_content(change):
+            yield change
+            continue
+        room -= size
+        contents = await objects.contents(git, (side.sha for side in sides), size)
+        old = contents[sides[0].sha] if len(sides) == 2 else b""
+        yield replace(change, excerpts=await asyncio.to_thread(excerpts, old, contents[sides[-1].sha]))
 
 
 async def edits(git: Git, old: str, new: str) -> tuple[TreeEdit, ...]:

@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
+from policy.additions import added_bytes
 from policy.changes import SUBMODULE, SYMLINK, Change, LeftOut
 from policy.config import POLICY_FILE, Policy
 from policy.evidence import GateResult, GateState
@@ -117,12 +118,12 @@ def _touching(patterns: Sequence[str], changes: Sequence[Change], message: str) 
 
 
 def _size(policy: Policy, changes: Sequence[Change]) -> GateResult:
-    sizes = {change.new.path: change.new.size for change in changes if change.new and has_new_content(change)}
+    sizes = {change.path: added_bytes(change) for change in changes}
     total = sum(sizes.values())
     measures = [
         (len(changes), "files changed", "max_changed_files", None),
-        (total, "bytes in all", "max_total_bytes", None),
-        *((size, "bytes in one file", "max_file_bytes", path) for path, size in sizes.items()),
+        (total, "bytes added in all", "max_total_bytes", None),
+        *((size, "bytes added to one file", "max_file_bytes", path) for path, size in sizes.items()),
     ]
     findings = [
         blocker(f"{amount:,} {what}, and {key} is {getattr(policy, key):,}.", path)
@@ -131,14 +132,14 @@ def _size(policy: Policy, changes: Sequence[Change]) -> GateResult:
     ]
     if findings:
         return gate("size", GateState.FAILED, f"The change is too large: {findings[0].message}", findings)
-    return gate("size", GateState.PASSED, f"{counted(len(changes), 'file')}, {counted(total, 'byte')}.")
+    return gate("size", GateState.PASSED, f"{counted(len(changes), 'file')}, {counted(total, 'byte')} added.")
 
 
 def _secrets(changes: Sequence[Change], find: Callable[[Change], Sequence[Finding]]) -> Iterator[Finding]:
     for change in changes:
         if change.new is None or change.new.mode == SUBMODULE:
             continue
-        if change.new.content is not None:
+        if change.new.content is not None or change.excerpts is not None:
             yield from find(change)
         elif has_new_content(change):
             yield blocker("This file is too large to scan for secrets. Make the change smaller.", change.path)
