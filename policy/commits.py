@@ -30,7 +30,7 @@ def change_message(workflow: Workflow, signer: str) -> str | None:
 
 def revision_message(workflow: Workflow, signer: str) -> str | None:
     revision = known(workflow.revision)
-    if workflow.delivery.pushed is None or revision.cause not in TITLES:
+    if workflow.starts_the_branch or revision.cause not in TITLES:
         return change_message(workflow, signer)
     return message(workflow, TITLES[revision.cause].format(base=known(workflow.base).branch), "", signer)
 

@@ -9,7 +9,7 @@ from policy.definition import Asker, Definition, Remark
 from policy.development import footing_of, gates_to_waive
 from policy.holds import Hold, Kind, Reason
 from policy.planning import allowed_mode
-from policy.revision import Approval
+from policy.revision import Approval, Cause
 from policy.status import Status, status_of
 from policy.steps import Phase
 from policy.work_item import Topic
@@ -128,9 +128,8 @@ def _afresh(workflow: Workflow, reason: Reason) -> Workflow:
         if delivery.ci
         else None
     )
-    delivery = replace(
-        delivery, ci=ci, refusal=None, left_queue=False, accepts_force_push=reason is Reason.FORCE_PUSHED
-    )
+    is_rewritten = reason in (Reason.FORCE_PUSHED, Reason.BASE_REWRITTEN)
+    delivery = replace(delivery, ci=ci, refusal=None, left_queue=False, accepts_force_push=is_rewritten)
     if reason in BASE_MAY_BE_MENDED:
         workflow, delivery = _from_the_base_as_it_is_now(workflow, delivery)
     return replace(
@@ -145,7 +144,11 @@ def _afresh(workflow: Workflow, reason: Reason) -> Workflow:
 
 def _from_the_base_as_it_is_now(workflow: Workflow, delivery: Delivery) -> tuple[Workflow, Delivery]:
     revision, definition = workflow.revision, replace(workflow.definition, locked_base=None)
-    is_syncing = revision is not None and revision.commit is None and len(revision.footing.parents) > 1
+    is_syncing = (
+        revision is not None
+        and revision.commit is None
+        and (len(revision.footing.parents) > 1 or revision.cause is Cause.SYNC)
+    )
     order = None if workflow.is_published and workflow.order and workflow.order.conflict else workflow.order
     workflow = replace(
         workflow, order=order, definition=workflow.definition if workflow.baseline else definition

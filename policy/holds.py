@@ -81,6 +81,7 @@ class Reason(StrEnum):
     PLANNING_TIMEOUT = "planning_timeout"
     ROUND_CANCELLED = "round_cancelled"
     FORCE_PUSHED = "force_pushed"
+    BASE_REWRITTEN = "base_rewritten"
     PUSH_REFUSED = "push_refused"
     COMMIT_RULES = "commit_rules"
     CHECKOUT_NOT_CLEAN = "checkout_not_clean"

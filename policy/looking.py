@@ -50,7 +50,7 @@ def listens_to(workflow: Workflow) -> Topic:
         return PEOPLE | Topic.CHAT
     if not workflow.is_published or workflow.task or workflow.delivery.merged:
         return PEOPLE
-    if workflow.reason in (Reason.IN_REVIEW, Reason.MERGE_TURN):
+    if workflow.reason is Reason.MERGE_TURN:
         return PEOPLE | Topic.CI
     if workflow.reason is Reason.CI_RUNNING and workflow.stale & Topic.CI.value:
         # It has heard already, and its timer stands at the next read.

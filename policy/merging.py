@@ -201,8 +201,9 @@ def after_ejection(workflow: Workflow, checks: tuple[Check, ...]) -> Workflow:
 
 
 def must_leave_queue(workflow: Workflow) -> bool:
-    """The queue would merge it, whatever a person has said since."""
-    return workflow.delivery.enqueued and bool(workflow.ended or workflow.paused_by or workflow.open_feedback)
+    """The queue would merge it, whatever a person has said or done since."""
+    is_outdated = workflow.open_feedback or workflow.delivery.must_sync
+    return workflow.delivery.enqueued and bool(workflow.ended or workflow.paused_by or is_outdated)
 
 
 def after_leaving_queue(workflow: Workflow) -> Workflow:

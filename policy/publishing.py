@@ -1,5 +1,6 @@
 """From a revision that has passed its gates to a pull request that shows it."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -40,7 +41,7 @@ def next_step(workflow: Workflow) -> Decision | None:
         return Hold(Reason.WRONG_BASE, f"It was made and tested for {known(workflow.base).branch}.")
     if workflow.shown.report_of != revision.commit:
         return Step.UPDATE_PULL
-    return Step.ANSWER if workflow.answers_due else look(workflow, Topic.RULES)
+    return Step.ANSWER if workflow.answers_due else look(workflow, Topic.RULES | Topic.BASE)
 
 
 def check_left_pending(workflow: Workflow) -> bool:
@@ -75,7 +76,27 @@ def after_push(workflow: Workflow, commit: str, now: float) -> Workflow:
 
 
 def lease_broken(workflow: Workflow) -> Workflow:
-    return replace(workflow, delivery=replace(workflow.delivery, must_adopt=True))
+    return replace(workflow, delivery=replace(workflow.delivery, must_adopt=True, must_sync=False))
+
+
+def base_rewritten(workflow: Workflow) -> Workflow:
+    return replace(workflow, delivery=replace(workflow.delivery, must_sync=True))
+
+
+def may_rewrite_branch(workflow: Workflow) -> bool:
+    """Only commits of our own are ever overwritten."""
+    return workflow.delivery.owns_branch and not workflow.delivery.adopted
+
+
+def replacing_branch(workflow: Workflow, purged: str) -> Workflow:
+    delivery = workflow.delivery
+    return replace(workflow, delivery=replace(delivery, purged=purged, replaces=delivery.pushed))
+
+
+def awaiting_rebase(workflow: Workflow, purged: str, base_head: str) -> Workflow:
+    delivery = replace(workflow.delivery, purged=purged, must_sync=False, accepts_force_push=False)
+    command = shlex.join(["git", "rebase", "--onto", base_head, purged, workflow.definition.branch])
+    return replace(workflow, delivery=delivery).held(Hold(Reason.BASE_REWRITTEN, evidence=command))
 
 
 def branch_rewritten(workflow: Workflow, *, is_gone: bool) -> Workflow:

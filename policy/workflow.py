@@ -152,6 +152,10 @@ class Delivery:
     their_paths: tuple[str, ...] = ()
     must_sync: bool = False
     must_adopt: bool = False
+    purged: str | None = None
+    """The newest commit of the branch that a force-push took off the base branch."""
+    replaces: str | None = None
+    """The pushed commit that held it. The replayed patch overwrites that one, and no other."""
     accepts_force_push: bool = False
     merge_asked_for: str | None = None
     """The patch that a person asked to have merged."""
@@ -260,6 +264,22 @@ class Workflow:
     def is_published(self) -> bool:
         commit = self.revision.commit if self.revision else None
         return commit is not None and commit == self.delivery.pushed
+
+    @property
+    def starts_the_branch(self) -> bool:
+        """The next commit has none of the branch's commits under it."""
+        return self.delivery.pushed in (None, self.delivery.replaces)
+
+    @property
+    def former_bases(self) -> tuple[str, ...]:
+        """Commits of the base branch that the work has stood on, newest first."""
+        revision, delivery = self.revision, self.delivery
+        commits = (
+            revision.footing.merge_base if revision else None,
+            delivery.purged,
+            delivery.start.merge_base if delivery.start else None,
+        )
+        return tuple(dict.fromkeys(filter(None, commits)))
 
     @property
     def is_merge_asked(self) -> bool:

@@ -170,6 +170,10 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "someone rewrote the branch",
         "Use {resume} to carry on from the branch as it is now, which drops any unpushed work, or use {stop}.",
     ),
+    R.BASE_REWRITTEN: (
+        "the branch holds commits that were removed from the base branch",
+        "People's commits are on it too, so rebase it yourself, force-push it, and use {resume}.",
+    ),
     R.PUSH_REFUSED: (
         "the forge refused the push",
         "Grant the permission or relax the rule that it names and use {resume}; the patch is kept.",

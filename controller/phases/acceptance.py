@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from adapters.forges.protocol import NotFound
 from adapters.git.errors import LeaseBroken
+from adapters.git.replay import replay
 from controller.case import Case
 from controller.desk import Desk, Done
 from controller.messages import forge as messages
@@ -83,7 +84,7 @@ async def revert(case: Case) -> Change:
         return against_commit_rules(case)
     if await case.fetch(branch) is None:
         await case.have_objects()
-        undone = await case.mirror.revert(await _before_the_merge(case, merged), merged, base_head)
+        undone = await replay(case.mirror, merged, await _before_the_merge(case, merged), base_head)
         if undone.conflicts:
             return lambda now: now.held(Hold(Reason.REVERT_CONFLICTS, ", ".join(undone.conflicts)))
         commit = await make_commit(case, undone.tree, (base_head,), message)

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from adapters.forges.local import LocalHost
 from adapters.git.errors import LeaseBroken, PushRefused
+from adapters.git.replay import replay
 from controller.case import Case
+from controller.phases.history import is_base_rewritten, on_the_judged_base, purged_in
 from controller.phases.publishing import after_joining, against_commit_rules, scratch_commit, signer
 from policy import commits, merging, publishing
 from policy.forge import MergeRefused
@@ -17,9 +19,11 @@ from state.workflows import Change, in_turn
 
 
 async def sync(case: Case) -> Change:
-    """A merge, never a rebase: nothing that is pushed gets rewritten."""
+    """Merges the base in. Pushed commits are rewritten only to drop what the base itself has dropped."""
     await case.have_objects()
     revision, base = known(case.workflow.revision), await case.fetch_base()
+    if case.workflow.starts_the_branch or await is_base_rewritten(case, base):
+        return await _replay(case, base)
     merge = await case.mirror.merge(revision.commit or await scratch_commit(case, revision), base)
     footing = Footing(tree=merge.tree, parents=(known(case.workflow.delivery.pushed), base), merge_base=base)
     cause = Cause.SYNC if revision.commit else revision.cause
@@ -31,6 +35,25 @@ async def sync(case: Case) -> Change:
     return in_turn(counted, await after_joining(case, cause, footing, merge.conflicts))
 
 
+async def _replay(case: Case, base: str) -> Change:
+    """Puts the judged patch, and nothing else, on the base as it is now."""
+    workflow = case.workflow
+    judged, pushed = known(workflow.revision).footing, workflow.delivery.pushed
+    if await case.fetch_if_there(case.definition.branch) != pushed:
+        return publishing.lease_broken
+    purged = await purged_in(case, pushed, base, workflow.former_bases) if pushed else None
+    if purged and not publishing.may_rewrite_branch(workflow):
+        return lambda now: publishing.awaiting_rebase(now, purged, base)
+    merge = await replay(case.mirror, judged.merge_base, judged.tree, base)
+    parents = (pushed, base) if pushed and not purged else (base,)
+    footing = Footing(tree=merge.tree, parents=parents, merge_base=base)
+    note = Note(kind="sync", title=f"Replayed the change on {known(workflow.base).branch}", commit=base)
+    return in_turn(
+        lambda now: (publishing.replacing_branch(now, purged) if purged else now).noting(note),
+        await after_joining(case, Cause.SYNC, footing, merge.conflicts),
+    )
+
+
 async def mark_ready(case: Case) -> Change:
     if (await case.pull()).draft:
         await case.host.mark_ready(case.pull_number)
@@ -38,6 +61,7 @@ async def mark_ready(case: Case) -> Change:
     return lambda workflow: merging.after_marking_ready(workflow, now)
 
 
+@on_the_judged_base
 async def merge(case: Case) -> Change:
     workflow = case.workflow
     method, message = merging.merge_method(workflow), commits.change_message(workflow, await signer(case))
@@ -93,6 +117,7 @@ async def dequeue(case: Case) -> Change:
     return merging.after_leaving_queue
 
 
+@on_the_judged_base
 async def fast_forward(case: Case) -> Change:
     base, commit = known(case.workflow.base).branch, known(case.workflow.delivery.pushed)
     if await LocalHost(case.definition.repository).fast_forward(base, commit):

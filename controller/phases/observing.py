@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from adapters.forges.protocol import NotFound
 from controller.case import Case
+from controller.phases.history import is_base_rewritten
 from policy import hearing, publishing, reviews
 from policy.admission import editors_since
 from policy.forge import APPROVED_LABEL, Comment, Conversation, Issue, Review
@@ -107,9 +108,10 @@ async def read_base(case: Case) -> Change:
     """Git is asked, not the forge, whose word on conflicts comes late and can be out of date."""
     revision = known(case.workflow.revision)
     head, commit = await case.fetch_base(), known(revision.commit)
+    if await is_base_rewritten(case, head):
+        return publishing.base_rewritten
     behind = False
     if head != revision.footing.merge_base:
-        await case.have_objects()
         behind = not await case.mirror.is_ancestor(head, commit)
     conflicts = behind and bool((await case.mirror.merge(commit, head)).conflicts)
     base = BaseHead(commit=head, behind=behind, conflicts=conflicts)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from adapters.git.mirror import Mirror
 from controller.case import Case
 from controller.desk import Desk, Done
+from controller.phases.history import footing_at
 from policy import planning
 from policy.ci import WORKFLOW_FOLDERS, ci_defined_by
 from policy.config import Policy
@@ -39,7 +40,7 @@ async def take_base(case: Case) -> Change:
     top_level, files, start = await asyncio.gather(
         mirror.top_level(commit),
         mirror.read(commit, FILES_TO_READ),
-        case.footing_at(existing or commit, head),
+        footing_at(case, existing or commit, head, [commit]),
     )
     try:
         policy = effective_policy(case.service.settings.policy, files, top_level)

@@ -4,18 +4,17 @@ from dataclasses import replace
 
 from adapters.forges.protocol import ForgeError
 from adapters.git.errors import LeaseBroken, PushRefused
-from adapters.git.remote import Identity
+from adapters.git.replay import SCRATCH_AUTHOR, replay
 from controller import faults
 from controller.case import Case
 from controller.messages import forge as messages
+from controller.phases.history import footing_at, is_base_rewritten, on_the_judged_base
 from policy import commits, development, publishing
 from policy.forge import Conversation, Pull
 from policy.holds import Hold, Reason
 from policy.revision import Cause, Footing, Revision
 from policy.workflow import Note, Workflow, known
 from state.workflows import Change, in_turn, unchanged
-
-SCRATCH_AUTHOR = Identity("Mergewright", "mergewright@localhost")
 
 
 async def commit(case: Case) -> Change:
@@ -27,6 +26,11 @@ async def commit(case: Case) -> Change:
     message = commits.revision_message(case.workflow, await signer(case))
     if message is None:
         return against_commit_rules(case)
+    # The forge keeps a commit that it signs, and with it all that lies under that commit.
+    if known(case.workflow.seen.rules).signed_commits and await is_base_rewritten(
+        case, await case.fetch_base()
+    ):
+        return publishing.base_rewritten
     made = await make_commit(case, footing.tree, footing.parents, message)
     await case.keep(made, footing.parents)
     return lambda workflow: publishing.with_commit(workflow, made, case.now)
@@ -54,10 +58,11 @@ async def make_commit(case: Case, tree: str, parents: tuple[str, ...], message: 
     return signed
 
 
+@on_the_judged_base
 async def push(case: Case) -> Change:
     await case.have_objects()
     made, expected = known(known(case.workflow.revision).commit), case.workflow.delivery.pushed
-    if expected and not await case.mirror.is_ancestor(expected, made):
+    if not case.workflow.starts_the_branch and not await case.mirror.is_ancestor(known(expected), made):
         raise LookupError("the commit to push does not hold what is on the branch")
     try:
         await case.at_remote(
@@ -87,7 +92,7 @@ async def adopt(case: Case) -> Change:
     if is_rewritten and not delivery.accepts_force_push:
         return lambda workflow: publishing.branch_rewritten(workflow, is_gone=False)
     base_head = await case.fetch_base()
-    theirs = await case.footing_at(head, base_head)
+    theirs = await footing_at(case, head, base_head, case.workflow.former_bases)
     revised = await _revised_by(case, revision, theirs, base_head, is_rewritten) if revision else unchanged
     since_ours = await case.mirror.changes(delivery.pushed or theirs.merge_base, head)
     paths = {path for change in since_ours for path in change.paths} & set(
@@ -102,14 +107,19 @@ async def _revised_by(
     case: Case, revision: Revision, theirs: Footing, base_head: str, is_rewritten: bool
 ) -> Change:
     head, mirror = theirs.parents[0], case.mirror
+    pushed = case.workflow.delivery.pushed
+    is_unpushed = not case.workflow.is_published and revision.footing.parents == (pushed,)
+    if is_rewritten and is_unpushed and await is_base_rewritten(case, base_head):
+        # They rebased the branch because we asked, which must not cost the work that waited for it.
+        merge = await replay(mirror, known(pushed), revision.tree, head)
+        return await after_joining(case, revision.cause, replace(theirs, tree=merge.tree), merge.conflicts)
     if is_rewritten or (revision.commit and await mirror.is_ancestor(revision.commit, head)):
         scope = await case.scope_of(theirs)
         return lambda workflow: development.with_revision(workflow, Cause.PERSON, theirs, scope, commit=head)
     merge = await mirror.merge(await scratch_commit(case, revision), head)
     parents = (head, *[each for each in revision.footing.parents if not await mirror.is_ancestor(each, head)])
-    joined = await case.footing_at(
-        await mirror.commit(merge.tree, parents, "Joined", SCRATCH_AUTHOR, 0), base_head
-    )
+    scratch = await mirror.commit(merge.tree, parents, "Joined", SCRATCH_AUTHOR, 0)
+    joined = await footing_at(case, scratch, base_head, case.workflow.former_bases)
     return await after_joining(case, revision.cause, replace(joined, parents=parents), merge.conflicts)
 
 

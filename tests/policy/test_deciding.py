@@ -143,4 +143,6 @@ def test_check_events_do_not_wake_a_workflow_whose_timer_stands_at_the_next_read
 
     assert Topic.CI in listens_to(quiet) and Topic.CI not in listens_to(told)
     assert wake_at(told) == NOW + 2
-    assert advance(told, NOW + 2).step is Step.READ_CI
+    woken = advance(told, NOW + 2)
+    assert woken.step is Step.READ_BASE
+    assert advance(woken.having_read(Topic.BASE), NOW + 2).step is Step.READ_CI
