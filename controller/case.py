@@ -17,7 +17,7 @@ from controller.trust import trusted_among
 from policy.changes import Change, DiffStats
 from policy.forge import Person, Pull
 from policy.revision import Footing, Scope
-from policy.routing import place_of
+from policy.routing import place_of, storage_key_of
 from policy.workflow import Workflow, known
 from state.artifacts import PACK
 
@@ -30,6 +30,7 @@ class Case:
         self.workflow = workflow
         self.definition = workflow.definition
         self.place = place_of(self.definition.forge, self.definition.repository)
+        self.storage_key = storage_key_of(self.definition)
 
     @property
     def now(self) -> float:
@@ -37,7 +38,7 @@ class Case:
 
     @cached_property
     def mirror(self) -> Mirror:
-        return self.service.mirror(self.place)
+        return self.service.mirror(self.storage_key)
 
     @cached_property
     def tracker(self) -> Tracker:
@@ -53,7 +54,9 @@ class Case:
         return LocalHost(self.definition.repository) if self.definition.is_local else self.host
 
     def workspace(self, name: str) -> Workspace:
-        return self.service.workspaces.open(self.workflow.id, name, self.mirror, folder_name(self.place))
+        return self.service.workspaces.open(
+            self.workflow.id, name, self.mirror, folder_name(self.storage_key)
+        )
 
     @property
     def pull_number(self) -> int:

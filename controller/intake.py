@@ -5,7 +5,7 @@ from dataclasses import replace
 import structlog
 
 from adapters.forges.protocol import ForgeError, ForgeHiccup, Tracker
-from controller import starting
+from controller import following, starting
 from controller.messages import forge as messages
 from controller.phases.showing import post_once
 from controller.service import Service
@@ -33,7 +33,9 @@ async def handle_delivery(service: Service, id: str) -> None:
         return
     wait = None
     try:
-        await Intake(service, pending.item).handle()
+        item = pending.item
+        address = await following.look_up(service, item.forge, item.repository, item.repository_id)
+        await Intake(service, replace(item, repository=address.name, repository_id=address.id)).handle()
     except NotYet:
         wait = back_off(pending.tries) if pending.tries < PATIENT_TRIES else None
     except ForgeHiccup as hiccup:
@@ -85,7 +87,12 @@ class Intake:
 
     async def _start(self, issue: Issue, labelling: Labelling, key: str) -> None:
         item = self._item
-        request = starting.Request(forge=item.forge, repository=item.repository, actor=labelling.actor.login)
+        request = starting.Request(
+            forge=item.forge,
+            repository=item.repository,
+            repository_id=item.repository_id,
+            actor=labelling.actor.login,
+        )
         try:
             if not self._settings.allows(item.repository):
                 raise BadArgument(

@@ -106,7 +106,7 @@ async def _in_the_sandbox(service: Service, workflows: Collection[str]) -> list[
 
 async def _repositories_of(service: Service, workflows: Collection[str]) -> dict[str, str | None]:
     standings = await service.store.retention.standings(workflows)
-    return {id: folder_name(standings[id].place) if id in standings else None for id in workflows}
+    return {id: folder_name(standings[id].storage_key) if id in standings else None for id in workflows}
 
 
 async def _remove(service: Service, holding: Holding) -> None:

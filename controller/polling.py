@@ -1,10 +1,12 @@
 """Asks each repository for the events that no webhook brought."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import structlog
 
 from adapters.forges.protocol import ForgeError, ForgeHiccup, Watched
+from controller import following
 from controller.service import Service
 from policy.holds import Reason
 from policy.routing import place_of
@@ -31,7 +33,7 @@ async def poll(service: Service, place: str) -> None:
     cursor = due.cursor
     try:
         if repository:
-            items, cursor = await service.forge(name).tracker(repository).poll(due.cursor, _watched(due))
+            items, cursor = await _poll_repository(service, place, due)
         else:
             await _list_repositories(service, name)
     except (ForgeHiccup, ForgeError) as error:
@@ -41,9 +43,34 @@ async def poll(service: Service, place: str) -> None:
     await service.store.polls.done(place, items, cursor, service.clock() + wait)
 
 
+async def _poll_repository(
+    service: Service, place: str, due: DuePoll
+) -> tuple[Sequence[WorkItem], str | None]:
+    """A repository that was renamed takes its row and its cursor along, and is polled at once in its new place."""
+    forge, _, repository = place.partition(":")
+    if due.cursor is None:
+        await following.look_up(service, forge, repository)
+        due = await service.store.polls.due(place) or due
+    try:
+        return await service.forge(forge).tracker(repository).poll(due.cursor, _watched(due))
+    except ForgeError:
+        if place_of(forge, (await following.follow(service, place)).name) == place:
+            raise
+        return (), due.cursor
+
+
 async def _list_repositories(service: Service, name: str) -> None:
-    allowed = filter(service.settings.forges[name].allows, await service.forge(name).repositories())
-    await service.store.polls.keep_only(name, {place_of(name, repository) for repository in allowed})
+    store, allows = service.store, service.settings.forges[name].allows
+    listed = {place_of(name, each): allows(each) for each in await service.forge(name).repositories()}
+    missing = await store.polls.places(name) - listed.keys()
+    for place in sorted(missing | (listed.keys() & await store.places.without_id())):
+        with suppress(ForgeError):
+            await following.follow(service, place)
+    # A rename may take a repository out of `repositories`. Work that has begun there is still finished.
+    live = await store.polls.with_live_workflows()
+    await store.polls.keep_only(
+        name, {place for place, is_allowed in listed.items() if is_allowed or place in live}
+    )
 
 
 def _watched(due: DuePoll) -> Watched:

@@ -1,8 +1,9 @@
 """Observe, decide, act, record: one workflow, until it has to wait."""
 
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from controller import faults
+from controller import faults, following
 from controller.case import Case
 from controller.phases import acceptance, ci, merging, observing, preparation, publishing, showing, tidying
 from controller.service import Service
@@ -11,6 +12,8 @@ from policy.setbacks import gone_through
 from policy.steps import Step
 from state.errors import DatabaseUnavailable, Fenced
 from state.workflows import Change
+
+T = TypeVar("T")
 
 EFFECTS: dict[Step, Callable[[Case], Awaitable[Change]]] = {
     Step.READ_ISSUE: observing.read_issue,
@@ -53,8 +56,13 @@ EFFECTS: dict[Step, Callable[[Case], Awaitable[Change]]] = {
 async def reconcile(service: Service, id: str) -> None:
     async with faults.never_stranding(service, id):
         claim = await service.store.workflows.claim(id)
+        is_located = False
         while step := claim.workflow.step:
-            change = await _perform(step, Case(service, claim.workflow))
+            case, change = Case(service, claim.workflow), None
+            if not is_located and step is not Step.CLEAN_UP:
+                change = await _or_fault(step, case, following.catch_up(case))
+                is_located = change is None
+            change = change or await _perform(step, case)
             try:
                 claim = await service.store.workflows.record(claim, change)
             except (Fenced, DatabaseUnavailable):
@@ -65,10 +73,18 @@ async def reconcile(service: Service, id: str) -> None:
 
 
 async def _perform(step: Step, case: Case) -> Change:
-    try:
+    async def effect() -> Change:
         change = await EFFECTS[step](case)
+        return lambda workflow: change(gone_through(workflow, step))
+
+    result = await _or_fault(step, case, effect())
+    return await _or_fault(step, case, following.unless_renamed(case, result))
+
+
+async def _or_fault(step: Step, case: Case, work: Awaitable[T]) -> T | Change:
+    try:
+        return await work
     except faults.NOT_RECORDABLE:
         raise
     except Exception as error:
         return faults.change_after(case.service, error, step)
-    return lambda workflow: change(gone_through(workflow, step))

@@ -31,6 +31,7 @@ class Request:
     forge: str
     repository: str
     actor: str
+    repository_id: int | None = None
     by_operator: bool = False
     mode: Mode | None = None
     agent: str | None = None
@@ -123,6 +124,8 @@ def _workflow(service: Service, request: Request, title: str, text: str, issue: 
     definition = Definition(
         forge=request.forge,
         repository=request.repository,
+        repository_id=request.repository_id,
+        storage_key=f"{request.forge}#{request.repository_id}" if request.repository_id else None,
         title=title,
         text=text,
         actor=request.actor,

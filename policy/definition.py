@@ -1,4 +1,4 @@
-"""What a workflow was asked to do. Frozen: nothing that happens later changes it."""
+"""What a workflow was asked to do. Frozen: what happens later changes only where it is found."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -45,6 +45,11 @@ class Definition:
     strategy: BranchStrategy = "worktree"
     by_operator: bool = False
     """Then `actor` is no login on the forge."""
+
+    repository_id: int | None = None
+    """The forge's id, by which `repository` is kept up to date."""
+    storage_key: str | None = None
+    """Names the repository's mirror and caches, whatever it is renamed to. None: its place does."""
 
     issue: int | None = None
     issue_url: str | None = None

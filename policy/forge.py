@@ -29,6 +29,16 @@ class Repository:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Address:
+    """Where a repository is now. Only its `id` stays the same through a rename or a transfer."""
+
+    id: int
+    name: str
+    url: str
+    default_branch: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Issue:
     number: int
     title: str

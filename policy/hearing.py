@@ -22,7 +22,9 @@ def with_issue(workflow: Workflow, issue: Issue | None, blockers: Sequence[str] 
     """None: the issue was deleted or moved."""
     if issue:
         workflow = replace(
-            workflow, seen=replace(workflow.seen, labels=issue.labels, blockers=tuple(blockers))
+            workflow,
+            seen=replace(workflow.seen, labels=issue.labels, blockers=tuple(blockers)),
+            definition=replace(workflow.definition, issue_url=issue.url),
         )
     if blockers:
         workflow = replace(workflow, definition=replace(workflow.definition, locked_base=None))

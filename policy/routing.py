@@ -1,5 +1,8 @@
 """Which workflows an event is for: those that share an address with it."""
 
+from collections.abc import Mapping
+
+from policy.definition import Definition
 from policy.holds import Reason
 from policy.work_item import Topic, WorkItem
 from policy.workflow import Workflow
@@ -12,8 +15,17 @@ def place_of(forge: str, repository: str) -> str:
     return f"{forge}:{repository if repository.startswith('/') else repository.casefold()}"
 
 
-def addresses_of(item: WorkItem) -> list[str]:
+def storage_key_of(definition: Definition) -> str:
+    return definition.storage_key or place_of(definition.forge, definition.repository)
+
+
+def addresses_of(item: WorkItem, places: Mapping[tuple[str, int], str]) -> list[str]:
+    """`places` are those of known repositories, by forge and id. An event's own name for one may be newer or older."""
     place = place_of(item.forge, item.repository)
+    if item.repository_id is not None:
+        if (item.forge, item.repository_id) not in places and place in places.values():
+            return []  # Another repository has taken the name.
+        place = places.get((item.forge, item.repository_id), place)
     parts = {"issue": item.issue, "pull": item.pull, "commit": item.commit, "branch": item.branch}
     return [_address(place, kind, name) for kind, name in parts.items() if name]
 

@@ -11,7 +11,7 @@ from policy.budgets import DAY, day_of
 class Standing:
     """Of a workflow that the store still has."""
 
-    place: str
+    storage_key: str
     updated_at: float
     ended: bool
     has_moved: bool

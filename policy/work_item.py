@@ -31,6 +31,7 @@ class WorkItem:
     delivery: str
     action: str
     repository: str = ""
+    repository_id: int | None = None
     actor: Person | None = None
     topics: Topic = Topic.NOTHING
     issue: int | None = None

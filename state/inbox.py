@@ -4,13 +4,15 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, case, select, update
+from sqlalchemy import Connection, Row, bindparam, case, select, update
 
 from policy.routing import addresses_of
 from policy.work_item import Topic, WorkItem
 from state.jobs import Job
+from state.places import places_of
 from state.tables import deliveries, labellings, routes, workflows
 from state.transaction import Transaction, Transactions
 from state.workflows import use_labelling
@@ -84,9 +86,11 @@ class Inbox:
         await self._transactions.write(work)
 
     async def addressee(self, item: WorkItem) -> str | None:
-        found = await self._transactions.read(
-            lambda connection: connection.execute(_ROUTES, {"addresses": addresses_of(item)}).all()
-        )
+        def work(connection: Connection) -> Sequence[Row[Any]]:
+            addresses = addresses_of(item, places_of(connection, [item]))
+            return connection.execute(_ROUTES, {"addresses": addresses}).all()
+
+        found = await self._transactions.read(work)
         return next((route.workflow_id for route in found if route.topics & Topic.COMMENTS), None)
 
     async def live_on(self, place: str, issue: int) -> Live | None:
@@ -104,7 +108,8 @@ class Inbox:
 
 def deliver(transaction: Transaction, items: Sequence[WorkItem]) -> None:
     """A repeat is stored once and acted on once. It may wake a workflow again, which does no harm."""
-    addresses = [addresses_of(item) for item in items]
+    places = places_of(transaction.connection, items)
+    addresses = [addresses_of(item, places) for item in items]
     listeners = _listeners(transaction, list({address for each in addresses for address in each}))
     signals: dict[str, int] = defaultdict(int)
     rows = []

@@ -36,10 +36,16 @@ class Polls:
 
         await self._transactions.write(work)
 
+    async def places(self, forge: str) -> set[str]:
+        return await self._transactions.read(lambda connection: _places(connection, forge))
+
+    async def with_live_workflows(self) -> set[str]:
+        query = select(workflows.c.place).where(workflows.c.ended_at.is_(None)).distinct()
+        return await self._transactions.read(lambda connection: set(connection.scalars(query)))
+
     async def keep_only(self, forge: str, places: Collection[str]) -> None:
         def work(transaction: Transaction) -> None:
-            query = select(polls.c.place).where(polls.c.place.startswith(f"{forge}:", autoescape=True))
-            known = set(transaction.connection.scalars(query))
+            known = _places(transaction.connection, forge)
             transaction.connection.execute(delete(polls).where(polls.c.place.in_(known.difference(places))))
             _add(transaction, set(places) - known)
 
@@ -68,6 +74,14 @@ class Polls:
             transaction.due[Job("poll", place)] = again_at
 
         await self._transactions.write(work)
+
+
+def _places(connection: Connection, forge: str) -> set[str]:
+    return set(
+        connection.scalars(
+            select(polls.c.place).where(polls.c.place.startswith(f"{forge}:", autoescape=True))
+        )
+    )
 
 
 def _add(transaction: Transaction, places: Collection[str]) -> None:

@@ -26,12 +26,12 @@ class Retention:
 
     async def standings(self, ids: Collection[str]) -> dict[str, Standing]:
         """A deleted workflow has none."""
-        query = select(*workflows.c["id", "place", "updated_at", "ended_at", "worker"])
+        query = select(*workflows.c["id", "place", "storage_key", "updated_at", "ended_at", "worker"])
 
         def work(connection: Connection) -> dict[str, Standing]:
             return {
                 row.id: Standing(
-                    place=row.place,
+                    storage_key=row.storage_key or row.place,
                     updated_at=row.updated_at,
                     ended=row.ended_at is not None,
                     has_moved=row.worker != self._worker,

@@ -121,6 +121,7 @@ def _columns(workflow: Workflow, now: float) -> dict[str, object]:
         "created_at": workflow.created_at,
         "updated_at": now,
         "place": place,
+        "storage_key": definition.storage_key,
         "title": definition.title,
         "user_key": definition.user,
         "status": status_of(workflow).value,

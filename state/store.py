@@ -10,6 +10,7 @@ from state.inbox import Inbox
 from state.jobs import Dispatcher
 from state.ledger import Ledger
 from state.milestone import Milestone
+from state.places import Places
 from state.polls import Polls
 from state.retention import Retention
 from state.timeline import Event
@@ -29,6 +30,7 @@ class Store:
         self.watch = transactions.watch
         self.workflows = Workflows(transactions, caps)
         self.inbox = Inbox(transactions)
+        self.places = Places(transactions)
         self.polls = Polls(transactions)
         self.ledger = Ledger(transactions)
         self.artifacts = Artifacts(transactions)

@@ -8,6 +8,7 @@ from policy.forge import Conversation, Person
 from policy.work_item import Topic
 
 Number = Annotated[int, Field(gt=0, lt=2**31)]
+Id = Annotated[int, Field(gt=-(2**63), lt=2**63)]
 Name = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00]*$")]
 
 NOBODY = Person("")

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from adapters.git.remote import Identity, Remote, UnsignedCommit
 from policy.forge import (
+    Address,
     BranchRules,
     Check,
     CheckReport,
@@ -204,6 +205,12 @@ class Forge(Protocol):
 
     async def repositories(self) -> Sequence[str]:
         """All that our account can work in."""
+
+    async def address(self, name: str, id: int | None = None) -> Address:
+        """Of the repository with this id, whose last known name is `name`; without an id, of the one so named.
+
+        Raises NotFound or Forbidden for one that was deleted, or that our account cannot reach.
+        """
 
     def login_url(self, *, state: str, redirect: str) -> str | None:
         """Where the page sends a person to log in; None when no OAuth client is set."""

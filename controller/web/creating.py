@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from adapters.forges.local import LocalHost
 from adapters.forges.protocol import ForgeError, NotFound
-from controller import starting
+from controller import following, starting
 from controller.case import Case
 from controller.service import Service
 from controller.web.errors import BadField
@@ -103,6 +103,9 @@ async def workflows_for(
     )
     numbers = _numbers(service, wanted, request) if wanted.requirement is None else []
     base = await _base_branch(service, request)
+    if forge != LOCAL:
+        address = await following.look_up(service, forge, repository)
+        request = replace(request, repository=address.name, repository_id=address.id)
     if request.branch == base:
         raise BadField("branch", f"{base} is the base branch, and work is never pushed straight to it.")
     workflows = await _of_each(numbers, partial(_from_issue, service, request)) or [

@@ -8,7 +8,7 @@ from controller.janitor import tidy
 from policy.tidying import Holding, Standing, in_order_of_removal, leftovers, may_remove
 from tests.support.world import open_world
 
-LIVE = Standing(place="forge:acme/app", updated_at=0, ended=False, has_moved=False)
+LIVE = Standing(storage_key="forge:acme/app", updated_at=0, ended=False, has_moved=False)
 WITH_SETUP = {".mergewright.toml": 'setup = "mkdir -p $PIP_CACHE_DIR; echo wheel >$PIP_CACHE_DIR/wheel"\n'}
 
 
@@ -93,7 +93,9 @@ async def test_what_a_crash_and_a_deletion_leave_behind_is_removed(tmp_path):
         data_dir = service.settings.data_dir
         (data_dir / "patches").mkdir()
         for id in (kept.id, "deleted"):
-            workspace = service.workspaces.open(id, "main", service.mirror("forge:acme/app"), "key")
+            workspace = service.workspaces.open(
+                id, "main", service.mirror(kept.definition.storage_key), "key"
+            )
             await workspace.checkout(kept.base.commit, clean=True)
             (data_dir / "patches" / f"{id}.patch").touch()
             with ownership.driving(data_dir, id):

@@ -85,6 +85,10 @@ class HostedRepository:
     def set_ref(self, ref, commit):
         self.git("update-ref", *((ref, commit) if commit else ("-d", ref)))
 
+    def rename_default_branch(self, name):
+        self.git("branch", "-m", self.default_branch, name)
+        self.default_branch = name
+
     def file(self, ref, path):
         done = self.run("cat-file", "blob", f"{ref}:{path}")
         return None if done.returncode else done.stdout.decode()

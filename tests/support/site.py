@@ -157,6 +157,12 @@ class Site(Protocol):
     async def protect(self, *, checks: Sequence[str] = (), reviews: int = 0) -> None:
         """Sets what a pull request to the default branch needs. `push` can still move that branch."""
 
+    async def rename(self, repository: str) -> None:
+        """Under another owner, it is a transfer."""
+
+    async def rename_default_branch(self, name: str) -> None:
+        """Open pull requests follow it."""
+
     async def issue(self, number: int) -> IssueView: ...
 
     async def pulls(self) -> Sequence[PullView]:

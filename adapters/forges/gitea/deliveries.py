@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from adapters.forges import events
 from adapters.forges.by_token.events import plain_header, read_payload
 from adapters.forges.by_token.forge import TokenForge
-from adapters.forges.events import Name, Wake
+from adapters.forges.events import Id, Name, Wake
 from adapters.forges.gitea.shapes import IssueReply, Labelled, User, person
 from adapters.forges.protocol import BadSignature
 from policy.forge import CHECK_NAME, Conversation, Person
@@ -19,6 +19,7 @@ _LABEL_ACTIONS = ("label_updated", "label_cleared")
 
 
 class _Repository(BaseModel):
+    id: Id | None = None
     full_name: Name
     default_branch: str = ""
 
@@ -127,6 +128,7 @@ def read_delivery(forge: TokenForge, headers: Mapping[str, str], body: bytes) ->
         delivery=plain_header("X-Gitea-Delivery", headers.get("x-gitea-delivery", "")),
         action=f"{name}.{event.action}" if event.action else name,
         repository=event.repository.full_name if event.repository else "",
+        repository_id=event.repository.id if event.repository else None,
         actor=actor if event.sender else None,
         **(event.wake(actor) if event.repository else {}),
     )

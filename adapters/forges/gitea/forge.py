@@ -6,6 +6,7 @@ from adapters.forges.by_token.forge import Dialect, TokenForge
 from adapters.forges.gitea.deliveries import read_delivery
 from adapters.forges.gitea.shapes import RepositoryReply
 from adapters.forges.protocol import CodeHost, Tracker
+from policy.forge import Address
 from policy.work_item import WorkItem
 
 
@@ -43,3 +44,12 @@ class Gitea(TokenForge):
         return [
             one.full_name for one in listed if one.permissions.push and one.has_issues and not one.archived
         ]
+
+    async def address(self, name: str, id: int | None = None) -> Address:
+        from adapters.forges.gitea.repository import InRepository
+
+        path = f"/repositories/{id}" if id else InRepository(self.account, name).path
+        found = await self.account.get(path, RepositoryReply)
+        return Address(
+            id=found.id, name=found.full_name, url=found.html_url, default_branch=found.default_branch
+        )

@@ -69,6 +69,7 @@ class _Permissions(BaseModel):
 
 
 class RepositoryReply(BaseModel):
+    id: int
     full_name: Name
     default_branch: str
     html_url: str

@@ -15,21 +15,23 @@ from adapters.forges.github.installation import Installation, InstallationApi, R
 from adapters.forges.github.limits import Limits, rate_limit
 from adapters.forges.github.people import Us
 from adapters.forges.http import TIMEOUT, USER_AGENT, BaseApi, error_for
-from adapters.forges.protocol import ForgeError
+from adapters.forges.protocol import Forbidden, ForgeError, NotFound
 from adapters.forges.settings import ForgeSettings
+from policy.forge import Address
 from sandbox.network import Network
 
 if TYPE_CHECKING:
     from githubkit.auth.app import AppAuth
 
 
-class _Listed(BaseModel):
+class Listed(BaseModel):
+    id: int
     full_name: str
     archived: bool = False
 
 
 class _Listing(BaseModel):
-    repositories: list[_Listed]
+    repositories: list[Listed]
 
 
 class App(BaseApi):
@@ -58,17 +60,30 @@ class App(BaseApi):
             self._repositories[key] = RepositoryApi(self, self._limits_of(key.partition("/")[0]), name)
         return self._repositories[key]
 
-    async def repositories(self) -> list[str]:
-        names: list[str] = []
+    async def repositories(self) -> list[Listed]:
+        found: list[Listed] = []
         for installation in await self.get_all("/app/installations", Installation, {"per_page": 100}):
             if installation.suspended_at is None:
                 pages = self._lister(installation).pages(
                     "/installation/repositories", _Listing, {"per_page": 100}
                 )
-                names += [
-                    one.full_name async for page in pages for one in page.repositories if not one.archived
-                ]
-        return names
+                found += [one async for page in pages for one in page.repositories]
+        return found
+
+    async def address(self, name: str, id: int | None) -> Address:
+        """GitHub documents no request by id, so a repository that has left its name is sought in the listing."""
+        gone: ForgeError = NotFound(
+            f"{name} is another repository now, and the App cannot reach the former one."
+        )
+        try:
+            if (found := await self.repository(name).address()).id == id or id is None:
+                return found
+        except (NotFound, Forbidden) as error:
+            gone = error
+        for listed in await self.repositories() if id else ():
+            if listed.id == id and (found := await self.repository(listed.full_name).address()).id == id:
+                return found
+        raise gone
 
     def secrets(self) -> list[str]:
         apis = [*self._repositories.values(), *self._listers.values()]

@@ -6,7 +6,7 @@ from urllib.parse import unquote_to_bytes
 
 from pydantic import BaseModel, ValidationError
 
-from adapters.forges.events import NOBODY, Name, Number, Wake, after_comment, after_push
+from adapters.forges.events import NOBODY, Id, Name, Number, Wake, after_comment, after_push
 from adapters.forges.github.people import Us, User
 from adapters.forges.protocol import BadSignature, MalformedDelivery
 from policy.forge import APPROVED_LABEL, READY_LABEL, Conversation, Person
@@ -14,6 +14,7 @@ from policy.work_item import Topic, WorkItem, text_revision
 
 
 class _Repository(BaseModel):
+    id: Id | None = None
     full_name: Name
     default_branch: str = ""
 
@@ -228,6 +229,7 @@ def read_delivery(forge: str, secret: bytes, us: Us, headers: Mapping[str, str],
         delivery=delivery,
         action=f"{name}.{event.action}" if event.action else name,
         repository=event.repository.full_name if event.repository else "",
+        repository_id=event.repository.id if event.repository else None,
         actor=actor,
         **(event.wake(actor or NOBODY, us) if event.repository else {}),
     )

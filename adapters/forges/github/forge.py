@@ -10,6 +10,7 @@ from adapters.forges.github.deliveries import read_delivery
 from adapters.forges.github.people import Us
 from adapters.forges.protocol import CodeHost, ForgeError, Tracker
 from adapters.forges.settings import ForgeSettings
+from policy.forge import Address
 from policy.work_item import WorkItem
 from sandbox.network import Network
 
@@ -63,7 +64,10 @@ class GitHub:
         return GitHubCodeHost(self.app.repository(repository))
 
     async def repositories(self) -> Sequence[str]:
-        return await self.app.repositories()
+        return [one.full_name for one in await self.app.repositories() if not one.archived]
+
+    async def address(self, name: str, id: int | None = None) -> Address:
+        return await self.app.address(name, id)
 
     def login_url(self, *, state: str, redirect: str) -> str | None:
         if not self._settings.client_id:

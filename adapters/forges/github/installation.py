@@ -17,7 +17,7 @@ from adapters.forges.github.limits import Limits, limited, rate_limit
 from adapters.forges.github.people import User
 from adapters.forges.http import MOST_PAGES, BaseApi, Rejected, error_for, parse, segment
 from adapters.forges.protocol import Forbidden, ForgeError, ForgeHiccup, NotFound
-from policy.forge import Person
+from policy.forge import Address, Person
 
 if TYPE_CHECKING:
     from adapters.forges.github.app import App
@@ -48,6 +48,13 @@ class Token(BaseModel):
     @cached_property
     def for_git(self) -> str:
         return b64encode(f"x-access-token:{self.token}".encode()).decode()
+
+
+class _Repository(BaseModel):
+    id: int
+    full_name: str
+    html_url: str
+    default_branch: str
 
 
 class _Problem(BaseModel):
@@ -157,6 +164,28 @@ class RepositoryApi(InstallationApi):
         self.wants_sign_off: bool | None = None
         self.pull_ids: dict[int, str] = {}
         self.uploaded_blobs: set[str] = set()
+        self._id: int | None = None
+
+    async def address(self) -> Address:
+        """Another repository can take this name, and a token stays with the one that it was minted for."""
+        had_token = self._token is not None
+        try:
+            found = await self.get(self.path, _Repository)
+        except NotFound:
+            if not had_token:
+                raise
+            self._start_afresh()
+            found = await self.get(self.path, _Repository)
+        if had_token and found.id != self._id:
+            self._start_afresh()
+        self._id = found.id
+        return Address(
+            id=found.id, name=found.full_name, url=found.html_url, default_branch=found.default_branch
+        )
+
+    def _start_afresh(self) -> None:
+        self.discard_token()
+        self.wants_sign_off, self.pull_ids, self.uploaded_blobs = None, {}, set()
 
     def person(self, user: User | None) -> Person:
         return self.app.us.person(user)

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from adapters.forges import events
 from adapters.forges.by_token.events import plain_header, read_payload
 from adapters.forges.by_token.forge import TokenForge
-from adapters.forges.events import Name, Number, Wake
+from adapters.forges.events import Id, Name, Number, Wake
 from adapters.forges.gitlab.shapes import User, person
 from adapters.forges.protocol import BadSignature
 from policy.forge import APPROVED_LABEL, READY_LABEL, Conversation, Person
@@ -26,6 +26,7 @@ _AT_REST = ("success", "failed", "canceled", "skipped", "manual")
 
 
 class _Project(BaseModel):
+    id: Id | None = None
     path_with_namespace: Name
     default_branch: str | None = None
 
@@ -245,6 +246,7 @@ def read_delivery(
         delivery=plain_header("Idempotency-Key", delivery),
         action=".".join(filter(None, (event.object_kind, event.action()))),
         repository=repository,
+        repository_id=event.project.id if event.project else None,
         actor=actor if event.user else None,
         **(event.wake(actor) if repository and not _is_echo(event, echoes) else {}),
     )

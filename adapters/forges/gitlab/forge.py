@@ -8,6 +8,7 @@ from adapters.forges.by_token.forge import Dialect, TokenForge
 from adapters.forges.gitlab.deliveries import read_delivery
 from adapters.forges.gitlab.shapes import DEVELOPER, PER_PAGE, ProjectReply
 from adapters.forges.protocol import CodeHost, Tracker
+from policy.forge import Address
 from policy.work_item import WorkItem
 
 
@@ -47,3 +48,14 @@ class GitLab(TokenForge):
         return [
             one.path_with_namespace for one in await self.account.get_all("/projects", ProjectReply, query)
         ]
+
+    async def address(self, name: str, id: int | None = None) -> Address:
+        from adapters.forges.gitlab.project import InProject
+
+        found = await self.account.get(InProject(self.account, str(id or name)).path, ProjectReply)
+        return Address(
+            id=found.id,
+            name=found.path_with_namespace,
+            url=found.web_url,
+            default_branch=found.default_branch,
+        )

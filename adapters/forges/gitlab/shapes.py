@@ -81,6 +81,7 @@ class Note(BaseModel):
 
 
 class ProjectReply(BaseModel):
+    id: int
     path_with_namespace: str
     default_branch: str | None = None
     web_url: str

@@ -9,6 +9,7 @@ from adapters.git.errors import GitHiccup
 from adapters.git.remote import Identity
 from policy.forge import (
     READY_LABEL,
+    Address,
     BranchRules,
     Check,
     CheckState,
@@ -207,6 +208,9 @@ class Forge:
 
     def repositories(self):
         return [REPOSITORY]
+
+    def address(self, name, id=None):
+        return Address(id=1, name=REPOSITORY, url="https://forge.example", default_branch=BASE)
 
     def describe(self):
         return Repository(default_branch=BASE, url="https://forge.example", private=True)

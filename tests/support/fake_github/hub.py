@@ -27,6 +27,7 @@ class Hub:
         self.url = None
         self.next_id = count(1001).__next__
         self.repos = {}
+        self.former_names = set()
         self.tokens = {}
         self.logins = {}
         """OAuth codes and user tokens, each with its login."""
@@ -77,6 +78,8 @@ class Hub:
 
     def repo(self, owner, name, token=None):
         repo = self.repos.get(f"{owner}/{name}".casefold())
+        if repo is None and f"{owner}/{name}".casefold() in self.former_names:
+            raise Refusal(301, "Moved Permanently")
         if repo is None or (token and not token.reaches(repo)):
             raise not_found()
         return repo

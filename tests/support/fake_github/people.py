@@ -122,6 +122,14 @@ class GitHubSite:
         rules = Rules(checks=tuple(checks), reviews=reviews, **more)
         setattr(self.repo, "ruleset" if ruleset else "classic", rules)
 
+    async def rename(self, repository):
+        self.repo.rename(repository)
+        self.repository = repository
+
+    async def rename_default_branch(self, name):
+        self.repo.rename_default_branch(name)
+        self.default_branch = name
+
     async def issue(self, number):
         found = self._on(number)
         return IssueView(

@@ -16,9 +16,8 @@ _NO_WORKFLOWS = (
 class Repo:
     def __init__(self, hub, name, default_branch):
         self.hub = hub
-        self.name = name
-        self.owner, _, self.short_name = name.partition("/")
-        self.api_url, self.web_url = f"{hub.api_url}/repos/{name}", f"{hub.url}/{name}"
+        self.id = hub.next_id()
+        self._take_name(name)
         self.git = HostedRepository(hub.folder / f"{name}.git", default_branch)
         self.pulls = Pulls(self)
         self.ci = Ci(self)
@@ -45,6 +44,22 @@ class Repo:
         """Any of `classic`, `ruleset` and `edits`."""
         self.unknown_mergeability = 0
         """How many more reads of a pull request find its mergeability still being computed."""
+
+    def _take_name(self, name):
+        self.name = name
+        self.owner, _, self.short_name = name.partition("/")
+        self.api_url, self.web_url = f"{self.hub.api_url}/repos/{name}", f"{self.hub.url}/{name}"
+
+    def rename(self, name):
+        self.hub.former_names.add(self.name.casefold())
+        self.hub.repos[name.casefold()] = self.hub.repos.pop(self.name.casefold())
+        self._take_name(name)
+
+    def rename_default_branch(self, name):
+        for issue in self.pulls.all():
+            if issue.open and issue.pull.base == self.git.default_branch:
+                issue.pull.base = name
+        self.git.rename_default_branch(name)
 
     def html_url(self, issue):
         return f"{self.web_url}/{'pull' if issue.pull else 'issues'}/{issue.number}"

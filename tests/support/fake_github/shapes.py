@@ -95,7 +95,8 @@ def installation(hub, owner):
 def repository(repo, owner=None):
     owner = owner or repo.owner
     full_name = f"{owner}/{repo.short_name}"
-    return _node("R", number_for(full_name), f"{repo.hub.api_url}/repos/{full_name}", _REPOSITORY_LINKS) | {
+    id = repo.id if owner == repo.owner else number_for(full_name)
+    return _node("R", id, f"{repo.hub.api_url}/repos/{full_name}", _REPOSITORY_LINKS) | {
         **_DATES,
         **_nulls("description homepage language mirror_url license"),
         **dict.fromkeys(_REPOSITORY_COUNTS.split(), 0),

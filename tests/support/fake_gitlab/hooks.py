@@ -4,7 +4,7 @@ import json
 import secrets
 from uuid import uuid4
 
-from tests.support.fake_gitlab.records import MergeRequest
+from tests.support.fake_gitlab.records import ID, MergeRequest
 from tests.support.hosted_git import NO_COMMIT
 
 
@@ -77,6 +77,7 @@ class Hooks:
         if self.target is None:
             return
         project = {
+            "id": ID,
             "path_with_namespace": self._project.path,
             "default_branch": self._project.git.default_branch,
         }

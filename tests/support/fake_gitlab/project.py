@@ -9,13 +9,12 @@ from tests.support.fake_gitlab.hooks import Hooks
 from tests.support.fake_gitlab.records import DEVELOPER, MAINTAINS, Issue, MergeRequest, Note, Refusal, users
 from tests.support.hosted_git import RefUpdate
 
-ID = 77
-
 
 class Project:
     def __init__(self, path, git, clock):
         self.path, self.git, self.clock = path, git, clock
         self.url = ""
+        self.former_paths = set()
         self.ids = count(1000)
         self.users = users()
         self.issues, self.requests, self.uploads = {}, {}, {}

@@ -2,8 +2,7 @@
 
 from datetime import UTC, datetime
 
-from tests.support.fake_gitlab.project import ID
-from tests.support.fake_gitlab.records import MergeRequest
+from tests.support.fake_gitlab.records import ID, MergeRequest
 
 
 class Replies:

@@ -12,8 +12,7 @@ from urllib.parse import unquote
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from tests.support.fake_gitlab.project import ID
-from tests.support.fake_gitlab.records import Refusal
+from tests.support.fake_gitlab.records import ID, Refusal
 from tests.support.fake_gitlab.replies import Replies
 from tests.support.fake_gitlab.routes import ROUTES, found
 from tests.support.hosted_git import GIT_ROUTES, ask_for_credentials, basic_credentials
@@ -87,6 +86,10 @@ class Server:
             return [call.show.project(simple=True)]
         # An unescaped slash in the project's path finds nothing.
         named = re.fullmatch(r"/projects/([^/]+)(.*)", path)
+        if named and unquote(named[1]).casefold() in self.project.former_paths:
+            if method != "GET":
+                raise Refusal(405, "Non GET methods are not allowed for moved projects")
+            return Response(status_code=301, headers={"location": f"/api/v4/projects/{ID}{named[2]}"})
         if named and unquote(named[1]).casefold() in (self.project.path, str(ID)):
             for verb, pattern, handler in ROUTES:
                 if verb == method and (captured := re.fullmatch(pattern, named[2])):

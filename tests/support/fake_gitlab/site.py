@@ -128,6 +128,19 @@ class GitLabSite:
         self.project.options["only_allow_merge_if_pipeline_succeeds"] = bool(checks)
         self.project.approvals_required = reviews
 
+    async def rename(self, repository):
+        self.project.former_paths.add(self.repository)
+        self.repository = self.project.path = repository
+
+    async def rename_default_branch(self, name):
+        """GitLab has no rename: people push the new branch, retarget, and delete the old one."""
+        old, self.default_branch = self.default_branch, name
+        self._git.rename_default_branch(name)
+        self.project.protected_branches[0]["name"] = name
+        for request in self.project.requests.values():
+            if request.target == old:
+                self.project.retarget(request, MAINTAINER, name)
+
     async def issue(self, number):
         issue = self.record(number)
         return IssueView(

@@ -184,6 +184,18 @@ class GiteaSite:
             block_on_rejected_reviews=bool(reviews),
         )
 
+    async def rename(self, repository):
+        (owner, name), old_owner = repository.split("/"), self.repository.partition("/")[0]
+        await self.api("PATCH", "", name=name)
+        self.repository = f"{old_owner}/{name}"
+        if owner != old_owner:
+            await self.api("POST", "transfer", new_owner=owner)
+        self.repository = repository
+
+    async def rename_default_branch(self, name):
+        await self.api("PATCH", f"branches/{self.default_branch}", name=name)
+        self.default_branch = self._clone.default_branch = name
+
     # CI.
 
     async def set_ci(self, commit, name, state, log=None):

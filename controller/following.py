@@ -1,0 +1,57 @@
+"""Follows a repository by its id, and its base branch by its rename.
+
+Requests and git name a repository by its path. The path can change, and another repository can then take it.
+"""
+
+from contextlib import suppress
+
+from adapters.forges.protocol import ForgeError
+from controller.case import Case
+from controller.service import Service
+from policy import renames
+from policy.forge import Address
+from policy.workflow import Workflow, known
+from state.workflows import Change
+
+
+async def look_up(service: Service, forge: str, name: str, id: int | None = None) -> Address:
+    """Asks for the repository with this id, or else with this name, and moves its rows if it was renamed."""
+    address = await service.forge(forge).address(name, id)
+    await service.store.places.note(forge, address.id, address.name)
+    return address
+
+
+async def follow(service: Service, place: str) -> Address:
+    """Where the repository is now whose rows are stored under `place`."""
+    forge, _, name = place.partition(":")
+    return await look_up(service, forge, name, await service.store.places.id_at(place))
+
+
+async def catch_up(case: Case) -> Change | None:
+    """None if the workflow has the right names. Otherwise the change to record in place of its step's."""
+    workflow, definition = case.workflow, case.definition
+    if definition.is_local:
+        return None
+    id = definition.repository_id or await case.service.store.places.id_at(case.place)
+    address = await look_up(case.service, definition.forge, definition.repository, id)
+
+    def addressed(workflow: Workflow) -> Workflow:
+        if workflow.definition.repository != address.name:
+            workflow = renames.with_name(workflow, address.id, address.name)
+        return renames.with_address(workflow, address)
+
+    if addressed(workflow) != workflow:
+        return addressed
+    if renames.may_have_lost_base(workflow, address):
+        base = known(workflow.base).branch
+        if await case.at_remote(lambda remote: case.mirror.remote_head(remote, base)) is None:
+            return lambda workflow: renames.with_base_branch(workflow, known(address.default_branch))
+    return None
+
+
+async def unless_renamed(case: Case, change: Change) -> Change:
+    """A step's result, unless it only shows that a name changed while the step ran. Then the step is repeated."""
+    if renames.may_be_due_to_rename(case.workflow, change(case.workflow)):
+        with suppress(ForgeError):
+            return await catch_up(case) or change
+    return change
