@@ -146,6 +146,9 @@ class Command(Section):
         ("**",), min_length=1, max_length=1000, description="It runs when a planned or changed path matches."
     )
     proof: bool = Field(False, description="The proof gate uses this command.")
+    test_paths: Patterns = Field(
+        ("**",), min_length=1, max_length=1000, description="The test files that it runs, for the proof gate."
+    )
     timeout_seconds: Whole = _limit(1800, "The gate fails after this long.", most=YEAR)
 
     @field_validator("name")
@@ -218,12 +221,14 @@ class Policy(Section):
     inferred: SkipJsonSchema[tuple[Literal["setup", "commands", "pre_commit"], ...]] = ()
     """The keys that nobody set, and that were worked out from the base commit."""
 
+    def is_inferred(self, command: Command) -> bool:
+        """Commands are inferred only where no named one is a proof command."""
+        return "commands" in self.inferred and command.proof
+
     @field_validator("commands")
     @classmethod
     def _distinct_commands(cls, commands: tuple[Command, ...]) -> tuple[Command, ...]:
         _check_unique(command.name for command in commands)
-        if sum(command.proof for command in commands) > 1:
-            raise ValueError("has several entries with proof = true; keep it on one")
         return commands
 
     @field_validator("services")

@@ -6,12 +6,11 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from policy.config import DEFAULT_APPROVAL_PATHS, POLICY_FILE, Command, Mode, Policy, Service
+from policy.gates.commands import is_test_command
 from policy.gates.paths import layered
-from policy.languages import toolchains
+from policy.inference import projects
 from policy.languages.syntax import DEFAULT_TEST_PATHS
 from policy.toml_file import BadConfig, explain, parse_toml
-
-FILES_TO_READ = (POLICY_FILE, *toolchains.MANIFESTS)
 
 _LIMITS = tuple(name for name, field in Policy.model_fields.items() if field.annotation in (int, float))
 # Each key's values, the most careful first.
@@ -31,8 +30,13 @@ _BUILT_IN_PATHS = {
 Named = TypeVar("Named", Command, Service)
 
 
-def effective_policy(operator: Policy, files: Mapping[str, bytes], top_level: Sequence[str]) -> Policy:
-    """`files` are those of FILES_TO_READ that the base commit has; `top_level` names what is at its root."""
+def files_to_read(paths: Sequence[str]) -> list[str]:
+    """Of all a commit's files, those whose content decides its policy."""
+    return [POLICY_FILE, *projects.files_to_read(paths)]
+
+
+def effective_policy(operator: Policy, files: Mapping[str, bytes], paths: Sequence[str]) -> Policy:
+    """`paths` names every file of the base commit, and `files` holds those of `files_to_read`."""
     repository = _read(files)
     keys = dict(operator) | {key: getattr(repository, key) for key in repository.model_fields_set}
     keys |= {key: getattr(operator, key) for key in _overruled(operator, repository)}
@@ -43,7 +47,7 @@ def effective_policy(operator: Policy, files: Mapping[str, bytes], top_level: Se
     if operator.commands and operator.setup:
         # The operator's commands may need the operator's setup.
         keys["setup"] = _in_turn([operator.setup, repository.setup or operator.setup])
-    inferred = _infer(keys, files, top_level)
+    inferred = _infer(keys, files, paths)
     keys |= inferred | {"inferred": tuple(inferred)}
     return _validated(keys | {key: keys[key] or None for key in ("setup", "pre_commit")})
 
@@ -132,18 +136,18 @@ def _joined(kept: tuple[Named, ...], added: tuple[Named, ...]) -> tuple[Named, .
     )
 
 
-def _infer(
-    keys: Mapping[str, object], files: Mapping[str, bytes], top_level: Sequence[str]
-) -> dict[str, object]:
+def _infer(keys: Mapping[str, Any], files: Mapping[str, bytes], paths: Sequence[str]) -> dict[str, object]:
+    """Named commands join the inferred ones, unless one of them is a test command."""
     inferred: dict[str, object] = {}
-    setups, tests = ([], []) if keys["commands"] else toolchains.usual_commands(files, top_level)
-    if keys["pre_commit"] is None and toolchains.PRE_COMMIT_CONFIG in top_level:
-        inferred["pre_commit"] = toolchains.PRE_COMMIT_RUN
-        setups.append(toolchains.PRE_COMMIT_SETUP)
-    if keys["setup"] is None and setups:
-        inferred["setup"] = " && ".join(setups)
+    named = keys["commands"]
+    setup, tests = ([], []) if any(map(is_test_command, named)) else projects.infer(files, paths)
+    if keys["pre_commit"] is None and projects.PRE_COMMIT_CONFIG in paths:
+        inferred["pre_commit"] = projects.PRE_COMMIT_RUN
+        setup.append(projects.PRE_COMMIT_SETUP)
+    if keys["setup"] is None and setup:
+        inferred["setup"] = "\n".join(setup)
     if tests:
-        inferred["commands"] = (Command(name="tests", run=" && ".join(tests), proof=True),)
+        inferred["commands"] = (*named, *tests)
     return inferred
 
 

@@ -140,6 +140,10 @@ class Mirror:
     async def top_level(self, treeish: str) -> list[str]:
         return await objects.names(await self._open(treeish), treeish)
 
+    async def paths(self, treeish: str) -> list[str]:
+        """Of every file, link and submodule."""
+        return await objects.names(await self._open(treeish), "-r", treeish)
+
     async def files_in(self, treeish: str, folders: Sequence[str]) -> list[str]:
         """The full paths of all that lies under these folders, at any depth."""
         git = await self._open(treeish)

@@ -1,13 +1,15 @@
 """`mergewright policy check`: reads the checkout, so that a file can be tried before it is committed."""
 
+import os
+import subprocess
 import textwrap
 from pathlib import Path
 
 from controller.cli.exits import Exit, Usage
 from controller.settings import find_settings, load_settings
 from policy.config import POLICY_FILE, Policy
-from policy.gates.proof import proof_command
-from policy.policy_file import FILES_TO_READ, effective_policy, notes_on
+from policy.gates.commands import proof_candidates
+from policy.policy_file import effective_policy, files_to_read, notes_on
 from policy.text.characters import printable
 
 MOST_BYTES = 2 << 20
@@ -16,15 +18,15 @@ MOST_BYTES = 2 << 20
 async def check(repo: Path, config: Path | None) -> Exit:
     operator = load_settings(find_settings(config)).policy
     folder, policy_file = (repo.parent, repo) if repo.is_file() else (repo, repo / POLICY_FILE)
-    paths = {**{name: folder / name for name in FILES_TO_READ}, POLICY_FILE: policy_file}
     try:
-        top_level = [path.name for path in folder.iterdir()]
-        files = {name: _head_of(path) for name, path in paths.items() if path.is_file()}
+        paths = _paths_in(folder)
+        places = {**{name: folder / name for name in files_to_read(paths)}, POLICY_FILE: policy_file}
+        files = {name: _head_of(path) for name, path in places.items() if path.is_file()}
     except OSError as error:
         raise Usage(
             f"Cannot read {error.filename}: {error.strerror}. Name a checkout or a policy file."
         ) from None
-    policy = effective_policy(operator, files, top_level)
+    policy = effective_policy(operator, files, paths)
     print(
         f"{POLICY_FILE} is valid."
         if POLICY_FILE in files
@@ -46,6 +48,15 @@ async def check(repo: Path, config: Path | None) -> Exit:
     return Exit.COMPLETED
 
 
+def _paths_in(folder: Path) -> list[str]:
+    """The files that a commit of this folder would hold."""
+    argv = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    listed = subprocess.run(argv, cwd=folder, capture_output=True, check=False)
+    if listed.returncode == 0:
+        return os.fsdecode(listed.stdout).split("\0")[:-1]
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
 def _head_of(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(MOST_BYTES)
@@ -55,13 +66,13 @@ def _in_force(policy: Policy) -> list[tuple[str, str]]:
     def inferred(key: str) -> str:
         return " (inferred)" if key in policy.inferred else ""
 
-    proof = proof_command(policy)
+    proof = ", ".join(each.name for each in proof_candidates(policy))
     size = f"{policy.max_changed_files} files, {policy.max_file_bytes:,} bytes each, {policy.max_total_bytes:,} in all"
     commands = [
         (
             each.name,
             each.run
-            + inferred("commands")
+            + (" (inferred)" if policy.is_inferred(each) else "")
             + ("" if each.paths == ("**",) else f" (for {', '.join(each.paths)})"),
         )
         for each in policy.commands
@@ -81,7 +92,7 @@ def _in_force(policy: Policy) -> list[tuple[str, str]]:
         *(commands or [("commands", "none, so only CI can test a change")]),
         (
             "proof",
-            f"a fix needs a test that fails on the base, run by the command {proof.name}"
+            f"a fix needs a test that fails on the base, run by the command {proof}"
             if proof
             else "a fix needs a person's approval",
         ),

@@ -12,7 +12,7 @@ from policy.ci import WORKFLOW_FOLDERS, ci_defined_by
 from policy.config import Policy
 from policy.definition import Base
 from policy.holds import Hold, Reason
-from policy.policy_file import FILES_TO_READ, effective_policy
+from policy.policy_file import effective_policy, files_to_read
 from policy.revision import Baseline
 from policy.toml_file import BadConfig
 from policy.workflow import Workflow, known
@@ -37,13 +37,14 @@ async def take_base(case: Case) -> Change:
     commit = definition.locked_base or head
     if commit != head:
         await case.fetch_commit(commit)
-    top_level, files, start = await asyncio.gather(
+    top_level, paths, start = await asyncio.gather(
         mirror.top_level(commit),
-        mirror.read(commit, FILES_TO_READ),
+        mirror.paths(commit),
         footing_at(case, existing or commit, head, [commit]),
     )
+    files = await mirror.read(commit, await asyncio.to_thread(files_to_read, paths))
     try:
-        policy = effective_policy(case.service.settings.policy, files, top_level)
+        policy = await asyncio.to_thread(effective_policy, case.service.settings.policy, files, paths)
     except BadConfig as error:
         hold = Hold(Reason.BAD_POLICY, str(error))
         return lambda workflow: workflow.held(hold)

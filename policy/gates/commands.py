@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from policy.changes import Change
 from policy.config import RESERVED_NAMES, Command, Policy
 from policy.evidence import CommandRun, GateResult, GateState
 from policy.gates.findings import blocker, counted, gate, some
@@ -12,6 +13,21 @@ from policy.languages.output import plain, read_output
 from policy.languages.source import compiled
 
 _COMPLAINT = r"(?i)\b(?:error|fail|panic|fatal|warning|would reformat)|^\S+:\d+|^ *--> "
+_TEST_NAME = r"(?i)(?<![a-z])(?:(?:py|unit|doc|vi|c)?test(?:s|ing)?|r?specs?|jest|e2e)(?![a-z])"
+# A linter's arguments may name the folder `tests`, so the word counts only as a program or as its task.
+_TEST_CALL = (
+    r"(?<![\w.-])(?:pytest|py\.test|unittest|tox|nox|jest|vitest|mocha|ava|rspec|phpunit|pest|ctest|nextest|bats)"
+    r"(?![\w./-])|\bnode\b.* --test\b"
+    r"|\b(?:npm|pnpm|yarn|bun|deno|go|cargo|mvnw?|gradlew?|dotnet|make|just|task|rake|rails|mix|swift|composer"
+    r"|mise|hatch|pdm|poe|turbo|nx|bazel|manage\.py)(?: +(?!vet|fmt|lint)[^\s;&|]+){0,6}? +(?:test|spec)s?(?![\w/.])"
+    r"|(?:^|[;&|] *|\b(?:sh|bash|python3?|node|ruby) +)[\w./-]*(?:\b|_|run)tests?(?:\b|_)[\w.-]*(?: |$)(?<!\btest )"
+)
+_LINT = r"(?i)lint|format|fmt|style|type|mypy|pyright|ruff|flake8|black|prettier|tsc|clippy|vet|rubocop|phpstan|docs"
+# Files that a runner would collect, unlike fixtures and helpers.
+_TEST_FILE = (
+    r"(?:^|/)(?:test_(?!helper)[^/]+|[^/]+[._](?:test|spec)|[^/]+Tests?|tests?)"
+    r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|cs|c|cc|cpp)$|^tests?/[^/]+\.(?:[cm]?[jt]s|rs)$"
+)
 
 # What the output shows, and what is then wrong.
 _ENVIRONMENT_FAULTS = (
@@ -31,6 +47,14 @@ _ENVIRONMENT_FAULTS = (
     (r"(?:Could not (?:resolve|transfer)|one of its) (dependencies|artifact|all files)", "a download failed"),
     (r"^error: failed to (get|download) `", "cargo could not {} a dependency"),
     (r"^\S+: (\S+): Get \"https?://", "{} could not be downloaded"),
+    (
+        r"^(?:Could not (?:reach host|fetch specs from)|Network error while fetching) (\S+)",
+        "{} was not reached",
+    ),
+    (r"^Could not find (?:gem ')?([\w-]+).* in (?:locally installed|any of)", "the gem {} is not installed"),
+    (r"^bundler: command not found: (\S+)", "{} is not installed"),
+    (r"\berror (NU1\d+|NETSDK1045)\b", "dotnet lacks a package or a newer SDK ({})"),
+    (r"^go: .*requires go >= (\S+)", "it needs Go {} or newer"),
     (r"(No space left on device)", "the disk is full ({})"),
 )
 
@@ -69,6 +93,51 @@ def environment_fault(run: CommandRun) -> str | None:
     if run.exit_code in (126, 127) and not run.timed_out:
         return f"{run.name} cannot run: a program is missing or not executable (exit code {run.exit_code})."
     return None
+
+
+def base_fault(policy: Policy, run: CommandRun, paths: Iterable[str]) -> str | None:
+    """Why a run on the base shows that the environment is broken. `paths` names the base's files."""
+    if fault := environment_fault(run):
+        return fault
+    command = next((each for each in policy.commands if each.name == run.name), None)
+    outcome = read_output(run.output)
+    if not command or not is_test_command(command) or outcome.passed or outcome.failures - outcome.not_loaded:
+        return None
+    if not run.passed and (outcome.has_load_error or outcome.not_loaded):
+        return f"{run.name} cannot collect the tests: they stop at an import or compile error."
+    if outcome.executed != 0:
+        return None
+    tests = filter(compiled(_TEST_FILE).search, paths)
+    if example := next((each for each in tests if _is_run_by(command, each)), None):
+        return f"{run.name} runs no test, though there are test files such as {some([example])}."
+    return None
+
+
+def _is_run_by(command: Command, path: str) -> bool:
+    return matches(command.test_paths, path) and matches(command.paths, path)
+
+
+def is_test_command(command: Command) -> bool:
+    if command.proof or compiled(_TEST_CALL).search(command.run[:10_000]):
+        return True
+    return bool(re.search(_TEST_NAME, command.name)) and not re.search(_LINT, command.name)
+
+
+def proof_candidates(policy: Policy) -> tuple[Command, ...]:
+    """Those marked `proof`; else the first test command; else the only command, unless that is a linter."""
+    commands = policy.commands
+    is_alone = len(commands) == 1 and not re.search(_LINT, f"{commands[0].name} {commands[0].run}")
+    marked = tuple(command for command in commands if command.proof)
+    return marked or tuple(filter(is_test_command, commands))[:1] or (commands if is_alone else ())
+
+
+def proof_commands(policy: Policy, changes: Sequence[Change]) -> tuple[Command, ...]:
+    """Those that run a changed test file; else each that the change concerns."""
+    paths = [path for change in changes for path in change.paths]
+    tests = [path for path in paths if matches(policy.test_paths, path)]
+    concerned = tuple(each for each in proof_candidates(policy) if each in commands_for(policy, (), paths))
+    own = tuple(each for each in concerned if any(_is_run_by(each, path) for path in tests))
+    return own or concerned or proof_candidates(policy)[:1]
 
 
 def is_tested(results: Iterable[GateResult]) -> bool:

@@ -83,6 +83,52 @@ RUNNERS = (
         failed=r"(?:Failures|Errors): (\d+)",
         skipped=r"Skipped: (\d+)",
     ),
+    Runner(  # AVA
+        summary=r"^  \d+ tests? (?:passed|failed)$|^  \u2718 (?:Couldn.t find any files to test|No tests found)",
+        failure=r"^  \u2718 \[fail\]: (?P<test>.+?)(?: (?:Error thrown in test|Rejected promise returned by test))?$",
+        passed=r"(\d+) tests? passed",
+        failed=r"(\d+) tests? failed",
+    ),
+    Runner(  # Minitest
+        summary=r"^\d+ runs, \d+ assertions, .*",
+        failure=r"^(?: +\d+\) )?(?:Failure|Error):\n(?P<test>\S.*#.+?)(?: \[.*\])?:$",
+        total=r"(\d+) runs",
+        failed=r"(\d+) (?:failures|errors)",
+        skipped=r"(\d+) skips",
+    ),
+    Runner(  # Ruby's test-unit
+        summary=r"^\d+ tests, \d+ assertions, .*",
+        failure=r"^(?:Failure|Error): (?P<test>test.*?\([\w:]+[^()]*\))",
+        total=r"(\d+) tests",
+        failed=r"(\d+) (?:failures|errors)",
+        skipped=r"(\d+) (?:pendings|omissions)",
+    ),
+    Runner(  # RSpec
+        summary=r"^\d+ examples?, \d+ failures?.*",
+        failure=r"^  \d+\) (?P<test>.+)\n +(?:Failure/Error|Got \d+ failure)",
+        total=r"(\d+) example",
+        failed=r"(\d+) failure",
+        skipped=r"(\d+) pending",
+    ),
+    Runner(  # PHPUnit
+        summary=r"^OK \(\d+ tests?, .*|^Tests: \d+, Assertions: .*|^No tests executed!",
+        failure=r"^\d+\) (?P<test>[\w\\]+::\w+(?: with data set (?:#\d+|\".*?\"))?)",
+        total=r"(?:OK \(|Tests: )(\d+)",
+        failed=r"(?:Failures|Errors): (\d+)",
+        skipped=r"(?:Skipped|Incomplete): (\d+)",
+    ),
+    Runner(  # CTest
+        summary=r"^\d+% tests passed.* out of \d+$|^No tests were found",
+        failure=r"^ *\d+/\d+ Test +#\d+: (?P<test>.+?) \.*(?:\*\*\*(?:Failed|Exception|Timeout)|\w+ aborted)",
+        total=r"out of (\d+)",
+        failed=r"(\d+) tests failed",
+    ),
+    Runner(  # dotnet test
+        summary=r"^(?:Passed|Failed|Skipped)! +- Failed: .*|^No test is available in",
+        failure=r"^  Failed (?P<test>.+) \[.* m?s\]$",
+        passed=r"Passed: +(\d+)",
+        failed=r"Failed: +(\d+)",
+    ),
     Runner(  # Gradle, which counts nothing unless a test fails
         summary=NOTHING,
         failure=r"^(?P<test>\w\S* > .+) FAILED$",
@@ -100,6 +146,8 @@ _NOT_LOADED = "|".join(
         r"\[(?:build|setup) failed\]|^error\[E\d+\]|could not compile|Couldn't compile the test",
         r"COMPILATION ERROR|Compilation failed|\.java:\d+: error|NoClassDefFoundError|ClassNotFoundException",
         r"\.\w+:\d+:\d+: (?:fatal )?error: |undefined reference to|\bLoadError\b",
+        r"\bNameError\b.*uninitialized constant|^An error occurred while loading|\berror CS\d+",
+        r"\b(?:Class|Interface|Trait) \"\S+\" not found|Call to undefined (?:function|method)|PHP Parse error",
     )
 )
 _WHOLE_FILE = r"^\S+\.(?:py|[cm]?[jt]sx?)(?: \[ .+ \])?$"

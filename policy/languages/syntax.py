@@ -187,7 +187,7 @@ LANGUAGES = (PYTHON, JAVASCRIPT, GO, RUST, JAVA)
 DEFAULT_TEST_PATHS = (
     "tests/",
     "test/",
-    "*_spec.rb",
+    *("*_{spec,test}.rb", "/spec/", "*Test.php", "*.{Test,Tests,UnitTests}/", "test.{js,mjs,cjs,ts}"),
     *(path for each in LANGUAGES for path in each.test_paths),
 )
 

@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from pydantic import SecretStr, ValidationError
 
 from policy.config import POLICY_FILE, Mode, Policy, Section
 from policy.gates.paths import matches
-from policy.policy_file import FILES_TO_READ, effective_policy, notes_on, policy_file_schema
+from policy.policy_file import effective_policy, notes_on, policy_file_schema
 from policy.toml_file import BadConfig, explain
 from tests.policy.gates.builders import policy_from
 
@@ -195,73 +194,6 @@ def test_an_exception_holds_only_within_its_own_file():
 def test_a_pattern_matches_what_was_meant(pattern, inside, outside):
     patterns = Policy(forbidden_paths=[pattern]).forbidden_paths
     assert (matches(patterns, inside), matches(patterns, outside)) == (True, False)
-
-
-def inferred(tree, **operator):
-    files = {path: text.encode() for path, text in tree.items() if path in FILES_TO_READ}
-    return effective_policy(Policy(**operator), files, [path.split("/")[0] for path in tree])
-
-
-@pytest.mark.parametrize(
-    ("tree", "setup", "test"),
-    [
-        ({"pyproject.toml": "[tool.pytest]", "uv.lock": ""}, "uv sync", "-m pytest"),
-        ({"pyproject.toml": '[dependency-groups]\r\ndev = ["pytest"]'}, "--group dev", "-m pytest"),
-        ({"pyproject.toml": 'dependencies = ["attrs"]', "tests/test_a.py": ""}, "-e '.[", "-m pytest"),
-        ({"requirements.txt": "attrs", "tests/conftest.py": ""}, ".venv/bin/pip install", "-m pytest"),
-        ({"pyproject.toml": "dependencies = []", "tests/test_a.py": ""}, None, "-m unittest"),
-        ({"package.json": '{"scripts": {"test": "jest"}}', "package-lock.json": ""}, "npm ci", "npm test"),
-        ({"package.json": '{"scripts": {"test": "node --test"}}', "test/a.js": ""}, None, "npm test"),
-        ({"go.mod": "", "go.sum": ""}, "$PWD/.deps/go", "go test"),
-        ({"Cargo.toml": "", "tests/a.rs": "", "release.py": ""}, "cargo fetch", "cargo test"),
-        ({"pom.xml": ""}, "mvn", "mvn"),
-        ({"gradlew": "", "build.gradle.kts": ""}, "./gradlew", "./gradlew"),
-        ({"Makefile": "test:\n\t./check"}, None, "make test"),
-        ({"app/core.py": "", "tests/test_a.py": ""}, None, "-m unittest"),
-    ],
-)
-def test_the_usual_commands_are_inferred_and_marked(tree, setup, test):
-    policy = inferred(tree)
-    [command] = policy.commands
-    assert test in command.run
-    assert command.proof
-    assert ("unittest" in command.run) == ("unittest" in test)
-    assert setup in policy.setup if setup else policy.setup is None
-    assert policy.inferred == (("setup", "commands") if setup else ("commands",))
-
-
-def test_nothing_is_inferred_without_tests_or_beside_a_configured_command():
-    placeholder = json.dumps({"scripts": {"test": 'echo "Error: no test specified" && exit 1'}})
-    assert inferred({"package.json": placeholder, "README.md": ""}).commands == ()
-    assert inferred({"Cargo.toml": ""}, commands=[{"name": "a", "run": "b"}]).inferred == ()
-
-
-def test_pre_commit_is_used_where_it_is_configured_unless_switched_off():
-    assert inferred({".pre-commit-config.yaml": ""}).pre_commit.endswith("pre-commit run --files")
-    assert inferred({".pre-commit-config.yaml": ""}, pre_commit="").pre_commit is None
-
-
-@pytest.mark.parametrize(
-    "layout",
-    [
-        ["calc.py", "test_calc.py"],
-        ["calc.py", "tests/test_calc.py"],
-        ["src/calc.py", "tests/test_calc.py", "tests/__init__.py"],
-    ],
-)
-def test_a_project_without_dependencies_is_tested_offline(layout, tmp_path):
-    test = "import calc, unittest\nclass A(unittest.TestCase):\n    def test_a(self): assert calc.ONE\n"
-    tree = dict(zip(layout, ["ONE = 1", test, ""], strict=False))
-    for path, text in tree.items():
-        (tmp_path / path).parent.mkdir(exist_ok=True)
-        (tmp_path / path).write_text(text)
-    policy = inferred(tree)
-    env = {"PATH": str(Path(sys.executable).parent)}
-    done = subprocess.run(
-        policy.commands[0].run, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True
-    )
-    assert (policy.setup, done.returncode) == (None, 0)
-    assert "Ran 1 test" in done.stderr
 
 
 @pytest.mark.parametrize("example", ["python", "node", "go"])

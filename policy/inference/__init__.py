@@ -1,0 +1,1 @@
+"""Works out `setup` and the test commands from what a commit holds."""

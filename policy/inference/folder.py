@@ -1,0 +1,104 @@
+"""A folder of a commit, as far as inference sees it: every path, and the content of a few files."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import translate
+from functools import cached_property
+from typing import Any
+
+_JSON_EXTRAS = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//.*+|/\*(?s:.*?)(?:\*/|\Z)|,(?=\s*+[\]}])')
+MOST_YAML = 100_000
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    """From the repository's root, which itself is the empty text."""
+    paths: Sequence[str]
+    """Of the files at any depth, from this folder."""
+    files: Mapping[str, bytes]
+    """By their path from the repository's root."""
+    parent: "Folder | None" = None
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(path.partition("/")[0] for path in self.paths)
+
+    def path_of(self, name: str) -> str:
+        return f"{self.path}/{name}" if self.path else name
+
+    def named(self, *globs: str) -> list[str]:
+        """The files and folders directly in this one that match, in the order of the globs."""
+        return [
+            name for glob in globs for name in sorted(filter(re.compile(translate(glob)).match, self._names))
+        ]
+
+    def has(self, *globs: str) -> bool:
+        return bool(self.named(*globs))
+
+    def find(self, pattern: str) -> list[str]:
+        """The paths, at any depth, in which a regular expression is found."""
+        return list(filter(re.compile(pattern).search, self.paths))
+
+    def text(self, *names: str) -> str:
+        contents = (self.files.get(self.path_of(name), b"") for name in names)
+        return "\n".join(each.decode("utf-8-sig", "replace") for each in contents).replace("\r\n", "\n")
+
+    def says(self, pattern: str, *names: str) -> bool:
+        return bool(re.search(pattern, self.text(*names), re.MULTILINE))
+
+    def toml(self, name: str) -> dict[str, Any]:
+        return _parsed(tomllib.loads, self.text(name))
+
+    def json(self, name: str) -> dict[str, Any]:
+        """Comments and trailing commas are allowed, as in devcontainer.json."""
+        # Twice, since a comment may stand between a comma and its bracket.
+        return _parsed(json.loads, _JSON_EXTRAS.sub(r"\1", _JSON_EXTRAS.sub(r"\1", self.text(name))))
+
+    def yaml(self, name: str) -> dict[str, Any]:
+        """Every scalar is text."""
+        if not 0 < len(text := self.text(name)) <= MOST_YAML:
+            return {}
+        import yaml  # Slow to import.
+
+        try:
+            return _parsed(lambda text: yaml.load(text, yaml.BaseLoader), text)
+        except yaml.YAMLError:
+            return {}
+
+
+def _parsed(parse: Callable[[str], object], text: str) -> dict[str, Any]:
+    """A file that cannot be parsed declares nothing. The tool that owns it will say what is wrong."""
+    try:
+        return table(parse(text))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def at(value: object, *keys: str) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def table(value: object, *keys: str) -> dict[str, Any]:
+    found = at(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def items(value: object, *keys: str) -> list[object]:
+    """A single value counts as a list of one."""
+    found = at(value, *keys)
+    return found if isinstance(found, list) else [] if found is None else [found]
+
+
+def strings(value: object, *keys: str) -> list[str]:
+    return [each for each in items(value, *keys) if isinstance(each, str)]
+
+
+def string(value: object, *keys: str) -> str:
+    found = at(value, *keys)
+    return found if isinstance(found, str) else ""

@@ -1,0 +1,103 @@
+"""JavaScript and TypeScript: the `test` script, by the package manager that the project uses."""
+
+import re
+
+from policy.inference.declared import declared_steps
+from policy.inference.folder import Folder, string, table
+from policy.inference.toolchain import Recipe, Toolchain, node_tool
+
+_LOCKS = {
+    "pnpm": ("pnpm-lock.yaml",),
+    "yarn": ("yarn.lock",),
+    "bun": ("bun.lock", "bun.lockb"),
+    "npm": ("package-lock.json", "npm-shrinkwrap.json"),
+}
+# A lock file's format, and a major version of pnpm that reads it.
+_PNPM_FOR = {"5": "7", "6": "8", "9": "10"}
+_QUIET = "--no-audit --no-fund"
+
+
+def _recipe(folder: Folder) -> Recipe | None:
+    if not (script := _test_script(folder)):
+        return None
+    root = _workspace_of(folder) or folder
+    manager, version = _manager(root)
+    install = _install(root, manager, version)
+    return Recipe(
+        test=f"CI=true {manager} test"
+        if script == "test" and manager != "bun"
+        else f"CI=true {manager} run {script}",
+        tools=() if manager == "npm" else (_provide(root, manager, version),),
+        install=(install,) if install else (),
+        workspace=root,
+    )
+
+
+def _test_script(folder: Folder) -> str | None:
+    scripts = table(folder.json("package.json"), "scripts")
+    does_nothing = r"""\s*(?:echo (?:"[^"]*"|'[^']*'|[^&;|]*)\s*(?:(?:&&|;)\s*exit \d)?|exit \d|true|)\s*"""
+    names = ("test", "test:unit", "test:ci")
+    return next((name for name in names if not re.fullmatch(does_nothing, string(scripts, name)[:500])), None)
+
+
+def _is_workspace(folder: Folder) -> bool:
+    return folder.has("pnpm-workspace.yaml") or "workspaces" in folder.json("package.json")
+
+
+def _workspace_of(folder: Folder) -> Folder | None:
+    above = None if any(folder.has(*locks) for locks in _LOCKS.values()) else folder.parent
+    while above and not _is_workspace(above):
+        above = above.parent
+    return above
+
+
+def _manager(folder: Folder) -> tuple[str, str]:
+    """Its name, and its exact version where the project declares one."""
+    manifest = folder.json("package.json")
+    if pinned := re.match(
+        r"(npm|pnpm|yarn|bun)@(\d+\.\d+\.\d+(?:-[\w.]+)?)?", string(manifest, "packageManager")
+    ):
+        return pinned[1], pinned[2] or ""
+    names = [
+        string(manifest, "devEngines", "packageManager", "name"),
+        *(name for name, locks in _LOCKS.items() if folder.has(*locks)),
+        "pnpm" if folder.has("pnpm-workspace.yaml") else "npm",
+    ]
+    return next(name for name in names if name in _LOCKS), ""
+
+
+def _is_modern_yarn(folder: Folder, version: str) -> bool:
+    return not version.startswith("1.") if version else folder.says("^__metadata:", "yarn.lock")
+
+
+def _provide(folder: Folder, manager: str, version: str) -> str:
+    package = "@yarnpkg/cli-dist" if manager == "yarn" and _is_modern_yarn(folder, version) else manager
+    lock = (
+        re.search(r"lockfileVersion: '?(\d+)", folder.text("pnpm-lock.yaml")) if manager == "pnpm" else None
+    )
+    wanted = version or (lock and _PNPM_FOR.get(lock[1]))
+    return node_tool(manager, f"{package}@{wanted}" if wanted else package, version)
+
+
+def _install(folder: Folder, manager: str, version: str) -> str | None:
+    is_locked = folder.has(*_LOCKS[manager])
+    if manager == "yarn" and _is_modern_yarn(folder, version):
+        return "yarn install --immutable" if is_locked else "yarn install --no-immutable"
+    if manager != "npm":
+        return f"{manager} install --frozen-lockfile" if is_locked else f"{manager} install"
+    if is_locked:
+        # `npm ci` would first delete what the declared steps have put into node_modules.
+        return f"npm install --no-save {_QUIET}" if declared_steps(folder) else f"npm ci {_QUIET}"
+    manifest = folder.json("package.json")
+    needs_any = _is_workspace(folder) or any(manifest[key] for key in manifest if key.endswith("ependencies"))
+    return f"npm install --no-package-lock {_QUIET}" if needs_any else None
+
+
+NODE = Toolchain(
+    name="node",
+    manifests=("package.json",),
+    reads=("pnpm-lock.yaml", "yarn.lock"),
+    sources="*.{js,jsx,mjs,cjs,ts,tsx,mts,cts,vue,svelte}",
+    tests=r"(?:(?:^|[/.])(?:test|spec)|(?:^|/)(?:tests?|__tests__)/.*)\.[cm]?[jt]sx?$",
+    recipe=_recipe,
+)

@@ -1,0 +1,185 @@
+"""Finds a repository's projects, and makes one `setup` and a test command for each of them."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from policy.config import POLICY_FILE, Command
+from policy.inference import declared, python
+from policy.inference.compiled import CMAKE, DOTNET, GO, JAVA, RUST
+from policy.inference.folder import Folder
+from policy.inference.node import NODE
+from policy.inference.php import PHP
+from policy.inference.ruby import RUBY
+from policy.inference.toolchain import Recipe, Toolchain, python_tool
+from policy.toml_file import BadConfig
+
+TOOLCHAINS = (python.PYTHON, NODE, GO, RUST, JAVA, RUBY, PHP, CMAKE, DOTNET)
+
+PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
+PRE_COMMIT_RUN = f"{python.IN_VENV} pre-commit run --files"
+# Only the base's setup may reach the hosts that hooks come from. Missing hooks must not stop the work.
+PRE_COMMIT_SETUP = (
+    f"(export {python.IN_VENV}; {python_tool('pre-commit')}; pre-commit install-hooks)"
+    " || echo 'The hooks of pre-commit could not be installed.'"
+)
+
+MOST_PROJECTS = 50
+_DEPTH = 3
+# Folders whose projects illustrate, test or support the repository's own.
+_ASIDE = re.compile(
+    r"(?i)[-._ ].*|.*[^\w@+. -].*|(?:.*[-_])?(?:example|sample|demo|fixture|template|benchmark)s?|bench(?:es)?|docs?"
+    r"|website|vendor|node_modules|third[-_]?party|3rdparty|extern(?:al)?|deps|contrib|bindings|scripts|tools"
+    r"|testdata|e2e|fuzz(?:ing)?|playgrounds?|dist|build"
+)
+_TEST_FOLDERS = ("test", "tests", "spec", "__tests__")
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Folder
+    recipe: Recipe
+    toolchain: Toolchain | None = None
+
+
+def files_to_read(paths: Sequence[str]) -> list[str]:
+    wanted = list(declared.FILES)
+    for folder in _folders(Folder("", paths, {})):
+        for toolchain in _toolchains_in(folder):
+            names = folder.named(*toolchain.manifests, *toolchain.reads)
+            names += python.further_files(folder) if toolchain is python.PYTHON else []
+            wanted += map(folder.path_of, names)
+    return sorted(set(wanted) & set(paths))
+
+
+def infer(files: Mapping[str, bytes], paths: Sequence[str]) -> tuple[list[str], list[Command]]:
+    """The lines of `setup`, and the test commands."""
+    root = Folder("", paths, files)
+    projects = _projects(root)
+    if len(projects) > MOST_PROJECTS:
+        raise BadConfig(
+            f"This repository has {len(projects)} packages with tests, and commands are inferred for at most "
+            f"{MOST_PROJECTS}; name a test command and `setup` in {POLICY_FILE}."
+        )
+    places = [(each.recipe.workspace or each.folder, each.recipe) for each in projects]
+    setup = [
+        *declared.mise_tools(root),
+        *(_within(folder, step) for folder, recipe in places for step in recipe.tools),
+        *declared.declared_steps(root),
+        *(_within(folder, step) for folder, recipe in places for step in recipe.install),
+    ]
+    if test := declared.mise_test(root):
+        projects = [Project(root, Recipe(test=f"export {python.IN_VENV} && {test}"))]
+    return list(dict.fromkeys(setup)), _commands(projects)
+
+
+def _folders(folder: Folder, depth: int = _DEPTH) -> Iterator[Folder]:
+    """Each comes before those below it."""
+    yield folder
+    inside: dict[str, list[str]] = {}
+    for name, slash, rest in (path.partition("/") for path in folder.paths if depth):
+        if slash:
+            inside.setdefault(name, []).append(rest)
+    for name, paths in sorted(inside.items()):
+        # .NET keeps its test projects where other languages keep the projects that their tests use.
+        is_aside = name in _TEST_FOLDERS and not any(path.endswith("proj") for path in paths)
+        if not is_aside and not _ASIDE.fullmatch(name):
+            yield from _folders(Folder(folder.path_of(name), paths, folder.files, folder), depth - 1)
+
+
+def _toolchains_in(folder: Folder) -> list[Toolchain]:
+    """At the root, test files are sign enough, since Python and Ruby need no manifest."""
+    return [each for each in TOOLCHAINS if not folder.path or folder.has(*each.manifests)]
+
+
+def _projects(root: Folder) -> list[Project]:
+    declaring: list[Project] = []
+    for folder in _folders(root):
+        for toolchain in TOOLCHAINS:
+            if not folder.has(*toolchain.manifests) or any(
+                _covers(each, folder, toolchain) for each in declaring
+            ):
+                continue
+            if (not folder.path or folder.find(toolchain.tests)) and (recipe := toolchain.recipe(folder)):
+                declaring.append(Project(folder, recipe, toolchain))
+    if any(not each.folder.path for each in declaring):
+        return declaring
+    own = [
+        path for path in root.paths if not any(path.startswith(f"{each.folder.path}/") for each in declaring)
+    ]
+    return [*_without_manifest(replace(root, paths=own), has_packages=bool(declaring)), *declaring]
+
+
+def _covers(project: Project, folder: Folder, toolchain: Toolchain) -> bool:
+    is_above = _is_below(folder.path, project.folder.path)
+    return project.toolchain is toolchain and is_above and toolchain.covers_nested(project.folder)
+
+
+def _without_manifest(root: Folder, *, has_packages: bool) -> list[Project]:
+    # A Makefile beside packages only calls their tests, and one beside CMake is a second way to build.
+    if root.says(r"^test *:", "Makefile") and not has_packages and not root.has("CMakeLists.txt"):
+        return [Project(root, Recipe(test="make test"))]
+    near_the_top = r"^(?:tests?/.*|test[^/]*|conftest)\.py$|^(?:test|spec)/.*\.rb$"
+    recipes = ((each, each.recipe(root)) for each in (python.PYTHON, RUBY) if root.find(near_the_top))
+    return [Project(root, recipe, toolchain) for toolchain, recipe in recipes if recipe]
+
+
+def _within(folder: Folder, step: str) -> str:
+    return f"(cd {shlex.quote(folder.path)}; {step})" if folder.path else step
+
+
+def _commands(projects: Sequence[Project]) -> list[Command]:
+    """A package's tests run for any change that is not confined to packages which it does not use."""
+    commands: dict[str, Command] = {}
+    uses = _uses(projects)
+    for project in projects:
+        folder, name = project.folder.path, _name(project, projects)
+        below = [each for each in uses if _is_below(each, folder)]
+        related = {folder, *below, *uses[folder], *(each for each in uses if _is_below(folder, each))}
+        name += f"-{len(commands)}" if name.casefold() in commands else ""
+        sources = project.toolchain.sources if project.toolchain else "*"
+        commands[name.casefold()] = Command(
+            name=name,
+            run=f"cd {shlex.quote(folder)} && {project.recipe.test}" if folder else project.recipe.test,
+            paths=("**", *(f"!/{each}/**" for each in uses if each not in related)),
+            test_paths=(f"/{folder}/**/{sources}", *(f"!/{each}/**" for each in below)),
+            proof=True,
+        )
+    return list(commands.values())
+
+
+def _name(project: Project, projects: Sequence[Project]) -> str:
+    folder = project.folder.path
+    shares_folder = sum(each.folder.path == folder for each in projects) > 1
+    language = project.toolchain.name if project.toolchain and shares_folder else ""
+    parts = ("tests", folder.replace("/", "-")[-40:], language)
+    return "-".join(filter(None, parts)) if len(projects) > 1 else "tests"
+
+
+def _is_below(inner: str, outer: str) -> bool:
+    return inner.startswith(f"{outer}/") if outer else bool(inner)
+
+
+def _uses(projects: Sequence[Project]) -> dict[str, set[str]]:
+    """For each project's folder, those whose name its manifests mention, directly or through others."""
+    words: dict[str, set[str]] = {each.folder.path: set() for each in projects}
+    names = {path: {path.rpartition("/")[2]} for path in words}
+    for project in projects:
+        folder = project.folder
+        text = folder.text(*folder.named(*project.toolchain.manifests)) if project.toolchain else ""
+        words[folder.path] |= set(re.findall(r"[\w-]+", text.replace("_", "-")))
+        if own := re.search(r"""\bname["']? *[:=] *["'](?:[^"'\n]*/)?([\w.-]+)""", text):
+            names[folder.path].add(own[1])
+    uses = {
+        path: {
+            other
+            for other in words
+            if any(set(name.replace("_", "-").split(".")) <= words[path] for name in names[other])
+        }
+        for path in words
+    }
+    for through in uses:
+        for used in uses.values():
+            used |= uses[through] if through in used else set()
+    return uses

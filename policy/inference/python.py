@@ -1,0 +1,217 @@
+"""Python: uv, Poetry or pip into `.venv`; pytest, Django, unittest or what tox runs."""
+
+import re
+import shlex
+from collections.abc import Iterable
+
+from policy.inference.folder import Folder, at, strings, table
+from policy.inference.toolchain import Recipe, Toolchain, ignored, python_tool
+from policy.inference.tox import Tox, read_tox
+
+IN_VENV = 'PATH="$PWD/.venv/bin:$PATH"'
+TESTS = r"(?:^|/)(?:test_[^/]*|[^/]*_test|tests)\.py$|^tests?/(?:.*/)?test[^/]*\.py$"
+
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+_REQUIREMENTS = r"^(?:(?:[\w-]+[-_])?requirements(?:[-_.][\w-]+)?|(?:requirements|tests?)/[\w-]+)\.txt$"
+_FOR_TESTS = ("test", "tests", "testing")
+_FOR_DEVELOPERS = ("dev", "develop", "development")
+_VENV = f"[ -x .venv/bin/pip ] || python3 -m venv .venv; {ignored('.venv')}"
+_PIP = ".venv/bin/pip install -q"
+_SAMPLES = 5
+
+
+def further_files(folder: Folder) -> list[str]:
+    """Requirements, and a few test files, which show the runner that they were written for."""
+    return [*_requirement_files(folder), *folder.find(TESTS)[:_SAMPLES]]
+
+
+def _recipe(folder: Folder) -> Recipe | None:
+    tox = read_tox(folder)
+    if not (runner := _runner(folder, tox)):
+        return None
+    needed = ["pytest"] if "-m pytest" in runner else []
+    variables = "".join(f" {name}={shlex.quote(value)}" for name, value in tox.env.items() if name != "PATH")
+    if workspace := _uv_workspace(folder):
+        depth = folder.path.count("/") + 1 - len(workspace.path.split("/") if workspace.path else ())
+        test = f'PATH="$PWD/{"../" * depth}.venv/bin:$PATH"{variables} {runner}'
+        install = _uv(workspace, read_tox(workspace), needed)
+        return Recipe(test=test, tools=(python_tool("uv"),), install=install, workspace=workspace)
+    test = f"{IN_VENV}{variables} {runner}"
+    if folder.has("uv.lock"):
+        return Recipe(test=test, tools=(python_tool("uv"),), install=_uv(folder, tox, needed))
+    if folder.has("poetry.lock") or _poetry_groups(folder):
+        return Recipe(test=test, tools=(python_tool("poetry"), _VENV), install=_poetry(folder, tox, needed))
+    if needed or _has_dependencies(folder, tox):
+        return Recipe(test=test, tools=(_VENV,), install=_pip(folder, tox, needed))
+    return Recipe(test=test)
+
+
+def _runner(folder: Folder, tox: Tox) -> str | None:
+    settings = (*_MANIFESTS, *_requirement_files(folder), "tox.ini", "tox.toml", "noxfile.py", "Makefile")
+    tests = folder.find(TESTS)
+    declared = [each for each in tox.commands if re.search(r"(?:\b|run|unit)tests?\b", each)]
+    source = 'PYTHONPATH="$PWD/src" ' if folder.has("src") else ""
+    if (
+        folder.says(r"\bpytest\b", *settings)
+        or folder.find(r"^(?:pytest\.(?:ini|toml)|(?:tests?/)?conftest\.py)$")
+    ) and (tests or folder.has(*_MANIFESTS, "pytest.ini", "conftest.py", "tests")):
+        return _pytest(folder, tox)
+    if declared and (script := re.match(r"(?:python3?|coverage run) (.*)", declared[0])):
+        return f"{source}python3 {script[1]}" if not script[1].startswith("--") else declared[0]
+    if folder.says("django", "manage.py"):
+        return "python3 manage.py test"
+    if not tests and not folder.find(r"^tests?/__init__\.py$"):
+        return None
+    if _has_dependencies(folder, tox) or folder.says(r"^(?:import|from) pytest|^def test", *tests[:_SAMPLES]):
+        return _pytest(folder, tox)
+    # Discovery enters only packages.
+    start = (
+        ""
+        if folder.find(r"^tests?/__init__\.py$|^test[^/]*\.py$")
+        else "".join(folder.named("tests", "test")[:1])
+    )
+    return f"{source}python3 -m unittest discover" + (f" -s {start}" if start else "")
+
+
+def _pytest(folder: Folder, tox: Tox) -> str:
+    """The folders that tox names are the default, which files on the command line replace."""
+    calls = (each.partition("pytest ")[2].split() for each in tox.commands)
+    named = [
+        word
+        for words in calls
+        for before, word in zip(["", *words], words, strict=False)
+        if re.fullmatch(r"(?:\w+/)*\w*test\w*/?", word) and not before.startswith("--")
+    ]
+    places = " ".join(dict.fromkeys(word for word in named if folder.find(f"^{word.rstrip('/')}/")))
+    return "python3 -m pytest" + (f" -o testpaths={shlex.quote(places)}" if places else "")
+
+
+def _for_tests(names: Iterable[str], declared: Iterable[str] = ()) -> list[str]:
+    """Those that tox asks for or that are named for tests; else those for developers."""
+    names = list(names)
+    wanted = [name for name in names if name in (*declared, *_FOR_TESTS)]
+    return wanted or [name for name in names if name in _FOR_DEVELOPERS]
+
+
+def _extras_and_groups(folder: Folder, tox: Tox) -> tuple[list[str], list[str]]:
+    project = folder.toml("pyproject.toml")
+    extras = [
+        *table(project, "project", "optional-dependencies"),
+        *table(project, "tool", "poetry", "extras"),
+    ]
+    if folder.says("extras_require", "setup.py", "setup.cfg"):
+        names = "|".join((*_FOR_TESTS, *_FOR_DEVELOPERS))
+        text = folder.text("setup.py", "setup.cfg").partition("extras_require")[2]
+        extras += [*re.findall(rf"""\b({names})["']?\]? *[:=]""", text), *tox.extras]
+    groups = list(table(project, "dependency-groups"))
+    wanted = _for_tests([*extras, *groups], [*tox.extras, *tox.groups])
+    return (
+        [name for name in dict.fromkeys(extras) if name in wanted],
+        [name for name in groups if name in wanted],
+    )
+
+
+def _requirement_files(folder: Folder) -> list[str]:
+    found = [path for path in folder.find(_REQUIREMENTS) if "/" not in path or "requirements" in path]
+    purposes = {path: re.sub(r"requirements|\.txt$|[-_./]", "", path) for path in found}
+    wanted = ("", "base", *_for_tests(purposes.values()))
+    return [path for path in found if purposes[path] in wanted]
+
+
+def _requirements(folder: Folder, tox: Tox) -> list[str]:
+    """Arguments for pip, beside the project itself."""
+    tool = table(folder.toml("pyproject.toml"), "tool")
+    pdm, hatch = table(tool, "pdm", "dev-dependencies"), table(tool, "hatch", "envs")
+    lines = [
+        *(f"-r {path}" for path in _requirement_files(folder) if folder.says(r"^[ \t]*+[^#\s]", path)),
+        *tox.deps,
+        *(line for name in _for_tests(pdm) for line in strings(pdm, name)),
+        *strings(tool, "uv", "dev-dependencies"),
+        *(
+            line
+            for name in _for_tests(hatch, ["hatch-test"]) or ["default"]
+            for key in ("dependencies", "extra-dependencies")
+            for line in strings(hatch, name, key)
+        ),
+    ]
+    options = (re.fullmatch(r"(-[rce]) *(.+)|([^-].*)", line) for line in lines if "{" not in line)
+    arguments = (shlex.join(filter(None, found.groups())) for found in options if found)
+    return list(dict.fromkeys(arguments))
+
+
+def _has_dependencies(folder: Folder, tox: Tox) -> bool:
+    declares = r"\b(?:dependencies|install_requires) *+= *+(?!\[\s*+\])|^\[tool\.poetry\.dependencies\]"
+    return folder.says(declares, *_MANIFESTS) or any(
+        (*_extras_and_groups(folder, tox), _requirements(folder, tox))
+    )
+
+
+def _is_package(folder: Folder) -> bool:
+    """A pyproject.toml may hold nothing but the settings of tools."""
+    project = folder.toml("pyproject.toml")
+    return folder.has("setup.py") or "build-system" in project or ("project" in project and folder.has("src"))
+
+
+def _pip(folder: Folder, tox: Tox, needed: list[str]) -> tuple[str, ...]:
+    extras, groups = _extras_and_groups(folder, tox)
+    if _is_package(folder):
+        own = ["-e", f".[{','.join(extras)}]" if extras else "."]
+    else:
+        project = table(folder.toml("pyproject.toml"), "project")
+        own = strings(project, "dependencies")
+        own += [line for extra in extras for line in strings(project, "optional-dependencies", extra)]
+    arguments = [*needed, *map(shlex.quote, own), *_options("--group", groups), *_requirements(folder, tox)]
+    install = [f"{_PIP} {' '.join(dict.fromkeys(arguments))}"] if arguments else []
+    return (f"{_PIP} 'pip>=25.1'", *install) if groups else tuple(install)
+
+
+def _uv_workspace(folder: Folder) -> Folder | None:
+    above = None if folder.has("uv.lock") else folder.parent
+    while above and not (above.has("uv.lock") and _is_uv_workspace(above)):
+        above = above.parent
+    return above
+
+
+def _is_uv_workspace(folder: Folder) -> bool:
+    return at(folder.toml("pyproject.toml"), "tool", "uv", "workspace") is not None
+
+
+def _uv(folder: Folder, tox: Tox, needed: list[str]) -> tuple[str, ...]:
+    extras, groups = _extras_and_groups(folder, tox)
+    everything = ["--all-packages"] if _is_uv_workspace(folder) else []
+    options = [*everything, *_options("--extra", extras), *_options("--group", groups)]
+    return (" ".join(["uv sync --frozen --inexact", *options]), *_if_missing(needed, "uv pip install -q"))
+
+
+def _poetry_groups(folder: Folder) -> list[str]:
+    poetry = table(folder.toml("pyproject.toml"), "tool", "poetry")
+    return [*table(poetry, "group"), *(["dev"] if "dev-dependencies" in poetry else [])]
+
+
+def _poetry(folder: Folder, tox: Tox, needed: list[str]) -> tuple[str, ...]:
+    extras, groups = _extras_and_groups(folder, tox)
+    options = [
+        *_options("--extras", extras),
+        *_options("--with", [*groups, *_for_tests(_poetry_groups(folder))]),
+    ]
+    install = " ".join(["POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction", *options])
+    return (install, *_if_missing(needed, _PIP))
+
+
+def _options(option: str, values: Iterable[str]) -> list[str]:
+    return [f"{option} {shlex.quote(value)}" for value in values]
+
+
+def _if_missing(programs: Iterable[str], install: str) -> list[str]:
+    return [f"[ -x .venv/bin/{name} ] || {install} {name}" for name in programs]
+
+
+PYTHON = Toolchain(
+    name="python",
+    manifests=(*_MANIFESTS, "requirements.txt", "manage.py", "pytest.ini", "tox.ini"),
+    reads=("tox.toml", "noxfile.py", "Makefile"),
+    sources="*.py",
+    tests=TESTS,
+    recipe=_recipe,
+    covers_nested=lambda folder: not _is_uv_workspace(folder) or folder.has("tests", "test"),
+)

@@ -1,0 +1,57 @@
+"""What each language's module tells about a project."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from policy.inference.folder import Folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Shell commands that run in the project's folder."""
+
+    test: str
+    """Ends with the runner's own call, so that the names of test files can follow."""
+    tools: tuple[str, ...] = ()
+    """Provide the package manager. They run before the steps that the repository declares."""
+    install: tuple[str, ...] = ()
+    workspace: Folder | None = None
+    """Where `tools` and `install` run instead, for a package that is installed along with others."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolchain:
+    name: str
+    manifests: tuple[str, ...]
+    """Names, perhaps with wildcards, that make a folder a project."""
+    reads: tuple[str, ...] = ()
+    """Further files whose content the recipe needs."""
+    sources: str
+    """A path pattern for the language's files."""
+    tests: str
+    """A regular expression for the paths of test files."""
+    recipe: Callable[[Folder], Recipe | None]
+    """None where nothing shows how the project is tested."""
+    covers_nested: Callable[[Folder], bool] = lambda _: True
+    """Whether a project's test command also runs the projects of this toolchain below it."""
+
+
+def ignored(folder: str) -> str:
+    return f"mkdir -p {folder} && echo '*' > {folder}/.gitignore"
+
+
+def python_tool(name: str) -> str:
+    """Installs a missing program from the Python index, apart from the project's own packages."""
+    home = f"~/.local/share/{name}-venv"
+    return (
+        f"command -v {name} >/dev/null || {{ python3 -m venv {home} && {home}/bin/pip install -q {name}"
+        f" && mkdir -p ~/.local/bin && ln -sf {home}/bin/{name} ~/.local/bin/; }}"
+    )
+
+
+def node_tool(name: str, package: str, version: str = "") -> str:
+    """Installs a program from the npm registry if it is missing, or is not of the exact `version`."""
+    is_there = (
+        f'[ "$({name} --version 2>/dev/null)" = {version} ]' if version else f"command -v {name} >/dev/null"
+    )
+    return f"{is_there} || {{ npm install -g --prefix ~/.local --no-audit --no-fund {package} && hash -r; }}"
