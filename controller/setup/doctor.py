@@ -26,6 +26,11 @@ CI_AND_SECRETS = Finding(
     "Task branches run CI with the repository's secrets, like any branch that a colleague pushes. "
     "Keep deployment secrets to protected branches or environments.",
 )
+REHEARSAL = Finding(
+    "note",
+    "No repository's own commands were tried. In a checkout, `mergewright policy check --run` runs its setup "
+    "and tests in the sandbox, with no model.",
+)
 _EXPLAINED = (BadConfig, ForgeError, ForgeHiccup, GitError, DatabaseUnavailable, NewerDatabase)
 
 
@@ -84,6 +89,7 @@ async def doctor(config: Path | None) -> Exit:
     async with AsyncExitStack() as stack:
         await report.run(await _checks(settings, path, is_serving, stack))
     report.show("ci", CI_AND_SECRETS)
+    report.show("commands", REHEARSAL)
     return report.end()
 
 

@@ -60,7 +60,7 @@ RUNNERS = (
     ),
     Runner(  # Mocha
         summary=r"^  \d+ (?:passing \(\d+m?s?\)|failing)$",
-        failure=r"^  \d+\) (?P<test>(?:.*[^:\n]\n {5,}){0,8}.+):$",
+        failure=r"^  \d+\) (?!(?:Failure|Error|Skipped):$)(?P<test>(?:.*[^:\n]\n {5,}){0,8}.+):$",
         passed=r"(\d+) passing",
         failed=r"(\d+) failing",
     ),
