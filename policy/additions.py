@@ -18,8 +18,9 @@ def added_bytes(change: Change) -> int:
     old, new = change.old, change.new
     if new is None or (old and old.sha == new.sha):
         return 0
-    if old and old.content is not None and new.content is not None:
-        return sum(end - start for start, end in added_spans(old.content, new.content))
+    before = old.content if old else b""
+    if before is not None and new.content is not None:
+        return sum(end - start for start, end in added_spans(before, new.content))
     if change.excerpts is not None:
         return sum(len(each.content) - sum(map(len, each.unchanged)) for each in change.excerpts)
     return new.size

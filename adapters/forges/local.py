@@ -1,6 +1,7 @@
 """A repository on this machine: branches, but no pull requests, checks or rules."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from adapters.forges.protocol import ForgeError
@@ -9,6 +10,7 @@ from adapters.git.names import fields
 from adapters.git.program import Finished, Git
 from adapters.git.remote import Identity, Remote
 from policy.forge import BranchRules, Repository
+from policy.submodules import Declared
 
 DEFAULT_IDENTITY = Identity("Mergewright", "mergewright@localhost")
 
@@ -39,6 +41,18 @@ class LocalHost:
 
     async def remote(self, *, renew: bool = False) -> Remote:
         return Remote(str(await self._common_dir()))
+
+    async def upstream_url(self) -> str:
+        """What a submodule's relative URL starts from."""
+        url = (await self._ask("config", "remote.origin.url")).line
+        return url if url.startswith("/") or ":" in url else os.path.normpath(self._path / url)
+
+    async def clones_of(self, chain: Sequence[Declared]) -> list[Path]:
+        """Where git may keep a submodule that has been checked out here. The innermost comes last in `chain`."""
+        own = Path((await self._ask("rev-parse", "--absolute-git-dir")).line)
+        inside = Path(*(f"modules/{each.name}" for each in chain))
+        embedded = self._path.joinpath(*(each.path for each in chain), ".git")
+        return list(dict.fromkeys([own / inside, await self._common_dir() / inside, embedded]))
 
     async def identity(self) -> Identity:
         name = (await self._ask("config", "user.name")).stdout.decode(errors="replace").strip()

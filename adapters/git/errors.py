@@ -21,5 +21,9 @@ class PushRefused(GitError):
     """A rule, a hook or a missing permission stands in the way. Holds the remote's own words."""
 
 
+class Incomplete(GitError):
+    """A submodule or LFS file cannot be had. The message names it, the cause and the remedy."""
+
+
 class BadSnapshot(GitError):
     """The workspace cannot be taken as a revision. The message is written for the agent."""

@@ -3,15 +3,17 @@
 import asyncio
 import itertools
 import re
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cachetools import LRUCache
 
-from adapters.git import diffs, objects, storage
+from adapters.git import diffs, objects, parcels, storage
+from adapters.git.contents import Contents
 from adapters.git.errors import GitError, LeaseBroken
+from adapters.git.lfs import Unpushed
+from adapters.git.listing import with_an_index
 from adapters.git.names import fields, to_bytes, to_text
 from adapters.git.program import Git, sealed
 from adapters.git.published import Published
@@ -23,7 +25,6 @@ from sandbox.network import Network
 _SHA = re.compile(r"[0-9a-f]{40}")
 _NOT_A_BRANCH = re.compile(r"[\0- \x7f~^:?*\[\\]|\.\.|@\{|//|(?:^|/)\.|\.lock(?:/|$)|^[-/]|[/.]$|^@?$")
 _MOST_REMEMBERED = 256
-_SCAFFOLD = Identity("Mergewright", "mergewright@localhost")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,8 @@ class Mirror:
         self.published_objects = self.published.path / "objects"
         self._private = sealed().having(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
         self._git = self._private.having(env=storage.borrowing_from(self.published.path))
+        self.unpushed_lfs = Unpushed(self.path / "unpushed-lfs")
+        self.contents = Contents(self._git, self.published, self.unpushed_lfs, network)
         self._trees = LRUCache[str, str](_MOST_REMEMBERED)
         self._fetching, self._moments = asyncio.Lock(), itertools.count()
         self._fetched = LRUCache[tuple[str, bool], tuple[int, str | None]](_MOST_REMEMBERED)
@@ -95,7 +98,8 @@ class Mirror:
 
     async def push(self, remote: Remote, commit: str, branch: str, *, expected: str | None) -> None:
         """Moves the branch only from `expected` (None: it must not exist). Safe to repeat."""
-        check_shas(commit)
+        await self._open(commit)
+        await self.contents.upload(remote, commit)
         await self._move(remote, commit, branch, expected)
 
     async def delete_branch(self, remote: Remote, branch: str, *, expected: str) -> None:
@@ -155,7 +159,7 @@ class Mirror:
 
     async def changes(self, old: str, new: str) -> list[Change]:
         """With the content of files up to 2 MiB, and up to 32 MiB in all."""
-        return await diffs.changes(await self._open(old, new), old, new)
+        return await self.contents.with_lfs(await diffs.changes(await self._open(old, new), old, new))
 
     async def patch(self, old: str, new: str, paths: Sequence[str] = (), *, binary: bool = False) -> bytes:
         """No attribute or NUL byte hides a file's lines. With `binary`, `git apply` takes the result."""
@@ -201,16 +205,6 @@ class Mirror:
         tree, *conflicts = fields(merged.stdout)
         return Merge(tree.decode(), tuple(map(to_text, conflicts)))
 
-    async def revert(self, before: str, after: str, onto: str) -> Merge:
-        """Undoes `before..after` on top of `onto`."""
-
-        async def scaffold(treeish: str, *parents: str) -> str:
-            return await self.commit(await self.tree_of(treeish), parents, "Revert", _SCAFFOLD, 0)
-
-        # Git before 2.40 cannot be told the merge base, so the two sides are given `after` as their parent.
-        base = await scaffold(after)
-        return await self.merge(*await asyncio.gather(scaffold(onto, base), scaffold(before, base)))
-
     async def overlay(self, base: str, changes: Sequence[Change]) -> str:
         """The tree of `base` with these changes made to it."""
         edits = [edit for change in changes for edit in diffs.edits_of(change)]
@@ -220,23 +214,30 @@ class Mirror:
             + b"\0"
             for edit in sorted(edits, key=lambda edit: edit.blob is not None)
         )
-        with tempfile.TemporaryDirectory(prefix="mergewright-") as folder:
-            git = (await self._open(base)).having(env={"GIT_INDEX_FILE": f"{folder}/index"})
+        with with_an_index(await self._open(base)) as git:
             await git("read-tree", base)
             await git("update-index", "-z", "--index-info", stdin=entries)
             return (await git("write-tree")).line
 
     async def pack(self, tips: Sequence[str], known: Sequence[str]) -> bytes:
-        """All that a mirror which has `known` needs in order to have `tips`."""
+        """All that a mirror which has `known` needs in order to have `tips`, as a parcel."""
         git = await self._open(*tips, *known)
         # Excluding a commit does not exclude its files from a tip that is a tree.
         revisions = [*tips, *(f"^{sha}{suffix}" for sha in known for suffix in ("", "^{tree}"))]
         request = "".join(f"{revision}\n" for revision in revisions).encode()
-        return (await git("pack-objects", "-q", "--revs", "--stdout", stdin=request)).stdout
+        pack = (await git("pack-objects", "-q", "--revs", "--stdout", stdin=request)).stdout
+        if self.unpushed_lfs.is_empty():
+            return pack
+        listed = await git("rev-list", "--objects", "--no-object-names", "--stdin", stdin=request)
+        files = await asyncio.to_thread(self.unpushed_lfs.read, self.unpushed_lfs.among(listed.line.split()))
+        return parcels.wrap(files, pack)
 
-    async def unpack(self, pack: bytes) -> None:
+    async def unpack(self, parcel: bytes) -> None:
         """Takes a pack only if every object in it is well formed and all that they name is here."""
         git = await self._open()
+        files, pack = parcels.unwrap(parcel)
+        for content in files:
+            await asyncio.to_thread(self.unpushed_lfs.add, content)
         if pack[:12] != b"PACK\0\0\0\2\0\0\0\0":
             await git("index-pack", "--strict", "--stdin", stdin=pack)
 

@@ -9,6 +9,9 @@ class Remote:
     url: str
     authorization: str | None = field(default=None, repr=False)
     """The value of the HTTP header. It reaches git through the environment, never a URL or a file."""
+    proxy: str | None = None
+    """One of our own, which judges each address. With it and no credential, redirects are safe to follow."""
+    lfs_url: str | None = None
 
     @property
     def is_local(self) -> bool:

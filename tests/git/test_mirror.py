@@ -12,6 +12,7 @@ from adapters.git.errors import GitError
 from adapters.git.mirror import Merge, Mirror
 from adapters.git.names import to_bytes, to_text
 from adapters.git.remote import TreeEdit
+from adapters.git.replay import replay
 from sandbox.network import Network
 from tests.git.origin import BOT, ODD_NAMES
 from tests.support.repos import Executable, Link, Submodule, git
@@ -255,8 +256,8 @@ async def test_a_revert_keeps_later_work_or_conflicts_with_it(origin, mirror):
     clash = await origin.commit({"a": edited("line 3", "worse")})
     expected = await mirror.tree_of(await origin.commit({"a": LINES + "later\n", "added": None}))
 
-    assert await mirror.revert(before, after, later) == Merge(expected, ())
-    assert (await mirror.revert(before, after, clash)).conflicts == ("a",)
+    assert await replay(mirror, after, before, later) == Merge(expected, ())
+    assert (await replay(mirror, after, before, clash)).conflicts == ("a",)
 
 
 async def test_some_changes_can_be_laid_over_the_base(origin, mirror):

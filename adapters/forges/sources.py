@@ -1,0 +1,109 @@
+"""Where submodules and LFS files are fetched from, and with which credential."""
+
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from adapters.forges.local import LocalHost
+from adapters.forges.protocol import CodeHost, Forge, ForgeError
+from adapters.forges.settings import ForgeSettings
+from adapters.git.contents import Chain
+from adapters.git.errors import CredentialRefused, GitError, GitHiccup, Incomplete
+from adapters.git.remote import Remote
+from policy.submodules import repository_on, resolved, web_address
+from sandbox.egress import Egress
+from sandbox.network import Network
+
+Work = Callable[[Remote], Awaitable[None]]
+Attempt = Callable[[], Awaitable[None]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sources:
+    """The forge's credential is used only for its own allowed repositories, at the address that it gives.
+
+    Any other address is reached with none, through the proxy that a base's `setup` has.
+    """
+
+    origin: CodeHost | LocalHost
+    forge: tuple[Forge, ForgeSettings] | None
+    network: Network
+    egress: Sequence[str] = ()
+
+    async def reach(self, chain: Chain, work: Work, *, lfs_url: str | None = None) -> None:
+        url = reduce(lambda parent, each: resolved(each.url, parent), chain, await self._own_url())
+        attempts = await self._attempts(chain, url, work)
+        if lfs_url and (server := web_address(lfs_url)):
+            attempts.append(partial(self._anonymously, Remote(server, lfs_url=server.rstrip("/")), work))
+        causes = []
+        for attempt in attempts:
+            try:
+                return await attempt()
+            except GitHiccup:
+                raise
+            except (GitError, ForgeError) as error:
+                causes.append(str(error))
+        raise Incomplete(self._complaint(chain, url, causes))
+
+    async def _own_url(self) -> str:
+        if isinstance(self.origin, LocalHost):
+            return await self.origin.upstream_url()
+        return (await self.origin.remote()).url
+
+    async def _attempts(self, chain: Chain, url: str, work: Work) -> list[Attempt]:
+        if not chain:
+            return [partial(_with_credential, self.origin, work)]
+        attempts: list[Attempt] = []
+        address = web_address(url)
+        if isinstance(self.origin, LocalHost):
+            folders = [*await self.origin.clones_of(chain), Path(unquote(url.removeprefix("file://")))]
+            attempts += (
+                partial(work, Remote(str(each))) for each in folders if each.is_absolute() and each.is_dir()
+            )
+        elif self.forge and (name := repository_on(self.forge[1].url, url)):
+            forge, settings = self.forge
+            address = f"{settings.url}/{name}.git"
+            if settings.allows(name):
+                attempts.append(lambda: _with_credential(forge.code_host(name), work))
+        return [*attempts, partial(self._anonymously, Remote(address), work)] if address else attempts
+
+    async def _anonymously(self, remote: Remote, work: Work) -> None:
+        own = [urlsplit(self.forge[1].url).netloc] if self.forge else []
+        egress = Egress([*self.egress, *own], any_public=True, network=self.network)
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            async with egress.door(listener):
+                try:
+                    await work(replace(remote, proxy=f"http://127.0.0.1:{listener.getsockname()[1]}"))
+                except GitError as error:
+                    # A host that is gone for good looks like one that is down, so neither is waited for.
+                    raise GitError(_why_not(remote, egress, error)) from None
+
+    def _complaint(self, chain: Chain, url: str, causes: list[str]) -> str:
+        if not chain:
+            return "\n".join(["The LFS files cannot be fetched.", *causes])
+        path, shown = "/".join(each.path for each in chain), web_address(url) or url
+        if not causes:
+            causes = [f"Its URL names no {'' if self.forge else 'folder or '}server. Mend it in .gitmodules."]
+        if self.forge is None:
+            causes.append("Run `git submodule update --init --recursive` in the repository.")
+        elif (name := repository_on(self.forge[1].url, url)) and not self.forge[1].allows(name):
+            causes.append(f"If it is private, the operator must add {name} to the forge's `repositories`.")
+        return "\n".join([f"The submodule {path} cannot be fetched from {shown}.", *dict.fromkeys(causes)])
+
+
+async def _with_credential(host: CodeHost | LocalHost, work: Work) -> None:
+    try:
+        await work(await host.remote())
+    except CredentialRefused:
+        await work(await host.remote(renew=True))
+
+
+def _why_not(remote: Remote, egress: Egress, error: GitError) -> str:
+    if egress.blocked:
+        return f"{', '.join(sorted(egress.blocked))} is not a public address. The operator can list it under `egress`."
+    if not egress.used:
+        return f"{urlsplit(remote.url).netloc} cannot be reached."
+    return "It is private, or does not exist." if isinstance(error, CredentialRefused) else str(error)

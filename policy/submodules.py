@@ -1,0 +1,68 @@
+"""Where a submodule's URL leads."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+_LIKE_SCP = re.compile(r"(?:[^@/]*@)?(?P<host>[\w.-]+):(?!//)(?P<path>.*)")
+_SEGMENT = re.compile(r"(?!\.+$)[A-Za-z0-9_.+-]+")
+_OVER_HTTPS = ("ssh", "git", "git+ssh", "ssh+git")
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """One entry of a `.gitmodules` file."""
+
+    name: str
+    path: str
+    url: str
+
+
+def resolved(url: str, parent: str) -> str:
+    """As git does it, `./` and `../` start from the parent repository's own URL."""
+    if not url.startswith(("./", "../")):
+        return url
+    if like_scp := _LIKE_SCP.fullmatch(parent):
+        parent = f"ssh://{like_scp['host']}/{like_scp['path']}"
+    server, path = re.split(r"(?<![:/])(?=/)|$", parent, maxsplit=1) if "://" in parent else ("", parent)
+    return server + posixpath.normpath(f"/{path.lstrip('/')}/{url}")
+
+
+def web_address(url: str) -> str | None:
+    """The URL over HTTP, without a user name or password. None if it names no server."""
+    if like_scp := _LIKE_SCP.fullmatch(url):
+        url = f"ssh://{like_scp['host']}/{like_scp['path'].lstrip('/')}"
+    try:
+        parts = urlsplit(url)
+        if not parts.hostname or parts.port == 0:
+            return None
+    except ValueError:
+        return None
+    server = parts.netloc.rpartition("@")[2].lower()
+    if parts.scheme in _OVER_HTTPS:
+        return f"https://{re.sub(r':[0-9]*$', '', server)}{parts.path}"
+    return f"{parts.scheme}://{server}{parts.path}" if parts.scheme in ("http", "https") else None
+
+
+def repository_on(forge_url: str, url: str) -> str | None:
+    """The name, such as `acme/lib`, if the URL is that of a repository on this forge."""
+    if (address := web_address(url)) is None:
+        return None
+    forge, found = urlsplit(forge_url), urlsplit(address)
+    if found.hostname != forge.hostname:
+        return None
+    path = found.path
+    # SSH has a port of its own, and knows nothing of the folder that a forge is served under.
+    if url.lower().startswith(("http://", "https://")):
+        ports = {None if each.port in (80, 443) else each.port for each in (forge, found)}
+        if len(ports) > 1 or not path.startswith(f"{forge.path}/"):
+            return None
+        path = path.removeprefix(forge.path)
+    segments = path.strip("/").removesuffix(".git").split("/")
+    return "/".join(segments) if len(segments) > 1 and all(map(_SEGMENT.fullmatch, segments)) else None
+
+
+def is_safe_name(name: str) -> bool:
+    """A submodule's name becomes a path under `.git/modules`."""
+    return name.isprintable() and all(part not in ("", ".", "..") for part in re.split(r"[/\\]", name))
