@@ -74,7 +74,7 @@ GO = Toolchain(
     sources="*.go",
     tests=r"_test\.go$",
     recipe=_go,
-    covers_nested=lambda _: False,
+    covers=lambda _outer, _inner: False,
 )
 RUST = Toolchain(
     name="rust",
@@ -83,6 +83,7 @@ RUST = Toolchain(
     # Any source file may hold tests.
     tests=r"\.rs$",
     recipe=_rust,
+    covers=lambda outer, _inner: "workspace" in outer.toml("Cargo.toml"),
 )
 JAVA = Toolchain(
     name="java",

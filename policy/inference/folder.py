@@ -22,6 +22,7 @@ class Folder:
     files: Mapping[str, bytes]
     """By their path from the repository's root."""
     parent: "Folder | None" = None
+    """The nearest folder above that holds a manifest, or the root."""
 
     @cached_property
     def _names(self) -> frozenset[str]:

@@ -40,12 +40,16 @@ def _test_script(folder: Folder) -> str | None:
     return next((name for name in names if not re.fullmatch(does_nothing, string(scripts, name)[:500])), None)
 
 
+def _has_lock(folder: Folder) -> bool:
+    return any(folder.has(*locks) for locks in _LOCKS.values())
+
+
 def _is_workspace(folder: Folder) -> bool:
     return folder.has("pnpm-workspace.yaml") or "workspaces" in folder.json("package.json")
 
 
 def _workspace_of(folder: Folder) -> Folder | None:
-    above = None if any(folder.has(*locks) for locks in _LOCKS.values()) else folder.parent
+    above = None if _has_lock(folder) else folder.parent
     while above and not _is_workspace(above):
         above = above.parent
     return above
@@ -100,4 +104,5 @@ NODE = Toolchain(
     sources="*.{js,jsx,mjs,cjs,ts,tsx,mts,cts,vue,svelte}",
     tests=r"(?:(?:^|[/.])(?:test|spec)|(?:^|/)(?:tests?|__tests__)/.*)\.[cm]?[jt]sx?$",
     recipe=_recipe,
+    covers=lambda _outer, inner: not _has_lock(inner),
 )

@@ -2,8 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import translate
+from itertools import accumulate
 
 from policy.config import POLICY_FILE, Command
 from policy.inference import declared, python
@@ -27,6 +29,7 @@ PRE_COMMIT_SETUP = (
 
 MOST_PROJECTS = 50
 _DEPTH = 3
+_MANIFEST = re.compile("|".join(translate(glob) for each in TOOLCHAINS for glob in each.manifests))
 # Folders whose projects illustrate, test or support the repository's own.
 _ASIDE = re.compile(
     r"(?i)[-._ ].*|.*[^\w@+. -].*|(?:.*[-_])?(?:example|sample|demo|fixture|template|benchmark)s?|bench(?:es)?|docs?"
@@ -65,7 +68,8 @@ def infer(files: Mapping[str, bytes], paths: Sequence[str]) -> tuple[list[str], 
     places = [(each.recipe.workspace or each.folder, each.recipe) for each in projects]
     setup = [
         *declared.mise_tools(root),
-        *(_within(folder, step) for folder, recipe in places for step in recipe.tools),
+        *(step for each in projects for step in each.recipe.tools),
+        *(_within(folder, step) for folder, recipe in places for step in recipe.prepare),
         *declared.declared_steps(root),
         *(_within(folder, step) for folder, recipe in places for step in recipe.install),
     ]
@@ -74,18 +78,32 @@ def infer(files: Mapping[str, bytes], paths: Sequence[str]) -> tuple[list[str], 
     return list(dict.fromkeys(setup)), _commands(projects)
 
 
-def _folders(folder: Folder, depth: int = _DEPTH) -> Iterator[Folder]:
-    """Each comes before those below it."""
-    yield folder
-    inside: dict[str, list[str]] = {}
-    for name, slash, rest in (path.partition("/") for path in folder.paths if depth):
-        if slash:
-            inside.setdefault(name, []).append(rest)
-    for name, paths in sorted(inside.items()):
-        # .NET keeps its test projects where other languages keep the projects that their tests use.
-        is_aside = name in _TEST_FOLDERS and not any(path.endswith("proj") for path in paths)
-        if not is_aside and not _ASIDE.fullmatch(name):
-            yield from _folders(Folder(folder.path_of(name), paths, folder.files, folder), depth - 1)
+def _folders(root: Folder) -> list[Folder]:
+    """The root, and the folders that hold a manifest. Each comes before those below it."""
+    manifests = (path.rpartition("/") for path in root.paths if path.count("/") <= _DEPTH)
+    inside: dict[str, list[str]] = {
+        folder: []
+        for folder, _, name in manifests
+        if folder and _MANIFEST.match(name) and _is_own(folder, name)
+    }
+    for path in root.paths if inside else ():
+        for folder in filter(inside.__contains__, _above(path)):
+            inside[folder].append(path[len(folder) + 1 :])
+    folders = {"": root}
+    for path, paths in sorted(inside.items()):
+        parent = next((folders[each] for each in reversed(_above(path)) if each in folders), root)
+        folders[path] = Folder(path, paths, root.files, parent)
+    return list(folders.values())
+
+
+def _above(path: str) -> list[str]:
+    return list(accumulate(path.split("/", _DEPTH)[:-1], "{}/{}".format))
+
+
+def _is_own(folder: str, manifest: str) -> bool:
+    """.NET keeps its test projects where other languages keep the projects that their tests use."""
+    aside = () if manifest.endswith("proj") else _TEST_FOLDERS
+    return not any(name in aside or _ASIDE.fullmatch(name) for name in folder.split("/"))
 
 
 def _toolchains_in(folder: Folder) -> list[Toolchain]:
@@ -105,15 +123,14 @@ def _projects(root: Folder) -> list[Project]:
                 declaring.append(Project(folder, recipe, toolchain))
     if any(not each.folder.path for each in declaring):
         return declaring
-    own = [
-        path for path in root.paths if not any(path.startswith(f"{each.folder.path}/") for each in declaring)
-    ]
+    packages = tuple(f"{each.folder.path}/" for each in declaring)
+    own = [path for path in root.paths if not path.startswith(packages)]
     return [*_without_manifest(replace(root, paths=own), has_packages=bool(declaring)), *declaring]
 
 
 def _covers(project: Project, folder: Folder, toolchain: Toolchain) -> bool:
     is_above = _is_below(folder.path, project.folder.path)
-    return project.toolchain is toolchain and is_above and toolchain.covers_nested(project.folder)
+    return project.toolchain is toolchain and is_above and toolchain.covers(project.folder, folder)
 
 
 def _without_manifest(root: Folder, *, has_packages: bool) -> list[Project]:

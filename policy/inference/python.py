@@ -27,7 +27,7 @@ def further_files(folder: Folder) -> list[str]:
 
 def _recipe(folder: Folder) -> Recipe | None:
     tox = read_tox(folder)
-    if not (runner := _runner(folder, tox)):
+    if _only_holds_packages(folder) or not (runner := _runner(folder, tox)):
         return None
     needed = ["pytest"] if "-m pytest" in runner else []
     variables = "".join(f" {name}={shlex.quote(value)}" for name, value in tox.env.items() if name != "PATH")
@@ -40,10 +40,22 @@ def _recipe(folder: Folder) -> Recipe | None:
     if folder.has("uv.lock"):
         return Recipe(test=test, tools=(python_tool("uv"),), install=_uv(folder, tox, needed))
     if folder.has("poetry.lock") or _poetry_groups(folder):
-        return Recipe(test=test, tools=(python_tool("poetry"), _VENV), install=_poetry(folder, tox, needed))
+        return Recipe(
+            test=test, tools=(python_tool("poetry"),), prepare=(_VENV,), install=_poetry(folder, tox, needed)
+        )
     if needed or _has_dependencies(folder, tox):
-        return Recipe(test=test, tools=(_VENV,), install=_pip(folder, tox, needed))
+        return Recipe(test=test, prepare=(_VENV,), install=_pip(folder, tox, needed))
     return Recipe(test=test)
+
+
+def _only_holds_packages(folder: Folder) -> bool:
+    """Every test belongs to a project further down, and pytest is not set up to run them from here."""
+    packages = tuple(
+        path.rpartition("/")[0] + "/" for path in folder.find(r"/(?:pyproject\.toml|setup\.py)$")
+    )
+    tests = folder.find(TESTS)
+    runs_them = folder.says(r"^testpaths *=", *_MANIFESTS, "pytest.ini", "tox.ini")
+    return bool(tests) and all(path.startswith(packages) for path in tests) and not runs_them
 
 
 def _runner(folder: Folder, tox: Tox) -> str | None:
@@ -213,5 +225,4 @@ PYTHON = Toolchain(
     sources="*.py",
     tests=TESTS,
     recipe=_recipe,
-    covers_nested=lambda folder: not _is_uv_workspace(folder) or folder.has("tests", "test"),
 )

@@ -33,10 +33,15 @@ def _runner(folder: Folder) -> str:
     if folder.find("^bin/rails$"):
         return "bin/rails test"
     has_rake = not folder.has("Gemfile") or folder.says(r"""["']rake["']""", *manifests)
-    task = r"""TestTask\.(?:new|create)(?:[( ]+[:"']test\b| *(?:do|\{|$))|^ *task[( ]+[:"']?test\b"""
+    task = r"""TestTask\.(?:new|create)(?:[( ]+[:"']test\b| *(?:do|\{|#|$))|^ *task[( ]+[:"']?test\b"""
     return "rake test" if has_rake and folder.says(task, "Rakefile") else _LOAD_ALL
 
 
 RUBY = Toolchain(
-    name="ruby", manifests=("Gemfile", "*.gemspec", "Rakefile"), sources="*.rb", tests=_TESTS, recipe=_recipe
+    name="ruby",
+    manifests=("Gemfile", "*.gemspec", "Rakefile"),
+    sources="*.rb",
+    tests=_TESTS,
+    recipe=_recipe,
+    covers=lambda _outer, inner: not inner.has("Gemfile"),
 )

@@ -13,10 +13,12 @@ class Recipe:
     test: str
     """Ends with the runner's own call, so that the names of test files can follow."""
     tools: tuple[str, ...] = ()
-    """Provide the package manager. They run before the steps that the repository declares."""
+    """Provide the package manager, for all projects alike."""
+    prepare: tuple[str, ...] = ()
+    """Come before the steps that the repository declares, and `install` after them."""
     install: tuple[str, ...] = ()
     workspace: Folder | None = None
-    """Where `tools` and `install` run instead, for a package that is installed along with others."""
+    """Where `prepare` and `install` run instead, for a package that is installed along with others."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +34,8 @@ class Toolchain:
     """A regular expression for the paths of test files."""
     recipe: Callable[[Folder], Recipe | None]
     """None where nothing shows how the project is tested."""
-    covers_nested: Callable[[Folder], bool] = lambda _: True
-    """Whether a project's test command also runs the projects of this toolchain below it."""
+    covers: Callable[[Folder, Folder], bool] = lambda _outer, _inner: True
+    """Whether a project's test command also runs a project of this toolchain below it."""
 
 
 def ignored(folder: str) -> str:

@@ -198,6 +198,25 @@ def test_each_language_of_a_folder_proves_its_own_tests():
     assert [each.name for each in proof_commands(policy, changed("web/a.test.ts"))] == ["tests-node"]
 
 
+@pytest.mark.parametrize(
+    ("tree", "runs"),
+    [
+        ({"package.json": package(), "a/package.json": package(), "a/a.test.js": ""}, ["CI=true npm test"]),
+        (
+            {"package.json": package(), "a/package.json": package(), "a/yarn.lock": "", "a/a.test.js": ""},
+            ["CI=true npm test", "cd a && CI=true yarn test"],
+        ),
+        (
+            {"pyproject.toml": "[tool.uv.workspace] # pytest", "uv.lock": ""}
+            | {"libs/a/pyproject.toml": "# pytest", "libs/a/tests/test_a.py": ""},
+            ['cd libs/a && PATH="$PWD/../../.venv/bin:$PATH" python3 -m pytest'],
+        ),
+    ],
+)
+def test_a_package_gets_a_command_only_where_none_above_runs_it(tree, runs):
+    assert [each.run for each in inferred(tree).commands] == runs
+
+
 def test_too_many_packages_are_refused_with_the_remedy():
     with pytest.raises(BadConfig, match=r"51 packages.*name a test command"):
         inferred({f"p{number}/{name}": "" for number in range(51) for name in ("go.mod", "a_test.go")})
