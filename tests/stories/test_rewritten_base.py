@@ -2,18 +2,12 @@
 
 import pytest
 
-from tests.support import fake_github, fake_gitlab, real_gitea
+from tests.stories.forges import on_every_forge, on_gitea
+from tests.support import fake_github
 from tests.support.puppet import FIX
 
 BRANCH = "ai/issue-1"
 MERGING = {"mode": "merge"}
-on_every_forge = pytest.mark.parametrize(
-    "forge",
-    [
-        pytest.param(each, id=each.__name__.rpartition("_")[2], marks=pytest.mark.world(site=each.site))
-        for each in (real_gitea, fake_github, fake_gitlab)
-    ],
-)
 
 
 async def leak(world):
@@ -28,7 +22,8 @@ async def history(world, branch):
     return [commit.sha for commit in await world.site.commits(branch)]
 
 
-@pytest.mark.world(site=real_gitea.site, policy=MERGING)
+@on_gitea
+@pytest.mark.world(policy=MERGING)
 async def test_a_commit_that_is_purged_while_the_agent_writes_is_neither_pushed_nor_merged(world):
     leaked, writing = await leak(world), world.agent.will_wait("implement")
     await world.labels_issue()

@@ -1,0 +1,31 @@
+"""The labels and titles by which people say that a pull request is not to be merged yet."""
+
+import re
+from collections.abc import Collection
+
+USUAL_HOLD_LABELS = (
+    *("do-not-merge", "dont-merge", "no-merge", "dnm"),
+    *("hold", "on-hold", "blocked", "wip", "work-in-progress"),
+)
+
+_IN_TITLES = {"wip", "workinprogress", "draft", "dnm", "donotmerge", "dontmerge", "hold", "onhold"}
+_BETWEEN_PHRASES = re.compile(r"[\[\]():!|,]|\s[-\u2013\u2014]+\s")
+_SCOPE = re.compile(r"^\w+\([^)]*\)!?:")
+_UNMISTAKABLE = re.compile(r"^\W*(?i:wip|dnm)\b|\b(?:WIP|DNM)\W*$|\bDO[ _-]NOT[ _-]MERGE\b")
+
+
+def holding_labels(labels: Collection[str], hold_labels: Collection[str]) -> list[str]:
+    """Case, punctuation and a scope make no difference: `do-not-merge/hold` and `Status: On Hold` both hold."""
+    holds = {_bare(label) for label in hold_labels}
+    return sorted(label for label in labels if holds & set(map(_bare, (label, *re.split("[/:]", label)))))
+
+
+def _bare(label: str) -> str:
+    return re.sub(r"[\W_]", "", label.casefold()) or label
+
+
+def is_holding_title(title: str) -> bool:
+    """A word counts when it stands apart: "Hold the lock longer" and "fix(draft): …" are ordinary titles."""
+    phrases = _BETWEEN_PHRASES.split(_SCOPE.sub("", title))
+    is_set_apart = any(_bare(phrase).removesuffix("yet") in _IN_TITLES for phrase in phrases)
+    return is_set_apart or _UNMISTAKABLE.search(title) is not None
