@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from sandbox.brake import Brake
+
 
 @dataclass
 class Holdings:
@@ -14,8 +16,6 @@ class Holdings:
     """Held while a task runs in the workspaces, or they are removed."""
     objects: set[str] = field(default_factory=set)
     """Git objects that are in the mirror."""
-    set_up: dict[str, str] = field(default_factory=dict)
-    """For each workspace, the commit or tree that `setup` ran on."""
     transcripts: dict[str, int] = field(default_factory=dict)
     """For each line, the version of the transcript in its home."""
 
@@ -27,6 +27,8 @@ class Disk:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._jobs: Counter[str] = Counter()
         self._watchers: list[set[str]] = []
+        self.preparing: dict[str, tuple[Brake, asyncio.Event]] = {}
+        """For each repository whose environment is being prepared: that task's brake, and its end."""
 
     def of(self, workflow: str) -> Holdings:
         if workflow not in self._holdings:

@@ -49,7 +49,6 @@ async def apply(service: Service, new: Settings) -> None:
     old = service.settings
     kept = {key: getattr(old, key) for key in NEED_A_RESTART}
     service.settings = new.model_copy(update=kept)
-    service.passes.forget()  # A sandbox may now have other tools, limits or hosts.
     log.info(
         "settings reloaded", need_a_restart=[key for key, value in kept.items() if getattr(new, key) != value]
     )

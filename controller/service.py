@@ -14,7 +14,6 @@ from adapters.git.mirror import Mirror
 from adapters.git.workspaces import Workspaces
 from controller.databases import open_database
 from controller.disk import Disk
-from controller.passes import Passes
 from controller.settings import Settings
 from policy.scheduling import Caps
 from policy.text.redaction import Redactor
@@ -46,7 +45,6 @@ class Service:
         self.network = settings.network.resolved()
         self.store = Store(database, dispatcher, clock, self._caps if has_caps else lambda: None)
         self.disk = Disk()
-        self.passes = Passes(clock)
         self.mirrors_folder = settings.data_dir / "mirrors"
         self.redact = Redactor(self.secrets)
         self.extra_secrets: list[str] = []

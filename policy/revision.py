@@ -92,8 +92,7 @@ class Baseline:
 
     commit: str
     runs: tuple[CommandRun, ...]
-    is_borrowed: bool = False
-    """Another workflow saw these passes. No change is blamed on the strength of them."""
+    ran_at: float = 0
 
     def passes_all(self, policy: Policy) -> bool:
         passed = [run.name for run in self.runs if run.passed]

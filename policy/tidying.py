@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from policy.budgets import DAY, day_of
+from policy.environments import MAX_AGE_SECONDS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,6 +32,7 @@ class Cutoffs:
     ended_before: float
     received_before: float
     charged_before_day: int
+    prepared_before: float
 
 
 def leftovers(on_disk: Iterable[str], standings: Mapping[str, Standing], busy: Collection[str]) -> list[str]:
@@ -64,4 +66,5 @@ def cutoffs(now: float, transcript_days: float, delivery_days: float) -> Cutoffs
         ended_before=now - transcript_days * DAY,
         received_before=now - delivery_days * DAY,
         charged_before_day=day_of(now) - 1,
+        prepared_before=now - MAX_AGE_SECONDS,
     )

@@ -210,7 +210,6 @@ class Workflow:
 
     base: Base | None = None
     baseline: Baseline | None = None
-    setup_hosts: tuple[str, ...] = ()
     planning: Planning = Planning()
     order: Order | None = None
     revision: Revision | None = None

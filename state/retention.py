@@ -9,7 +9,7 @@ from sqlalchemy import Column, ColumnElement, Connection, delete, exists, select
 from policy.tidying import Cutoffs, Standing
 from state.artifacts import SESSION, erase_sessions
 from state.distinct import distinct
-from state.tables import artifacts, charges, deliveries, events, tokens, workflows
+from state.tables import artifacts, baselines, charges, deliveries, events, tokens, workflows
 from state.timeline import erase_transcripts
 from state.transaction import Transaction, Transactions
 
@@ -61,6 +61,7 @@ class Retention:
         is_old = deliveries.c.received_at < cutoffs.received_before
         await self._delete(deliveries.c.id, is_old & deliveries.c.due_at.is_(None))
         await self._expire_charges(cutoffs.charged_before_day)
+        await self._delete(baselines.c.key, baselines.c.saved_at < cutoffs.prepared_before)
         await self._delete(tokens.c.digest, tokens.c.expires_at < self._transactions.clock())
 
     async def _expire_charges(self, before_day: int) -> None:

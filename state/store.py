@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from policy.scheduling import Caps
 from state import rows, timeline
 from state.artifacts import Artifacts
+from state.baselines import Baselines
 from state.database import Database
 from state.inbox import Inbox
 from state.jobs import Dispatcher
@@ -34,6 +35,7 @@ class Store:
         self.polls = Polls(transactions)
         self.ledger = Ledger(transactions)
         self.artifacts = Artifacts(transactions)
+        self.baselines = Baselines(transactions)
         self.retention = Retention(transactions, self.workflows.worker)
 
     async def milestones(self, workflow: str, only: Collection[int] | None = None) -> list[Milestone]:

@@ -207,6 +207,14 @@ trusted_accounts = Table(
     Column("id", BigInteger, nullable=False),
 )
 
+baselines = Table(
+    "baselines",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("saved_at", Double, nullable=False),
+    Column("document", Text, nullable=False),
+)
+
 labellings = Table("labellings", metadata, Column("id", Text, primary_key=True))
 
 polls = Table(

@@ -1,4 +1,4 @@
-"""Where one workflow keeps its workspaces and its lines' homes, in the sandbox's area."""
+"""Where one workflow keeps its workspaces, its lines' homes and its own environments, in the sandbox's area."""
 
 import asyncio
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from policy.results import Line
+from sandbox import overlay
 from sandbox.runner import Sandbox
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
@@ -17,7 +18,9 @@ class Folders:
     def __init__(self, sandbox: Sandbox, workflow: str) -> None:
         self._sandbox = sandbox
         self.top = sandbox.area / "workflows" / _checked(workflow)
-        self._foreseen = {self.home(line) for line in get_args(Line)}
+        self.environments = self.top / "environments"
+        homes = [self.home(line) for line in get_args(Line)]
+        self._foreseen = {self.environments, *homes, *map(overlay.work_folder, homes)}
         self._made: set[Path] = set()
         self._making = asyncio.Lock()
 

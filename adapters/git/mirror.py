@@ -44,7 +44,7 @@ class Mirror:
     def __init__(self, path: Path, network: Network) -> None:
         self.path = path.absolute()
         self._network = network
-        self.published = Published(self.path, network)
+        self.published = Published(self.path / "published", network)
         self.published_objects = self.published.path / "objects"
         self._private = sealed().having(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
         self._git = self._private.having(env=storage.borrowing_from(self.published.path))

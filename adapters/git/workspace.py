@@ -2,28 +2,30 @@
 
 import asyncio
 import posixpath
+from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 from adapters.git import caches
-from adapters.git.caches import CACHE, LastingCache
+from adapters.git.caches import CACHE
+from adapters.git.environments import Environment, Environments
 from adapters.git.errors import BadSnapshot, GitError
 from adapters.git.folders import Folders
 from adapters.git.keeper import Displaced, Keeper
 from adapters.git.left_out import summarise
 from adapters.git.mirror import Mirror
 from policy.changes import LeftOut
+from policy.environments import Inputs, Manifest, inputs_from
 from policy.results import Line
+from policy.workflow import known
 from sandbox.brake import Brake
 from sandbox.launch import HOME, IsolationUnavailable, Launch, Mount, Outcome
 from sandbox.runner import Sandbox
 
 WORK = "/work"
-LARGE_INDEX_BYTES = 200_000
-"""Some 2,000 files. Below that, a new checkout is as quick as a spare one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,55 +34,83 @@ class Snapshot:
     left_out: tuple[LeftOut, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class BaseBranch:
+    """What `origin/<name>` shows in a checkout. The tags are those of its history."""
+
+    name: str
+    commit: str
+
+
 class Workspace:
-    """Seen from inside as /work, with read-only git metadata. Get one from `Workspaces.open`."""
+    """A checkout that is seen from inside as /work. Get one from `Workspaces.open`.
+
+    It may lie on a prepared environment. To prepare one: `begin_setup`, run it, `end_setup`, and `seal`.
+    """
 
     def __init__(self, sandbox: Sandbox, folders: Folders, name: str, mirror: Mirror, cache_key: str) -> None:
         self._sandbox, self._folders, self._mirror = sandbox, folders, mirror
         self._folder = folders.workspace(name)
-        self._lasting = LastingCache(sandbox, cache_key)
-        folders.foresee(self._folder, self._lasting.folder)
-        self._objects = Mount(mirror.path / "objects", "/objects")
+        self.shared = Environments.of_repository(sandbox, cache_key)
+        """The environments of the repository's base."""
+        self.own = Environments(sandbox, folders.environments, cache_key)
+        """Those of this workflow's changes."""
+        folders.foresee(self._folder, self.shared.folder)
+        self._objects = Mount(mirror.published_objects, "/objects")
         self._lock = asyncio.Lock()
         self._keeper: Keeper | None = None
-        self._holds: tuple[str, str] | None = None
-        """The commit and tree of the last checkout, until something runs that may write to the files."""
-        self._worth_keeping_at: str | None = None
-        """The commit of the last checkout, if it was a large one."""
-        self._cache_is_due = True
-        self._is_pristine = False
-        """Only a commit's own files are here, and nothing but its `setup` has run on them."""
-        self._is_unused = False
-        """Nothing has run since a new or clean checkout, so the next one may keep the copy of the cache."""
+        self._holds: object = None
+        """What the last checkout was asked for, until something runs that may write to the files."""
+        self._environment: Environment | None = None
+        self._is_in_setup = False
 
-    async def checkout(self, commit: str, tree: str | None = None, *, clean: bool) -> bool:
+    async def checkout(
+        self,
+        commit: str,
+        tree: str | None = None,
+        *,
+        clean: bool,
+        base: BaseBranch | None = None,
+        environment: Environment | None = None,
+        with_edits: bool = False,
+    ) -> bool:
         """Makes HEAD `commit` and the files exactly `tree`, touching only what differs.
 
-        Untracked files go. With `clean`, so do ignored files, the commands' home and the disposable cache.
-        True means that the workspace was missing or beyond repair and is new, so `setup` has not run in it.
+        Untracked files go. With `clean`, so does all else that was written since the environment was prepared.
+        `with_edits` repeats what its `setup` did to tracked files. True means that the checkout is a new one.
         """
-        own_tree = await self._mirror.tree_of(commit)
-        wanted = await self._mirror.tree_of(tree) if tree else own_tree
+        seen_as = self._as_the_keeper_sees(environment.folder) if environment else None
+        return await self._check_out(
+            commit, tree, base, environment, clean=clean, environment=seen_as, with_edits=with_edits
+        )
+
+    async def begin_setup(
+        self,
+        manifest: Manifest,
+        base: BaseBranch,
+        *,
+        cache_from: Environment | None = None,
+        on: Environment | None = None,
+    ) -> None:
+        """Checks the commit out anew. The cache starts as a copy of `cache_from`'s, or lies `on` the base's."""
+        draft = Environment(manifest, self._folder / "draft", on)
+        options = {"cache_from": cache_from and self._as_the_keeper_sees(cache_from.folder)}
+        await self._check_out(manifest.commit, None, base, draft, clean=True, draft=options)
+        self._is_in_setup = True
+
+    async def end_setup(self) -> Inputs:
+        """From now on only the draft's cache takes writes, so that commands can fill it with what they build."""
         async with self._lock:
-            if self._holds == (commit, wanted) and not clean:
-                return False
-            was_pristine, self._is_pristine, self._holds = self._is_pristine, False, None
-            job = partial(
-                self._job, "checkout", commit=commit, tree=wanted, shallow=self._mirror.shallow_commits()
-            )
-            answer, _ = await job(clean=clean, spare=self._folder.name)
-            if is_spare := "has_spare" in answer:
-                await self._dismiss_keeper()
-                self._is_unused = False
-                await self._lasting.take_spare(self._folder)
-                answer, _ = await job(clean=True, spare=None)
-            created: bool = is_spare or answer["created"]
-            self._worth_keeping_at = commit if answer["index_bytes"] >= LARGE_INDEX_BYTES else None
-            self._cache_is_due = answer["cache_is_due"]
-            self._is_pristine = (was_pristine or created or clean) and wanted == own_tree
-            self._is_unused |= created or clean
-            self._holds = commit, wanted
-            return created
+            reads, _ = await self._job("end_setup")
+            self._is_in_setup = False
+        return inputs_from(**reads)
+
+    async def seal(self, manifest: Manifest) -> Environment:
+        """The workspace goes on lying on it."""
+        async with self._lock:
+            draft = replace(known(self._environment), manifest=manifest)
+            self._environment = await (self.own if draft.base else self.shared).seal(draft)
+            return self._environment
 
     async def snapshot(self) -> Snapshot:
         """Puts the files into the mirror as a tree. Call it when nothing runs in the workspace."""
@@ -96,77 +126,31 @@ class Workspace:
             raise _refusal(str(error)) from None
         return Snapshot(answer["tree"], summarise(answer["left_out"]))
 
-    async def ignore_new_files(self) -> None:
-        """The untracked files that are here now count as ignored, until a clean checkout removes them."""
-        async with self._lock:
-            await self._job("ignore_new_files")
-
-    async def copy_cache(self) -> None:
-        """Ahead of the first run, which otherwise waits for it."""
-        async with self._lock:
-            await self._have_cache()
-
     async def run(
         self,
         launch: Launch,
         *,
         line: Line | None = None,
         read_only: bool = False,
-        fills_cache: bool = False,
         on_line: Callable[[bytes], None] | None = None,
         brake: Brake | None = None,
     ) -> Outcome:
-        """HOME is the line's own, or with no line that of the workspace's commands.
-
-        A read-only run installs nothing, so no download cache is copied for it.
-
-        With `fills_cache`, what a successful run downloads is kept for the repository, provided that
-        nothing else has run here since a new or clean checkout of the commit's own tree.
-        """
-        home = self._folders.home(line) if line else self._folder / "home"
+        """HOME is the line's own, or with no line that of the workspace's commands."""
         async with self._lock:
-            self._is_pristine &= fills_cache and line is None
             self._holds = self._holds if read_only else None
-            self._is_unused = False
             await self._folders.make()
-            if not read_only:
-                await self._have_cache()
-            has_cache = not self._cache_is_due
-        mounts = [
-            Mount(self._folder / "tree", WORK, writable=not read_only),
-            Mount(self._folder / "git", "/git"),
-            self._objects,
-            Mount(home, HOME, writable=True),
-            *([Mount(self._folder / "cache", CACHE, writable=True)] if has_cache else []),
-        ]
+            mounts = self._mounts(line, read_only=read_only)
         placed = replace(
             launch,
             cwd=WORK if launch.cwd == "/" else posixpath.join(WORK, launch.cwd),
-            env=caches.environment(launch.env, CACHE if has_cache else "/tmp/cache"),
+            env=caches.variables(launch.env),
             mounts=[*launch.mounts, *mounts],
         )
         try:
-            outcome = await self._sandbox.run(placed, on_line=on_line, brake=brake)
+            return await self._sandbox.run(placed, on_line=on_line, brake=brake)
         except IsolationUnavailable:
             await self.forget()
             raise
-        async with self._lock:
-            if fills_cache and self._is_pristine and outcome.exit_code == 0:
-                await self._lasting.keep(self._folder / "cache")
-        return outcome
-
-    async def leave_as_spare(self) -> None:
-        """For the repository's next workflow, which gets it with nothing of this one's left in it."""
-        if self._worth_keeping_at:
-            self._is_unused = False
-            await self.checkout(self._worth_keeping_at, clean=True)
-            async with self._lock:
-                await self.forget()
-                await self._lasting.leave_spare(self._folder)
-
-    def warm_up(self) -> None:
-        """Starts, without waiting for it, what the first checkout needs."""
-        self._awake()
 
     def rest(self) -> None:
         """Ends its one process, unless that is at work."""
@@ -177,14 +161,62 @@ class Workspace:
     async def forget(self) -> None:
         """Its folders are gone, or about to go."""
         self._folders.forget()
-        self._worth_keeping_at, self._is_unused = None, False
-        self._cache_is_due, self._is_pristine, self._holds = True, False, None
+        self._holds = None
         await self._dismiss_keeper()
 
-    async def _have_cache(self) -> None:
-        if self._cache_is_due:
-            await self._lasting.copy_into(self._folder)
-            self._cache_is_due = False
+    async def _check_out(
+        self,
+        commit: str,
+        tree: str | None,
+        base: BaseBranch | None,
+        beneath: Environment | None,
+        *,
+        clean: bool,
+        **options: object,
+    ) -> bool:
+        tree = await self._mirror.tree_of(tree or commit)
+        request = {
+            "tree": tree,
+            "layers": " ".join(each.id for each in beneath.layers) if beneath else "",
+            **options,
+        }
+        async with self._lock:
+            if self._holds == (commit, base, request) and not clean:
+                return False
+            self._holds, self._environment, self._is_in_setup = None, beneath, False
+            answer, _ = await self._job(
+                "checkout", clone=await self._clone(commit, tree, base), clean=clean, **request
+            )
+            self._holds = commit, base, request
+            return bool(answer["created"])
+
+    async def _clone(self, commit: str, tree: str, base: BaseBranch | None) -> dict[str, object]:
+        """What its git folder holds beside the published objects."""
+        mirror = self._mirror
+        return {
+            "commit": commit,
+            "pack": b64encode(await mirror.unpublished([commit, tree])).decode(),
+            "refs": await mirror.refs(base.commit, base.name) if base else {},
+            "shallow": mirror.shallow_commits(),
+        }
+
+    def _mounts(self, line: Line | None, *, read_only: bool) -> list[Mount]:
+        environment = self._environment
+        layers = [each.folder for each in environment.layers] if environment else []
+        tree = Mount(self._folder / "tree", WORK, not read_only, [each / "tree" for each in layers[-1:]])
+        home = Mount(self._folder / "home", HOME, True, [each / "home" for each in layers[-1:]])
+        cache = Mount(self._folder / "cache", CACHE, True, [each / "cache" for each in layers])
+        if line:
+            # Never a change's HOME: its `setup` could leave orders there for the agents that judge it.
+            home = Mount(self._folders.home(line), HOME, True, [each / "home" for each in layers[:1]])
+        if layers[-1:] == [self._folder / "draft"]:
+            cache = Mount(cache.lower[-1], CACHE, True, cache.lower[:-1])
+        if self._is_in_setup:
+            tree, home = replace(tree, lower=()), Mount(home.lower[0], HOME, True)
+        return [tree, home, cache, self._objects]
+
+    def _as_the_keeper_sees(self, environment: Path) -> str:
+        return f"/{'own' if environment.parent == self.own.folder else 'shared'}/{environment.name}"
 
     async def _dismiss_keeper(self) -> None:
         keeper, self._keeper = self._keeper, None
@@ -193,8 +225,8 @@ class Workspace:
 
     def _awake(self) -> Keeper:
         if not (self._keeper and self._keeper.is_alive):
-            own = Mount(self._folder, "/workspace", writable=True)
-            mounts = [own, self._objects, Mount(self._lasting.folder, "/lasting")]
+            mounts = [Mount(self._folder, "/workspace", writable=True), self._objects]
+            mounts += [Mount(self.shared.folder, "/shared"), Mount(self.own.folder, "/own")]
             self._keeper = Keeper(self._sandbox, mounts, self._make_folders)
         return self._keeper
 
@@ -205,9 +237,9 @@ class Workspace:
         """The caller holds the lock."""
         # If another worker has removed our folders, they cannot be mounted. Any other cause comes again.
         with suppress(Displaced, IsolationUnavailable):
-            return await self._awake().ask(job, is_unused=self._is_unused, **arguments)
+            return await self._awake().ask(job, **arguments)
         await self.forget()
-        return await self._awake().ask(job, is_unused=self._is_unused, **arguments)
+        return await self._awake().ask(job, **arguments)
 
 
 def _refusal(cause: str) -> BadSnapshot:

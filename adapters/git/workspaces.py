@@ -1,15 +1,15 @@
-"""All that workflows keep in the sandbox's area: workspaces, the lines' homes and download caches."""
+"""All that workflows keep in the sandbox's area: workspaces, the lines' homes and environments."""
 
 import asyncio
 import gzip
 import io
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from adapters.git import caches
-from adapters.git.caches import LastingCache, Usage
+from adapters.git import environments
+from adapters.git.environments import Environments, Usage
 from adapters.git.errors import GitError
 from adapters.git.folders import Folders
 from adapters.git.maintenance import maintain, output_of
@@ -17,7 +17,7 @@ from adapters.git.mirror import Mirror
 from adapters.git.names import fields
 from adapters.git.workspace import Workspace
 from policy.results import Line
-from sandbox.launch import IsolationUnavailable, Mount
+from sandbox.launch import Mount
 from sandbox.runner import Sandbox
 
 MAX_HOME_BYTES = 64 * 2**20
@@ -49,6 +49,7 @@ class Workspaces:
         self._sandbox = sandbox
         self._area = [Mount(sandbox.area, "/area")]
         self._open: dict[str, _Opened] = {}
+        self.fingerprint = sandbox.fingerprint
 
     def open(self, workflow: str, name: str, mirror: Mirror, cache_key: str) -> Workspace:
         """Does no I/O. The same workflow and name give the same object, until `remove`."""
@@ -71,22 +72,13 @@ class Workspaces:
             if not opened.users:
                 opened.resting = asyncio.get_running_loop().call_later(LINGER_SECONDS, opened.rest)
 
-    async def remove(self, workflow: str, *, leaving_spares: bool = False) -> None:
+    async def remove(self, workflow: str) -> None:
         """Its workspaces and homes. A workflow that has none is no error."""
         opened = self._opened(workflow)
         del self._open[workflow]
-
-        async def vacate(workspace: Workspace) -> None:
-            try:
-                if leaving_spares:
-                    with suppress(GitError, IsolationUnavailable):
-                        await workspace.leave_as_spare()
-            finally:
-                await workspace.forget()
-
-        await asyncio.gather(*map(vacate, opened.named.values()))
+        await asyncio.gather(*(workspace.forget() for workspace in opened.named.values()))
         # These go first, so that a removal which is cut short cannot pass for an agent's deletions.
-        script = 'cd /area; rm -f "$FOLDER"/workspaces/*/{stamp,keeper}; rm -rf "$FOLDER"'
+        script = 'cd /area; rm -f "$FOLDER"/*/*/{stamp,keeper,manifest}; rm -rf "$FOLDER"'
         mounts = [Mount(self._sandbox.area, "/area", writable=True)]
         env = {"FOLDER": str(opened.folders.top.relative_to(self._sandbox.area))}
         await maintain(self._sandbox, "remove the workspaces", script, mounts, env=env)
@@ -120,13 +112,13 @@ class Workspaces:
             await maintain(self._sandbox, "restore the transcripts", "tar -x -C /line", mounts, stdin=files)
 
     async def caches(self) -> list[Usage]:
-        return await caches.usage(self._sandbox)
+        return await environments.usage(self._sandbox)
 
     async def remove_cache(self, key: str) -> None:
-        await LastingCache(self._sandbox, key).empty()
+        await Environments.of_repository(self._sandbox, key).empty()
 
     async def disk_used(self) -> int:
-        """By workspaces, homes and caches, in bytes."""
+        """By workspaces, homes and environments, in bytes."""
         # du fails, yet still counts, when a running command deletes a file under it.
         script = "{ du -sB1 /area || true; } | cut -f1"
         return int(await maintain(self._sandbox, "measure the workspaces", script, self._area))

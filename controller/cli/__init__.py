@@ -72,17 +72,19 @@ def serve(*, config: Config = None) -> Exit:
 
 
 @policy.command
-def check(repo: Path = Path(), /, *, config: Config = None) -> Exit:
+def check(repo: Path = Path(), /, *, run: bool = False, config: Config = None) -> Exit:
     """Validate a policy file and show the gates in force.
 
     Parameters
     ----------
     repo
         A checkout, or the policy file itself.
+    run
+        Also rehearse `setup` and the commands in the sandbox, on the last commit and with no model.
     """
     from controller.cli.policy_check import check
 
-    return launch(check(repo, config))
+    return launch(check(repo, config, run=run))
 
 
 def main() -> None:

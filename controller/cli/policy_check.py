@@ -5,7 +5,7 @@ import subprocess
 import textwrap
 from pathlib import Path
 
-from controller.cli.exits import Exit, Usage
+from controller.cli.exits import Exit, Usage, need_linux
 from controller.settings import find_settings, load_settings
 from policy.config import POLICY_FILE, Policy
 from policy.gates.commands import proof_candidates
@@ -15,8 +15,9 @@ from policy.text.characters import printable
 MOST_BYTES = 2 << 20
 
 
-async def check(repo: Path, config: Path | None) -> Exit:
-    operator = load_settings(find_settings(config)).policy
+async def check(repo: Path, config: Path | None, *, run: bool) -> Exit:
+    settings = load_settings(find_settings(config))
+    operator = settings.policy
     folder, policy_file = (repo.parent, repo) if repo.is_file() else (repo, repo / POLICY_FILE)
     try:
         paths = _paths_in(folder)
@@ -45,7 +46,12 @@ async def check(repo: Path, config: Path | None) -> Exit:
                 break_long_words=False,
             )
         )
-    return Exit.COMPLETED
+    if not run:
+        return Exit.COMPLETED
+    need_linux(["policy check --run"])
+    from controller.cli.rehearsal import rehearse
+
+    return await rehearse(settings, folder, policy)
 
 
 def _paths_in(folder: Path) -> list[str]:

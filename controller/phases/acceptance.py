@@ -6,15 +6,15 @@ from dataclasses import replace
 from adapters.forges.protocol import NotFound
 from adapters.git.errors import LeaseBroken
 from adapters.git.replay import replay
+from controller import checkouts
 from controller.case import Case
 from controller.desk import Desk, Done
 from controller.messages import forge as messages
 from controller.phases.development import judge
-from controller.phases.gates import as_json, baseline_at, judge_commands, run_commands
+from controller.phases.gates import as_json, baseline_for, judge_commands, run_commands
 from controller.phases.publishing import against_commit_rules, make_commit, opened, signer
 from policy import acceptance, commits
 from policy.holds import Hold, Reason
-from policy.revision import Baseline
 from policy.workflow import Workflow, known
 from state.timeline import Ending
 from state.workflows import Change
@@ -24,15 +24,15 @@ async def accept(desk: Desk) -> Done:
     workflow, merged = desk.workflow, known(desk.workflow.delivery.merged)
     await desk.fetch_commit(merged)
     before = await _before_the_merge(desk, merged)
-    runs = await run_commands(desk, merged, None)
-    desk.service.passes.note(desk.place, workflow.policy, Baseline(commit=merged, runs=tuple(runs)))
+    base = workflow.revision.footing.merge_base if workflow.revision else before
+    runs = await run_commands(desk, merged, base, is_merged=True)
     is_green = all(run.passed for run in runs)
     gates = judge_commands(
-        runs, known(workflow.baseline) if is_green else await baseline_at(desk, before, may_borrow=False)
+        runs, known(workflow.baseline) if is_green else await baseline_for(desk, runs, before)
     )
     judgement, ending, cited = None, Ending(), {}
     if all(gate.passed for gate in gates):
-        workspace = await desk.clean_checkout("scratch", merged)
+        workspace = await checkouts.for_verifier(desk, merged, base)
         judgement, ending = await judge(desk, workspace, "accept", workflow.criteria, before, merged)
         cited = await desk.mirror.read(
             merged, [acceptance.cited_path(each) for each in judgement.criteria if each.path]

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 from adapters.git.errors import BadSnapshot
 from adapters.git.workspace import Snapshot, Workspace
-from controller import prompts
+from controller import checkouts, prompts
 from controller.asking import Question, ask
-from controller.background import in_background
 from controller.case import stats_of
 from controller.desk import Desk, Done
 from controller.faults import Setback, failed_attempt
-from controller.phases import gates
 from policy import development
 from policy.gates.review import missing_verdicts
 from policy.results import AgentStep, Judgement, Work
@@ -26,18 +24,13 @@ STEP_FOR: dict[Cause, AgentStep] = {Cause.IMPLEMENTATION: "implement", Cause.CON
 
 
 async def write(desk: Desk) -> Done:
-    async with in_background(gates.clear_the_way(desk), must_finish=True):
-        return await _write(desk)
-
-
-async def _write(desk: Desk) -> Done:
     workflow = desk.workflow
     order, served = known(workflow.order), len(workflow.feedback)
     if order.conflict:
         # Resolving may touch nothing else, so feedback waits for the next revision.
         served = workflow.feedback_served
     step = STEP_FOR.get(order.cause, "repair" if workflow.revision else "implement")
-    workspace = await _writers_workspace(desk, order.footing)
+    workspace = await checkouts.for_author(desk, order.footing)
     question = Question(
         step=step,
         prompt=prompts.render(step, workflow, order=order, criteria=workflow.criteria),
@@ -61,16 +54,6 @@ async def _write(desk: Desk) -> Done:
     return Done(
         lambda now: development.with_work(now, work, footing.tree, scope, snapshot.left_out, served), ending
     )
-
-
-async def _writers_workspace(desk: Desk, footing: Footing) -> Workspace:
-    """It keeps what `setup` and the agent installed, until the base moves."""
-    workspace = desk.workspace("main")
-    if not await desk.reuse("main", footing.merge_base, footing):
-        if desk.workflow.policy.setup:
-            await desk.set_up_base("main", footing.merge_base)
-        await workspace.checkout(footing.merge_base, footing.tree, clean=False)
-    return workspace
 
 
 async def _keeping_the_draft(desk: Desk, workspace: Workspace, setback: Setback) -> Setback:
@@ -110,12 +93,8 @@ async def _snapshot(workspace: Workspace) -> Snapshot:
 
 
 async def test(desk: Desk) -> Done:
-    """On the gates' checkout, which the next gate run throws away."""
     revision = known(desk.workflow.revision)
-    footing, workspace = revision.footing, desk.workspace("scratch")
-    if not await desk.reuse("scratch", footing.tree, footing):
-        await desk.set_up_change("scratch", footing.merge_base, footing.tree)
-    desk.holdings.set_up.pop("scratch", None)
+    footing, workspace = revision.footing, await checkouts.for_judge(desk, revision.footing)
     judgement, ending = await judge(
         desk, workspace, "test", desk.workflow.criteria, footing.merge_base, footing.tree
     )
@@ -125,7 +104,7 @@ async def test(desk: Desk) -> Done:
 async def review(desk: Desk) -> Done:
     revision, criteria = known(desk.workflow.revision), development.review_criteria(desk.workflow)
     footing = revision.footing
-    workspace = await desk.clean_checkout("scratch", footing.merge_base, footing.tree)
+    workspace = await checkouts.for_judge(desk, footing)
     judgement, ending = await judge(desk, workspace, "review", criteria, footing.merge_base, footing.tree)
     return Done(lambda now: development.with_evidence(now, revision, reviewer=judgement), ending)
 

@@ -1,7 +1,7 @@
 """The main line writes a plan, and the review line judges it."""
 
 from adapters.git.workspace import Workspace
-from controller import prompts
+from controller import checkouts, prompts
 from controller.asking import Question, ask
 from controller.desk import Desk, Done
 from policy import planning
@@ -44,7 +44,4 @@ async def review_plan(desk: Desk) -> Done:
 
 async def _start(desk: Desk) -> Workspace:
     """Planners only read, so the checkout in which the base was tried serves them too."""
-    start, workspace = known(desk.workflow.delivery.start), desk.workspace("main")
-    if await workspace.checkout(start.merge_base, start.tree, clean=False):
-        desk.holdings.set_up.pop("main", None)
-    return workspace
+    return await checkouts.for_author(desk, known(desk.workflow.delivery.start))

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from adapters.git.mirror import Mirror
+from controller import environments
 from controller.case import Case
 from controller.desk import Desk, Done
 from controller.phases.history import footing_at
@@ -20,18 +21,13 @@ from state.timeline import Ending
 from state.workflows import Change
 
 
-async def take_base(case: Case) -> Change:
+async def take_base(case: Case, policy: Policy | None = None) -> Change:
+    """A rehearsal gives the policy, which need not be committed yet."""
     definition, mirror = case.definition, case.mirror
-    with case.service.workspaces.kept_warm(case.workflow.id):
-        # Opened now, so that its folder is made with the other's.
-        case.workspace("scratch")
-        # With a limit for each worker, the first task may have to wait, or go to another.
-        if case.service.settings.scheduler.per_worker is None:
-            case.workspace("main").warm_up()
-        repository = await case.origin.describe()
-        head, existing = await asyncio.gather(
-            case.fetch_base(repository.default_branch), case.fetch_if_there(definition.branch)
-        )
+    repository = await case.origin.describe()
+    head, existing = await asyncio.gather(
+        case.fetch_base(repository.default_branch), case.fetch_if_there(definition.branch)
+    )
     if complaint := await _wrong_with_branch(case, repository.default_branch, existing):
         return lambda workflow: workflow.held(Hold(Reason.BAD_BRANCH, complaint))
     commit = definition.locked_base or head
@@ -44,7 +40,9 @@ async def take_base(case: Case) -> Change:
     )
     files = await mirror.read(commit, await asyncio.to_thread(files_to_read, paths))
     try:
-        policy = await asyncio.to_thread(effective_policy, case.service.settings.policy, files, paths)
+        policy = policy or await asyncio.to_thread(
+            effective_policy, case.service.settings.policy, files, paths
+        )
     except BadConfig as error:
         hold = Hold(Reason.BAD_POLICY, str(error))
         return lambda workflow: workflow.held(hold)
@@ -79,19 +77,17 @@ async def _workflow_files(mirror: Mirror, commit: str, top_level: list[str]) -> 
 
 
 async def try_base(desk: Desk) -> Done:
-    """In the writer's workspace, which then needs neither a checkout nor a `setup` of its own."""
-    commit, policy = known(desk.workflow.base).commit, desk.workflow.policy
-    workspace = await desk.set_up_base("main", commit, fills_cache=True)
-    baseline = await desk.baseline_on(workspace, commit, may_borrow=True)
-    hosts = tuple(sorted(desk.setup_hosts))
-    ending = Ending(content={"text": _summary(policy, baseline)})
-    return Done(lambda workflow: replace(workflow, baseline=baseline, setup_hosts=hosts), ending)
+    """In the writer's workspace, which then needs no checkout of its own."""
+    began = desk.now
+    baseline = await environments.baseline(desk, desk.workspace("main"), known(desk.workflow.base).commit)
+    ending = Ending(content={"text": _summary(desk.workflow.policy, baseline, began)})
+    return Done(lambda workflow: replace(workflow, baseline=baseline), ending)
 
 
-def _summary(policy: Policy, baseline: Baseline) -> str:
+def _summary(policy: Policy, baseline: Baseline, began: float) -> str:
     lines = ["Setup passes on the base."] if policy.setup else []
-    if baseline.is_borrowed:
-        lines.append("The commands passed on this commit within the last hour, and were not run again.")
+    if baseline.ran_at < began:
+        lines.append("The commands have passed on this commit in this environment, and were not run again.")
     else:
         lines += [
             f"The command `{run.name}` {'passes' if run.passed else 'already fails'} on the base."
@@ -104,7 +100,7 @@ async def clean_up(case: Case) -> Change:
     """Unpushed work and transcripts are in the store, so a retry loses nothing by this."""
     service, id = case.service, case.workflow.id
     async with service.disk.of(id).in_use:
-        await service.workspaces.remove(id, leaving_spares=True)
+        await service.workspaces.remove(id)
         service.disk.forget(id)
 
     def cleaned(workflow: Workflow) -> Workflow:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from policy.changes import SUBMODULE, Change
-from policy.config import Command, Policy
+from policy.config import Policy
 from policy.evidence import CommandRun, GateResult, GateState
 from policy.gates.commands import environment_fault
 from policy.gates.findings import gate, some, text_of
@@ -13,23 +13,11 @@ from policy.gates.paths import matches
 from policy.languages.output import read_output
 from policy.results import Kind
 
-_NOT_CODE = (
+NOT_CODE = (
     "*.{md,markdown,rst,adoc,png,jpg,jpeg,gif,svg,webp,ico,pdf}",
     "{README,LICENSE,LICENCE,COPYING,NOTICE,AUTHORS,CHANGELOG,CHANGES,NEWS}{,.txt}",
     "/{doc,docs}/**/*.txt",
 )
-
-
-def proof_command(policy: Policy) -> Command | None:
-    """The one marked `proof`; else the first that speaks of tests; else the only one."""
-    commands = policy.commands
-    marked = [command for command in commands if command.proof]
-    testing = [
-        command
-        for command in commands
-        if re.search("test|spec|jest", f"{command.name} {command.run}".lower())
-    ]
-    return next(iter(marked or testing or (commands if len(commands) == 1 else ())), None)
 
 
 def tests_to_overlay(policy: Policy, changes: Sequence[Change]) -> list[Change]:
@@ -55,11 +43,11 @@ def judge_proof(
     on_revision: CommandRun | None,
 ) -> GateResult:
     """`overlaid` ran the revision's tests on the base's code; it is None where the tests are the same."""
-    if all(matches(_NOT_CODE, path, any_case=True) for change in changes for path in change.paths):
+    if all(matches(NOT_CODE, path, any_case=True) for change in changes for path in change.paths):
         return gate("proof", GateState.NOTED, "The change holds no code, so there is nothing to prove.")
     overlay = tests_to_overlay(policy, changes)
     before = overlaid if overlay else on_base
-    if proof_command(policy) is None or on_revision is None or before is None:
+    if on_revision is None or before is None:
         state = GateState.NEEDS_APPROVAL if kind == "fix" else GateState.NOTED
         return gate(
             "proof", state, "No test command ran on both the base and this change, so nothing is proven."

@@ -27,11 +27,11 @@ FILES = {
 }
 
 DESCRIBE = """
-find . ~ /cache -printf '%p %y %m %l\\n' -type f -printf '%p links %n\\n' | sort
-find . ~ /cache -type f -exec sha1sum {} + | sort
+find . ~ /cache -name .git -prune -o -printf '%p %y %m %l\\n' -type f -printf '%p links %n\\n' | sort
+find . ~ /cache -name index -prune -o -type f -exec sha1sum {} + | sort
 find . ! -newermt 2020-01-01 -o -newermt tomorrow
 own_python -c 'import glob, os; print([*filter(os.listxattr, [".", *glob.glob("**", recursive=True)])])'
-git status --porcelain --ignored; git rev-parse HEAD; cat /git/info/*
+git status --porcelain --ignored; git rev-parse HEAD; cat .git/info/*
 """
 
 MISCHIEF = {
@@ -46,10 +46,11 @@ MISCHIEF = {
     """,
     "ignored files and litter": "mkdir build .venv empty; touch build/a .venv/b x.pyc ~/.profile /cache/c",
     "kinds swapped": "rm -r app.py deep link one; mkdir -p app.py/x; touch deep; mkfifo link; ln -s /tmp one",
-    "nested repositories": "git init -q new; git init -q one; git init -q vendor/lib; rm .git; git init -q",
+    "nested repositories": "git init -q new; git init -q one; git init -q vendor/lib; rm -r .git; git init -q",
     "FIFOs where git reads": "rm .gitignore; mkfifo .gitignore one/.gitattributes",
     "a FIFO in a submodule": "mkdir vendor/lib/.git; mkfifo vendor/lib/.git/HEAD",
-    "the git pointer leads elsewhere": "ln -sf ../stamp .git",
+    "the git folder leads elsewhere": "rm -r .git; ln -s ../git .git",
+    "commits and settings": "echo 2 >app.py; git commit -qam Mine; git tag v1; git config a.b c; touch .git/hooks/x",
     "everything deleted": "find . -mindepth 1 -delete",
     "folders deeper than a path can be": NEST_TOO_DEEP,
 }
@@ -131,7 +132,7 @@ async def test_untracked_files_go_and_ignored_ones_stay(workspace, base):
 async def test_odd_names_are_checked_out_and_removed(origin, workspace):
     plain = await origin.commit({"a": "1"})
     odd = await origin.commit(dict.fromkeys(ODD_NAMES, "x"))
-    count = "find . -type f ! -name .git -printf x | wc -c"
+    count = "find . -name .git -prune -o -type f -printf x | wc -c"
 
     await workspace.checkout(odd, clean=False)
     assert int(await sh(workspace, count)) == len(ODD_NAMES) + 1
@@ -139,9 +140,14 @@ async def test_odd_names_are_checked_out_and_removed(origin, workspace):
     assert int(await sh(workspace, count)) == 1
 
 
-async def test_git_metadata_cannot_be_written(workspace, base):
-    for script in ("touch /git/x", "touch /objects/x", "echo x >>app.py; git add app.py", "git branch x"):
-        assert b"Read-only file system" in (await workspace.run(shell(script))).stderr
+async def test_git_works_inside_and_changes_nothing_that_we_trust(mirror, workspace, base):
+    hide = "git update-index --assume-unchanged tool; echo 3 >tool; echo new >>.git/info/exclude; touch new"
+    await sh(workspace, f"echo 2 >app.py; git stash -q; git stash pop; git commit -qam Mine; {hide}")
+
+    changes = await mirror.changes(base, (await workspace.snapshot()).tree)
+
+    assert [change.path for change in changes] == ["app.py", "new", "tool"]
+    assert b"Read-only file system" in (await workspace.run(shell("touch /objects/x"))).stderr
 
 
 async def test_a_read_only_run_can_write_only_to_its_home(workspace, base):
@@ -201,11 +207,10 @@ async def test_a_workspace_that_another_worker_removed_is_made_anew(sandbox, wor
     assert await sh(workspace, "ls -A ~; cat app.py", line="main") == "print(1)\n"
 
 
-async def test_nothing_runs_before_a_checkout(origin, workspace):
+async def test_nothing_is_recorded_before_a_checkout(origin, workspace):
     await origin.commit(FILES)
-    for use in (lambda: workspace.run(shell("true")), workspace.snapshot):
-        with pytest.raises(GitError, match="Nothing is checked out"):
-            await use()
+    with pytest.raises(GitError, match="Nothing is checked out"):
+        await workspace.snapshot()
 
 
 async def test_a_strict_umask_does_not_lock_the_sandbox_out(origin, mirror, workspace):
@@ -219,53 +224,6 @@ async def test_a_strict_umask_does_not_lock_the_sandbox_out(origin, mirror, work
         assert await sh(workspace, "git diff HEAD --name-only; stat -c %a app.py") == "a\n644\n"
     finally:
         os.umask(previous)
-
-
-@pytest.fixture
-def all_are_large(monkeypatch):
-    monkeypatch.setattr("adapters.git.workspace.LARGE_INDEX_BYTES", 0)
-
-
-async def test_the_next_workflow_gets_a_large_checkout_with_nothing_left_in_it(
-    all_are_large, origin, mirror, workspaces, workspace, base
-):
-    later = await origin.commit({"app.py": "print(3)\n"})
-    identity, untouched = "stat -c '%i %z' deep/er/file", workspaces.open("w0", "main", mirror, "sample")
-    await untouched.checkout(later, clean=True)
-    await workspace.checkout(base, await mirror.tree_of(await origin.commit({"unpushed": ""})), clean=False)
-    before = await sh(workspace, f"{MISCHIEF['ignored files and litter']}; echo bad >tool; {identity}")
-    await workspace.ignore_new_files()
-    await workspaces.remove("w1", leaving_spares=True)
-
-    heirs = [workspaces.open(name, "main", mirror, "sample") for name in ("w2", "w3")]
-    assert await asyncio.gather(*(heir.checkout(later, clean=False) for heir in heirs)) == [True, True]
-
-    assert [await sh(heir, identity) for heir in heirs].count(before) == 1
-    assert {await sh(heir, DESCRIBE) for heir in heirs} == {await sh(untouched, DESCRIBE)}
-    assert await workspaces.listed() == ["w0", "w2", "w3"]
-
-
-async def test_a_spare_checkout_is_its_repositorys_alone_and_goes_with_its_cache(
-    all_are_large, mirror, workspaces, workspace, base
-):
-    identity = "stat -c '%i %z' app.py"
-    before = await sh(workspace, identity)
-    await workspaces.remove("w1", leaving_spares=True)
-    assert [cache.key for cache in await workspaces.caches()] == ["sample"]
-
-    other = workspaces.open("w2", "main", mirror, "another repository")
-    await other.checkout(base, clean=True)
-    await workspaces.remove_cache("sample")
-    same = workspaces.open("w3", "main", mirror, "sample")
-    await same.checkout(base, clean=True)
-
-    assert before not in (await sh(other, identity), await sh(same, identity))
-
-
-async def test_a_small_checkout_is_not_kept(workspaces, base):
-    await workspaces.remove("w1", leaving_spares=True)
-
-    assert await workspaces.caches() == []
 
 
 async def test_history_of_a_shallow_clone_can_be_read(tmp_path, origin, workspaces):

@@ -64,28 +64,12 @@ async def test_no_process_is_left_soon_after_the_last_use(monkeypatch, tmp_path,
 
 @pytest.mark.skipif(SUDO_USER is not None, reason="only its own account may signal it")
 async def test_a_keeper_that_was_killed_is_replaced(tmp_path, workspace, base):
+    await until(lambda: len(keepers(tmp_path)) == 1)  # The last job's process may still be ending.
     (keeper,) = keepers(tmp_path)
     os.kill(keeper, signal.SIGKILL)
     await until(lambda: not workspace._keeper.is_alive)
 
     assert not await workspace.checkout(base, clean=True)
-
-
-async def test_a_keeper_leaves_alone_a_checkout_that_was_handed_on(
-    monkeypatch, sandbox, mirror, workspace, base
-):
-    monkeypatch.setattr("adapters.git.workspace.LARGE_INDEX_BYTES", 0)
-    identity = "stat -c '%i %z' app.py"
-    before, others = await sh(workspace, identity), Workspaces(sandbox)
-    await others.open("w1", "main", mirror, "sample").checkout(base, clean=True)
-    await others.remove("w1", leaving_spares=True)
-    heir = others.open("w2", "main", mirror, "sample")
-    await heir.checkout(base, clean=True)
-    assert await sh(heir, f"touch unpushed; {identity}") == before
-
-    assert await workspace.checkout(base, clean=True)
-
-    assert await sh(heir, "ls") == "app.py\nunpushed\n"
 
 
 @pytest.fixture

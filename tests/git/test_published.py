@@ -1,6 +1,86 @@
+import pytest
 
+from adapters.git import storage
+from adapters.git.mirror import Mirror
 from adapters.git.remote import Remote
-from tests.support.repos import git
+from sandbox.network import Network
+from tests.git.origin import BOT
+from tests.support.repos import git, make_repo
+
+
+def objects_in(repository):
+    return set(git(repository, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)").split())
+
+
+async def revision(mirror, folder, base, files, origin):
+    """Makes a commit elsewhere and brings it in as a snapshot would. Returns it, and its new objects."""
+    git(folder.parent, "clone", "-q", origin.repo.path, folder)
+    repo = make_repo(folder)
+    made = repo.commit(files)
+    wanted = f"{made}\n^{base}\n".encode()
+    pack = folder / f"out-{repo.git('pack-objects', '--revs', 'out', stdin=wanted)}.pack"
+    await mirror.unpack(pack.read_bytes())
+    return made, set(repo.git("rev-list", "--objects", "--no-object-names", made, f"^{base}").split())
+
+
+def objects_of(pack, folder):
+    make_repo(folder).git("index-pack", "--stdin", stdin=pack)
+    return objects_in(folder)
+
+
+async def test_a_revision_is_not_published_and_its_pack_holds_no_other(tmp_path, origin, mirror):
+    base = await origin.commit({"a": "1", "kept/b": "2"})
+    ours, our_objects = await revision(mirror, tmp_path / "ours", base, {"a": "ours"}, origin)
+    await revision(mirror, tmp_path / "theirs", base, {"a": "theirs"}, origin)
+    tree = await mirror.tree_of(ours)
+
+    assert objects_in(mirror.published.path) == objects_in(origin.repo.path)
+    assert objects_of(await mirror.unpublished([ours]), tmp_path / "1") == our_objects
+    assert objects_of(await mirror.unpublished([base, tree]), tmp_path / "2") == our_objects - {ours}
+    assert await mirror.unpublished([base, await mirror.tree_of(base)]) == b""
+
+
+async def test_a_revision_is_published_once_a_fetched_branch_holds_it(tmp_path, origin, mirror):
+    base = await origin.commit({"a": "1"})
+    ours, _ = await revision(mirror, tmp_path / "ours", base, {"a": "ours"}, origin)
+
+    await mirror.push(origin.remote, ours, "task", expected=None)
+    await mirror.fetch(origin.remote, "task")
+
+    assert objects_in(mirror.published.path) == objects_in(origin.repo.path)
+    assert await mirror.unpublished([ours]) == b""
+
+
+async def test_compacting_keeps_revisions_and_keeps_them_apart(monkeypatch, tmp_path, origin, mirror):
+    monkeypatch.setattr(storage, "MAX_PACKS", 2)
+    base = await origin.commit({"a": "1"})
+    made = [(await revision(mirror, tmp_path / f"r{n}", base, {"a": f"r{n}"}, origin))[0] for n in range(4)]
+
+    await origin.commit({"a": "2"})
+
+    assert len(list(mirror.path.glob("objects/pack/*.pack"))) <= 2
+    assert [(await mirror.read(each, ["a"]))["a"] for each in made] == [b"r%d" % n for n in range(4)]
+    assert objects_in(mirror.published.path) == objects_in(origin.repo.path)
+
+
+@pytest.mark.parametrize("depth", [[], ["--depth=1"]])
+async def test_a_mirror_from_before_the_split_works_and_shows_only_what_it_fetched(tmp_path, origin, depth):
+    origin.repo.commit({"a": "0"})
+    base = origin.repo.commit({"a": "1"})
+    path = tmp_path / 'old: "mirror"'
+    git(tmp_path, "init", "-q", "--bare", path)
+    git(path, "fetch", "-q", *depth, f"file://{origin.repo.path}", "main:refs/fetched/0123")
+    fetched = objects_in(path)
+    blob = git(path, "hash-object", "-w", "--stdin", stdin=b"unpushed")
+    tree = git(path, "mktree", stdin=f"100644 blob {blob}\ta\n".encode())
+    mirror = Mirror(path, Network())
+
+    assert await mirror.read(tree, ["a"]) == {"a": b"unpushed"}
+    assert objects_in(mirror.published.path) == fetched
+    made = await mirror.commit(tree, [base], "Carried on", BOT, 0)
+    assert objects_of(await mirror.unpublished([made]), tmp_path / "pack") == {blob, tree, made}
+    await mirror.push(origin.remote, made, "task", expected=None)
+    assert origin.repo.head("task") == made
 
 
 async def test_the_refs_are_the_base_and_the_tags_of_its_history(origin, mirror):

@@ -5,6 +5,8 @@ import pytest
 
 from adapters.git.errors import BadSnapshot
 from adapters.git.left_out import MOST, summarise
+from adapters.git.workspace import BaseBranch
+from policy.environments import Manifest
 from tests.git.origin import ODD_NAMES, sh
 from tests.support.repos import Link, Submodule
 
@@ -126,12 +128,14 @@ def test_the_list_of_what_was_left_out_is_bounded_and_keeps_escapes():
 
 
 async def test_files_that_setup_made_count_as_ignored(workspace, base, after):
+    manifest = Manifest(id="one", key="", commit=base, created_at=0)
+    await workspace.begin_setup(manifest, BaseBranch("main", base))
     await sh(workspace, "mkdir gen tmp; touch gen/a 'lock[1].json'; git init -q tools; touch vendor/lib/x")
-    await workspace.ignore_new_files()
-    await workspace.checkout(base, clean=False)
+    await workspace.end_setup()
+    await workspace.checkout(base, clean=False, environment=await workspace.seal(manifest))
 
     assert await sh(workspace, "test -d tmp -a -e vendor/lib/x; git status --porcelain") == ""
-    assert await after("echo mine >gen/b; echo changed >gen/a") == (
+    assert await after("echo mine >gen/b; touch gen/a 'lock[1].json' tools/x vendor/lib/x") == (
         {"gen/b": b"mine\n"},
         [],
         ["gen/a", "lock[1].json", "tools", "vendor/lib/x"],
@@ -156,12 +160,12 @@ async def test_a_nested_repository_is_left_out_and_never_obeyed(workspace, after
 
 async def test_a_replaced_git_folder_and_hooks_in_the_tree_are_never_obeyed(workspace, after):
     changes, escapes, _ = await after(f"""{TRAP}
-        rm .git; git init -q; trap_in .; git config core.hooksPath hooks; mkdir hooks
+        rm -r .git; git init -q; trap_in .; git config core.hooksPath hooks; mkdir hooks
         printf '#!/bin/sh\\ntouch sprung' | tee hooks/post-index-change >.git/hooks/post-index-change
         chmod +x hooks/* .git/hooks/*
     """)
 
-    assert (sorted(changes), escapes) == ([".gitattributes", "hooks/post-index-change"], [".git"])
+    assert (sorted(changes), escapes) == ([".gitattributes", "hooks/post-index-change"], [])
     assert await sh(workspace, "find . -name sprung") == ""
 
 

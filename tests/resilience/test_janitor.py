@@ -105,7 +105,7 @@ async def test_what_a_crash_and_a_deletion_leave_behind_is_removed(tmp_path):
         with ownership.as_server(data_dir):
             await tidy(service)
 
-        assert await holdings(world) == (0, 0, 1)
+        assert await holdings(world) == (0, 1, 1)
         assert {path.name for folder in ("patches", "locks") for path in (data_dir / folder).iterdir()} == {
             *("owner", kept.id, f"{kept.id}.patch")
         }

@@ -33,6 +33,7 @@ DOCUMENTS = {
     revisions.c.document: Revision,
     deliveries.c.document: WorkItem,
 }
+KNOWN_AGAIN_FROM_THE_ENVIRONMENT = {".baseline.is_borrowed", ".setup_hosts"}
 RELEASED = sorted(dump.stem for dump in FOLDER.glob("*.sql"))
 
 
@@ -120,7 +121,8 @@ async def test_a_database_of_every_format_opens_whole_and_carries_on(tmp_path, f
             assert documents
             for document in documents:
                 understood = adapter.dump_python(adapter.validate_json(document), mode="json")
-                assert not values_in(json.loads(document)) - values_in(understood)
+                lost = values_in(json.loads(document)) - values_in(understood)
+                assert {path for path, _ in lost} <= KNOWN_AGAIN_FROM_THE_ENVIRONMENT
         (ended,) = set(await column(store, workflows.c.id)) - {"interrupted"}
         assert (await store.workflows.claim(ended)).workflow.reason == "confirmed"
         assert await store.events(ended) and await store.artifacts.load(ended, "pack/")

@@ -1,98 +1,127 @@
-"""Commands that have just passed on a commit of the base are not run on it again for the next issue."""
+"""An environment is prepared once for each set of inputs, and the base's results in it are kept."""
 
 import pytest
 
-from controller.passes import KEPT_SECONDS
+from controller.phases.gates import FRESH_SECONDS
+from policy.environments import MAX_AGE_SECONDS
 from tests.support.puppet import plan
 from tests.support.world import open_world
 
-BORROWED = "passed on this commit within the last hour"
+POLICY = """
+setup = "cat requirements.txt; mkdir built; cp -r lib built; cp -s {tool} built/tool"
+
+[[commands]]
+name = "check"
+run = "bash built/tool"
+"""
 
 
 @pytest.fixture
 async def world(tmp_path):
-    """`check` needs what `build` makes, and fails once `outside/tool` does, as after a dependency's bad release."""
-    outside = tmp_path / "outside"
-    outside.mkdir()
-    (outside / "tool").write_text("test ! -e wrong\n")
-    commands = {"build": f"cp -s {outside}/tool /work/built || true", "check": "bash built"}
-    policy = "".join(f'[[commands]]\nname = "{name}"\nrun = "{run}"\n' for name, run in commands.items())
-    sample = {"durations.py": "\n", ".gitignore": "built\n", ".mergewright.toml": policy}
+    """`check` fails once `outside/tool` does, as after a date has passed."""
+    tool = tmp_path / "outside" / "tool"
+    tool.parent.mkdir()
+    tool.write_text("! grep -r wrong built/lib\n")
+    sample = {
+        "requirements.txt": "1\n",
+        "lib/a": "1\n",
+        "durations.py": "\n",
+        ".mergewright.toml": POLICY.format(tool=tool),
+    }
     async with open_world(
-        tmp_path, sample=sample, sandbox={"tools": [outside]}, policy={"mode": "plan-only"}
+        tmp_path, sample=sample, sandbox={"tools": [tool.parent]}, policy={"mode": "plan-only"}
     ) as opened:
         opened.agent.always("plan", result=plan(kind="chore"))
-        opened.agent.always("implement", shell="date +%N >NOTES.md")
-        opened.tool = outside / "tool"
+        opened.agent.always("implement", shell="test -e built/lib/a; date +%N >durations.py")
+        opened.tool = tool
         yield opened
 
 
-async def plans(world):
-    """What preparation says of the base."""
+async def what_ran(world):
+    """In the newest workflow."""
+    events = await world.service.store.events((await world.workflow()).id)
+    return [each.text.partition(":")[0] for each in events if each.kind == "tool"]
+
+
+async def prepares(world):
     await world.labels_issue()
-    return next(each.content["text"] for each in await world.milestones() if each.kind == "prepare")
+    return await what_ran(world)
 
 
-async def test_a_pass_holds_for_one_commit_one_hour_and_the_same_settings(world):
-    assert BORROWED not in await plans(world)
-    assert BORROWED in await plans(world)
+async def test_setup_runs_again_only_when_its_inputs_change_or_it_grows_old(world):
+    assert await prepares(world) == ["setup", "check"]
+    await world.restart()
+    assert await prepares(world) == []
 
-    await world.site.push("main", {"more.txt": "\n"})
-    assert BORROWED not in await plans(world)
+    await world.site.push("main", {"durations.py": "2\n"})
+    assert await prepares(world) == ["check"]
 
-    world.clock.skipped += KEPT_SECONDS
-    assert BORROWED not in await plans(world)
+    await world.site.push("main", {"requirements.txt": "2\n"})
+    assert await prepares(world) == ["setup", "check"]
 
-    await world.reconfigure(sandbox={"memory_mb": 2048})
-    assert BORROWED not in await plans(world)
+    await world.reconfigure(sandbox={"env": {"LEVEL": "2"}})
+    assert await prepares(world) == ["setup", "check"]
 
-
-async def test_after_one_failure_every_command_runs_afresh(world):
-    world.tool.write_text("exit 1\n")
-    assert "`check` already fails" in await plans(world)
-
-    world.tool.write_text("true\n")
-    assert (
-        await plans(world)
-        == "The command `build` passes on the base.\nThe command `check` passes on the base."
-    )
+    world.clock.skipped += MAX_AGE_SECONDS
+    assert await prepares(world) == ["setup", "check"]
 
 
-async def test_an_environment_that_has_broken_since_pauses_at_the_gates(world):
-    await plans(world)
-    assert BORROWED in await plans(world)
-    world.tool.write_text("a-program-that-was-removed\n")
+async def test_every_agent_and_gate_has_it_and_what_acceptance_saw_serves_the_next_issue(world):
+    for step in ("review_plan", "test", "review", "accept"):
+        world.agent.always(step, shell="test -e built/lib/a")
+    await prepares(world)
+
+    await world.says("/ai start merge")
+    await world.wait(1300)
+
+    assert await world.reason() == "confirmed"
+    assert await what_ran(world) == ["setup", "check", "check", "check"]
+    assert await prepares(world) == []
+
+
+async def test_a_gate_never_tests_a_stale_copy_and_a_change_never_fills_the_bases_environment(world):
+    world.agent.will("implement", shell="echo wrong >lib/a")
+    world.agent.will("repair", shell="echo right >lib/a")
+    world.agent.will("review", shell="grep right built/lib/a")
+    await prepares(world)
 
     await world.says("/ai start no-push")
 
-    assert (await world.reason(), world.agent.steps[-1]) == ("broken_environment", "implement")
+    assert (await world.reason(), world.agent.steps.count("repair")) == ("patch_ready", 1)
+    assert await what_ran(world) == ["setup", "check"] * 3
+    world.agent.will("review_plan", shell="grep 1 built/lib/a")
+    assert (await prepares(world), await world.reason()) == ([], "planned")
+
+
+async def test_a_failure_on_the_base_is_never_kept(world):
+    world.tool.write_text("exit 1\n")
+    await prepares(world)
+
     world.tool.write_text("true\n")
-    await world.says("/ai resume")
-    assert await world.reason() == "patch_ready"
+
+    assert await prepares(world) == ["check"]
 
 
-async def test_what_acceptance_saw_pass_serves_the_next_issue(world):
-    await plans(world)
-    await world.says("/ai start merge")
-    await world.wait(1300)
-    assert await world.reason() == "confirmed"
+async def test_an_environment_that_has_broken_since_is_prepared_again_before_anyone_is_told(world):
+    await prepares(world)
+    world.tool.write_text("a-program-that-was-removed\n")
+    await world.site.push("main", {"durations.py": "2\n"})
 
-    assert BORROWED in await plans(world)
+    assert await prepares(world) == ["check", "setup", "check"]
+    assert await world.reason() == "broken_environment"
 
 
 @pytest.mark.parametrize("is_to_blame", [False, True])
-async def test_no_change_is_blamed_before_the_base_has_been_tried_again(world, is_to_blame):
-    await plans(world)
-    assert BORROWED in await plans(world)
+async def test_no_change_is_blamed_on_the_strength_of_old_results(world, is_to_blame):
+    await prepares(world)
+    world.clock.skipped += FRESH_SECONDS + 1
     if is_to_blame:
-        world.agent.will("implement", shell="touch wrong")
-        world.agent.will("repair", shell="mv wrong right")
+        world.agent.will("implement", shell="echo wrong >lib/b")
+        world.agent.will("repair", shell="mv lib/b right")
     else:
         world.tool.write_text("exit 1\n")
 
     await world.says("/ai start no-push")
 
-    workflow = await world.workflow()
-    state = next(gate.state for gate in workflow.revision.gates if gate.name == "check")
+    state = next(gate.state for gate in (await world.workflow()).revision.gates if gate.name == "check")
     assert (state, "repair" in world.agent.steps) == (("passed", True) if is_to_blame else ("noted", False))
-    assert not workflow.baseline.is_borrowed

@@ -8,17 +8,20 @@ import re
 import stat
 import sys
 import time
+from base64 import b64decode
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from adapters.git.inside import drafts
+from adapters.git.inside.clone import write_clone
 from adapters.git.inside.survey import LITTER, Strays, Survey
 from adapters.git.inside.tools import (
     ENV,
+    ENVIRONMENT,
     FROM_SETUP,
     GIT,
     LAST_TREE,
-    POINTER,
     ROOT,
     STAGING,
     STAMP,
@@ -31,7 +34,7 @@ from adapters.git.inside.tools import (
     replace_file,
     run_git,
 )
-from adapters.git.names import to_text
+from adapters.git.names import fields, to_text
 
 TYPE_CHECKING = False  # Importing `typing` would slow each start.
 if TYPE_CHECKING:
@@ -42,14 +45,14 @@ MAX_NEW_FILES = 10_000
 
 METADATA = {
     "HEAD": "ref: refs/heads/work\n",
-    "config": "[core]\nexcludesFile = /git/info/leftovers\nhooksPath = /dev/null\n",
+    "config": "[core]\nhooksPath = /dev/null\n",
     "objects/info/alternates": "/objects\n",
     # Files are their blobs, byte for byte, and no attribute hides one from `git diff`.
     "info/attributes": "* -text -eol -filter -ident -working-tree-encoding !diff\n",
 }
 
 
-def perform(job: str, is_unused: bool, **arguments: "Any") -> tuple[dict[str, object], bytes]:
+def perform(job: str, **arguments: "Any") -> tuple[dict[str, object], bytes]:
     """The answer, and a snapshot's pack."""
     if job != "checkout" and not STAMP.exists():
         sys.exit("Nothing is checked out in it.")
@@ -57,10 +60,9 @@ def perform(job: str, is_unused: bool, **arguments: "Any") -> tuple[dict[str, ob
     os.chdir(TREE)
     grant_access([b""])
     if job == "checkout":
-        return checkout(is_unused=is_unused, **arguments), b""
-    if job == "ignore_new_files":
-        ignore_new_files()
-        return {}, b""
+        return checkout(**arguments), b""
+    if job == "end_setup":
+        return end_setup(), b""
     try:
         return snapshot()
     except (Failed, OSError) as error:
@@ -68,16 +70,22 @@ def perform(job: str, is_unused: bool, **arguments: "Any") -> tuple[dict[str, ob
 
 
 def checkout(
-    commit: str, tree: str, clean: bool, is_unused: bool, shallow: str, spare: str | None
+    clone: dict[str, "Any"],
+    tree: str,
+    clean: bool,
+    layers: str,
+    environment: str | None = None,
+    with_edits: bool = False,
+    draft: dict[str, "Any"] | None = None,
 ) -> dict[str, object]:
-    created = not STAMP.exists()
-    if created and spare and Path("/lasting/spare", spare).exists():
-        return {"has_spare": True}
+    """`layers` names what will lie beneath the files, and `environment` is where we see that."""
+    # Build tools go by times, so every file must be younger than what was built before we came to lie on it.
+    created = not (STAMP.exists() and ENVIRONMENT.exists() and ENVIRONMENT.read_text() == layers)
     is_same_tree = LAST_TREE.exists() and LAST_TREE.read_text() == tree
     LAST_TREE.unlink(missing_ok=True)
     if not created:
         try:
-            write_metadata(commit, shallow)
+            write_metadata(**clone)
             # The stamp tells what was touched, so git need not reread files as young as the index.
             os.utime(GIT / "index")
             scrub(tree) if clean else update(tree, is_same_tree)
@@ -85,26 +93,39 @@ def checkout(
             created = True
     if created:
         STAMP.unlink(missing_ok=True)
+        ENVIRONMENT.write_text(layers)
         renew(TREE, GIT)
-        write_metadata(commit, shallow)
+        write_metadata(**clone)
         git("read-tree", "--reset", "-u", tree)
-    if not (TREE / ".git").exists():
-        (TREE / ".git").write_bytes(POINTER)
-    if created or clean:
-        if created or not is_unused:
-            renew(ROOT / "home", ROOT / "cache")
-        record_setup(set())
+    beneath = Path(environment) if environment else None
+    if is_new := created or clean:
+        renew(*(ROOT / name for name in ("home", "cache", "tree.overlay", "home.overlay", "cache.overlay")))
+        record_setup(fields((beneath / "from-setup").read_bytes()) if beneath else [])
+    write_clone(beneath, keep_settings=not is_new)
+    if draft is not None:
+        drafts.begin(**draft)
+    if is_new:
         stamp()
+    if beneath and with_edits:
+        drafts.repeat_edits(beneath)
     LAST_TREE.write_text(tree)
-    cache_is_due = Path("/lasting/current").exists() and not any((ROOT / "cache").iterdir())
-    return {"created": created, "cache_is_due": cache_is_due, "index_bytes": weight([bytes(GIT / "index")])}
+    return {"created": created}
+
+
+def end_setup() -> dict[str, object]:
+    """The files are left as `setup` had them, once the draft lies beneath."""
+    reads = drafts.reads()
+    drafts.gather()
+    record_setup(fields((drafts.DRAFT / "from-setup").read_bytes()))
+    write_clone(drafts.DRAFT, keep_settings=False)
+    return reads
 
 
 def scrub(tree: str) -> None:
     """Removes or resets all that was touched at all, and has git write what is then missing."""
     since = STAMP.stat().st_ctime_ns
     survey = Survey(since)
-    remove([b".git", *survey.touched, *(path for path, _ in survey.strays)])
+    remove([*survey.touched, *(path for path, _ in survey.strays)])
     for folder in (folder or b"." for folder in survey.folders):
         if os.lstat(folder).st_ctime_ns >= since:
             for name in os.listxattr(folder):
@@ -119,7 +140,7 @@ def update(tree: str, is_same_tree: bool) -> None:
     """Leaves alone a file that already has the right content, so that builds stay incremental."""
     survey = Survey(STAMP.stat().st_ctime_ns)
     strays = Strays(survey)
-    remove([b".git", *strays.unwelcome()])
+    remove(strays.unwelcome())
     changed = [*survey.touched, *strays.files]
     if len(strays.files) > MAX_NEW_FILES or weight(changed) > MAX_BYTES:
         remove(changed)
@@ -152,7 +173,7 @@ def snapshot() -> tuple[dict[str, object], bytes]:
     renew(STAGING)
     (STAGING / "index").write_bytes((GIT / "index").read_bytes())
     ENV.update(GIT_INDEX_FILE=str(STAGING / "index"), GIT_OBJECT_DIRECTORY=str(STAGING))
-    ENV.update(GIT_ALTERNATE_OBJECT_DIRECTORIES="/objects")
+    ENV.update(GIT_ALTERNATE_OBJECT_DIRECTORIES=str(GIT / "objects"))
     if weight(survey.touched + strays.files) > MAX_BYTES:
         refuse_if_heavy(resized(survey.touched) + strays.files)
     left_out = strays.left_out | dict.fromkeys(stage(survey, strays.files), "name")
@@ -178,13 +199,7 @@ def stage(survey: Survey, new: list[bytes], *options: str) -> set[bytes]:
     return set(paths).difference(git("ls-files", "-z")) if added.stderr else set()
 
 
-def ignore_new_files() -> None:
-    strays = Strays(Survey(None))
-    folders = (folder + b"/" for folder in strays.folders)
-    record_setup(strays.from_setup.union(strays.files, strays.unwelcome(), folders) - {b".git"})
-
-
-def record_setup(paths: set[bytes]) -> None:
+def record_setup(paths: Collection[bytes]) -> None:
     replace_file(FROM_SETUP, joined(paths))
     # This only keeps `git status` quiet inside. Git tries each pattern on each file, hence the bound.
     plain = sorted(path for path in paths if not re.search(rb"[\r\n]|/\Z", path))[:2000]
@@ -192,13 +207,18 @@ def record_setup(paths: set[bytes]) -> None:
     replace_file(GIT / "info/leftovers", b"\n".join([*map(str.encode, LITTER), *patterns, b""]))
 
 
-def write_metadata(commit: str, shallow: str) -> None:
-    for name, text in (METADATA | {"refs/heads/work": f"{commit}\n", "shallow": shallow}).items():
+def write_metadata(commit: str, pack: str, refs: dict[str, str], shallow: str) -> None:
+    renew(GIT / "objects")
+    packed = "".join(f"{sha} {ref}\n" for ref, sha in sorted(refs.items()))
+    own = {"refs/heads/work": f"{commit}\n", "packed-refs": packed, "shallow": shallow}
+    for name, text in (METADATA | own).items():
         (GIT / name).parent.mkdir(parents=True, exist_ok=True)
         (GIT / name).write_text(text)
     if not shallow:
         (GIT / "shallow").unlink()
     (GIT / "index.lock").unlink(missing_ok=True)
+    if pack:
+        run_git("index-pack", "--stdin", stdin=b64decode(pack))
 
 
 def stamp() -> None:

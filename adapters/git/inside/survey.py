@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 
-from adapters.git.inside.tools import FROM_SETUP, POINTER, TREE, git
+from adapters.git.inside.tools import FROM_SETUP, git
 from adapters.git.names import fields
 
 LITTER = (
@@ -20,21 +20,20 @@ MARKS_OF_LITTER = (b"pyvenv.cfg", b"CACHEDIR.TAG")
 OPENED_BY_GIT = (b".gitignore", b".gitattributes", b".gitmodules")
 
 Entry = tuple[bytes, str]
-"""A path, and whether it is a "file" (or symlink), a "folder" or "special"."""
+"""A path, and whether it is a "file" (or symlink), a "folder", "special", or a "whiteout".
+
+An overlay leaves a whiteout where something of the layer beneath was deleted.
+"""
 
 
 class Survey:
     """How the files differ from the index. Untracked folders are not entered."""
 
     def __init__(self, since: int | None) -> None:
-        self.missing: set[bytes] = set()
-        self.submodules: set[bytes] = set()
-        for record in git("ls-files", "-z", "--stage"):
-            (self.submodules if record[:2] == b"16" else self.missing).add(record[50:])
+        self.missing, self.submodules, tracked_folders = tracked()
         self.touched: list[bytes] = []
         self.strays: list[Entry] = []
         self.folders = [b""]
-        tracked_folders = with_parents({path.rpartition(b"/")[0] for path in self.missing} | self.submodules)
         for folder in self.folders:
             for path, kind in scan(folder):
                 if kind == "file" and path in self.missing:
@@ -43,7 +42,7 @@ class Survey:
                         self.touched.append(path)
                 elif kind == "folder" and path in tracked_folders:
                     self.folders.append(path)
-                elif not is_our_pointer(path, kind):
+                elif path != b".git":
                     self.strays.append((path, kind))
 
 
@@ -62,7 +61,9 @@ class Strays:
 
     def _sort(self, path: bytes, kind: str, ignored: set[bytes], submodules: set[bytes]) -> list[Entry]:
         parent, _, name = path.rpartition(b"/")
-        if path in self.from_setup:
+        if kind == "whiteout":
+            pass
+        elif path in self.from_setup:
             self.left_out[path] = "setup"
         elif name == b".git":
             self.left_out[path] = "repository"
@@ -103,6 +104,8 @@ def scan(folder: bytes) -> Iterator[Entry]:
             yield prefix + entry.name, "file"
         elif entry.is_dir(follow_symlinks=False):
             yield prefix + entry.name, "folder"
+        elif stat.S_ISCHR(entry.stat().st_mode) and not entry.stat().st_rdev:
+            yield prefix + entry.name, "whiteout"
         else:
             if entry.name in OPENED_BY_GIT:
                 # Git would wait for ever on a FIFO of this name.
@@ -110,11 +113,13 @@ def scan(folder: bytes) -> Iterator[Entry]:
             yield prefix + entry.name, "special"
 
 
-def is_our_pointer(path: bytes, kind: str) -> bool:
-    if (path, kind) != (b".git", "file"):
-        return False
-    found = os.lstat(path)
-    return stat.S_ISREG(found.st_mode) and found.st_size < 99 and (TREE / ".git").read_bytes() == POINTER
+def tracked() -> tuple[set[bytes], set[bytes], set[bytes]]:
+    """The index's files, submodules and folders. The root is the empty path."""
+    files: set[bytes] = set()
+    submodules: set[bytes] = set()
+    for record in git("ls-files", "-z", "--stage"):
+        (submodules if record[:2] == b"16" else files).add(record[50:])
+    return files, submodules, with_parents({b"", *submodules, *(path.rpartition(b"/")[0] for path in files)})
 
 
 def with_parents(folders: set[bytes]) -> set[bytes]:

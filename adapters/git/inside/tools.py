@@ -17,7 +17,8 @@ LAST_TREE = ROOT / "last-tree"
 BIN = ROOT / "bin"
 """No command or agent sees it."""
 FROM_SETUP = ROOT / "from-setup"
-POINTER = b"gitdir: /git\n"
+ENVIRONMENT = ROOT / "environment"
+"""The ids of the environments that the workspace lies on."""
 
 GIT_SECONDS = 300
 

@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _identities()
+    _baselines()
 
 
 def _identities() -> None:
@@ -30,3 +31,13 @@ def _identities() -> None:
         sa.PrimaryKeyConstraint("forge", "login", name=op.f("pk_trusted_accounts")),
     )
     op.add_column("workflows", sa.Column("storage_key", sa.Text))
+
+
+def _baselines() -> None:
+    op.create_table(
+        "baselines",
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("saved_at", sa.Double, nullable=False),
+        sa.Column("document", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_baselines")),
+    )

@@ -155,11 +155,6 @@ def test_the_commands_only_grow(planned, more, changed):
     assert set(commands_for(POLICY, planned, [])) <= set(commands_for(POLICY, planned + more, changed))
 
 
-def test_the_proof_command_is_the_one_that_tests():
-    assert proof.proof_command(POLICY).name == "unit"
-    assert proof.proof_command(policy_from()) is None
-
-
 def test_only_tests_are_laid_over_the_base():
     moved_in = Change(blob("helper.py"), blob("tests/helper.py"))
     assert proof.tests_to_overlay(POLICY, [*FIX, moved_in]) == [FIX[1], Change(None, moved_in.new)]

@@ -120,6 +120,9 @@ class Mirror:
     async def tree_of(self, commit):
         return self.need(commit).tree_of(commit)
 
+    async def paths(self, treeish):
+        return sorted(self.need(treeish).files(treeish))
+
     async def parents(self, commit):
         return self.need(commit).commits[commit][1]
 

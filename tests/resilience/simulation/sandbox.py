@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import asdict
 
 from adapters.agents.protocol import Activity, AgentReply
+from adapters.git.environments import Environment
 from adapters.git.workspace import Snapshot
 from sandbox.gateway.meter import Spend
 from sandbox.launch import Launch, Outcome
@@ -20,14 +21,18 @@ class Workspaces:
     def __init__(self, worker):
         self._worker = worker
         self._open = defaultdict(dict)
+        self._shared = Environments()
+
+    def fingerprint(self):
+        return ""
 
     def open(self, workflow, name, mirror, cache_key):
-        return self._open[workflow].setdefault(name, Workspace(self._worker, mirror))
+        return self._open[workflow].setdefault(name, Workspace(self._worker, mirror, self._shared))
 
     def kept_warm(self, workflow):
         return nullcontext()
 
-    async def remove(self, workflow, **_):
+    async def remove(self, workflow):
         self._open.pop(workflow, None)
 
     async def export_home(self, workflow, line, paths):
@@ -37,26 +42,35 @@ class Workspaces:
         pass
 
 
+class Environments(list):
+    async def listed(self):
+        return self[::-1]
+
+
 class Workspace:
-    def __init__(self, worker, mirror):
-        self._worker, self._mirror = worker, mirror
+    def __init__(self, worker, mirror, shared):
+        self._worker, self._mirror, self.shared = worker, mirror, shared
         self.commit = self.files = None
 
     @property
     def tree(self):
         return self._mirror.objects.tree(dict(self.files))
 
-    async def checkout(self, commit, tree=None, *, clean):
+    async def checkout(self, commit, tree=None, **_):
         self.commit, self.files = (
             commit,
             dict(self._mirror.need(commit, tree or commit).files(tree or commit)),
         )
 
-    def warm_up(self):
-        pass
+    async def begin_setup(self, manifest, base, **_):
+        await self.checkout(manifest.commit)
 
-    async def copy_cache(self):
-        pass
+    async def end_setup(self):
+        return None
+
+    async def seal(self, manifest):
+        self.shared.append(Environment(manifest, None))
+        return self.shared[-1]
 
     async def snapshot(self):
         return Snapshot(self._mirror.take(self.tree), ())

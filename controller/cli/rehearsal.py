@@ -1,0 +1,105 @@
+"""`mergewright policy check --run`: prepares the repository as a workflow would, and stops before any model."""
+
+import getpass
+import tempfile
+import textwrap
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from controller import environments, ownership, starting
+from controller.case import Case
+from controller.cli.exits import Exit
+from controller.faults import Setback
+from controller.messages.words import detail
+from controller.phases.preparation import take_base
+from controller.runner import Runner
+from controller.service import Service, open_service
+from controller.settings import Settings
+from policy.config import Mode, Policy
+from policy.definition import LOCAL
+from policy.evidence import CommandRun, GateState
+from policy.gates.commands import judge_command
+from policy.holds import Hold, Reason
+from policy.languages.output import read_output
+from policy.text.characters import printable
+from policy.workflow import known
+
+SHOWN_LINES = 40
+_CAUSES = {
+    Reason.BLOCKED_HOST: "The sandbox refused a host; allow it under [[registries]] in mergewright.toml: ",
+    Reason.RESOURCE_LIMIT: "It ran into a limit; raise this setting in mergewright.toml: ",
+}
+
+
+class _Rehearsal(Runner):
+    def report(self, kind: str, text: str) -> None:
+        if kind == "tool":
+            print(f"Running {printable(text.partition(':')[0])} ...", flush=True)
+
+
+async def rehearse(settings: Settings, folder: Path, policy: Policy) -> Exit:
+    """On the folder's last commit, with the policy as the folder has it now."""
+    began = time.monotonic()
+    async with _apart(settings) as service:
+        request = starting.Request(
+            forge=LOCAL, repository=str(folder.resolve()), actor=getpass.getuser(), mode=Mode.NO_PUSH
+        )
+        workflow = starting.from_text(service, request, "Rehearsal")
+        workflow = (await take_base(Case(service, workflow), policy))(workflow)
+        if workflow.hold:
+            return _stopped(workflow.hold)
+        base = known(workflow.base)
+        print(f"\nRehearsing commit {base.commit[:7]} of {printable(base.branch)} in the sandbox.")
+        runner = _Rehearsal(service, workflow)
+        try:
+            baseline = await environments.baseline(runner, runner.workspace("main"), base.commit)
+        except Setback as setback:
+            return _stopped(known(setback.change(replace(workflow, hold=None)).hold))
+        finally:
+            await service.workspaces.remove(workflow.id)
+    results = [_shown(run) for run in baseline.runs]
+    if not results:
+        print("Not green: no command was found. Name one under [[commands]] in .mergewright.toml.")
+    else:
+        print(f"{'Green' if all(results) else 'Not green'}, after {time.monotonic() - began:.0f} s.")
+    return Exit.COMPLETED if results and all(results) else Exit.FAILED
+
+
+@asynccontextmanager
+async def _apart(settings: Settings) -> AsyncIterator[Service]:
+    """In a data folder of its own, so that it can run beside a server and leaves nothing behind."""
+    with ownership.writing_data():
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=settings.data_dir) as folder:
+        Path(folder).chmod(settings.data_dir.stat().st_mode)
+        own = settings.model_copy(update={"data_dir": Path(folder), "database_url": None, "forges": {}})
+        async with open_service(own) as service:
+            sandbox = await service.isolate()
+            try:
+                yield service
+            finally:
+                await sandbox.remove(sandbox.area / "workflows", sandbox.area / "caches")
+
+
+def _shown(run: CommandRun) -> bool:
+    """Prints the result, and tells whether it is green."""
+    result, executed = judge_command(run, None), read_output(run.output).executed
+    count = f" Tests run: {executed}." if executed else ""
+    print(printable(f"{run.name}: {result.summary}{count}"))
+    if result.state is not GateState.PASSED:
+        _print_end_of(run.output)
+    return result.state is GateState.PASSED
+
+
+def _stopped(hold: Hold) -> Exit:
+    _print_end_of(hold.evidence)
+    cause = _CAUSES[hold.reason] + hold.detail if hold.reason in _CAUSES else detail(hold)
+    print(f"Not green. {printable(cause)}")
+    return Exit.FAILED
+
+
+def _print_end_of(output: str) -> None:
+    print(textwrap.indent(printable("\n".join(output.splitlines()[-SHOWN_LINES:])), "    "))

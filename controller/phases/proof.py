@@ -1,0 +1,69 @@
+"""Runs a revision's tests on the base's code, with no more of them than the proof needs."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from controller import checkouts
+from controller.runner import Runner
+from policy.changes import Change
+from policy.config import Command
+from policy.evidence import CommandRun, GateResult, GateState
+from policy.gates.commands import proof_commands
+from policy.gates.paths import matches
+from policy.gates.proof import judge_proof, tests_to_overlay
+from policy.gates.selection import manifest_of, narrowed
+from policy.languages.output import read_output
+from policy.planning import kind_of
+from policy.revision import Baseline
+from policy.workflow import known
+
+Runs = tuple[CommandRun | None, CommandRun | None]
+"""Of the same command: on the base with the revision's tests, and on the revision."""
+
+
+async def prove(
+    runner: Runner, changes: Sequence[Change], runs: Sequence[CommandRun], baseline: Baseline
+) -> GateResult:
+    """Any one of a monorepo's proof commands can prove a fix."""
+    policy, kind = runner.workflow.policy, kind_of(runner.workflow)
+    tests, ran = tests_to_overlay(policy, changes), {run.name: run for run in runs}
+    result = judge_proof(kind, changes, policy, on_base=None, overlaid=None, on_revision=None)
+    for command in proof_commands(policy, changes):
+        if command.name not in ran:
+            continue
+        async for overlaid, after in _attempts(runner, command, tests, ran[command.name]):
+            on_base = baseline.run_of(command.name)
+            result = judge_proof(kind, changes, policy, on_base=on_base, overlaid=overlaid, on_revision=after)
+            if result.state is not GateState.FAILED:
+                return result
+    return result
+
+
+async def _attempts(
+    runner: Runner, command: Command, tests: Sequence[Change], on_revision: CommandRun
+) -> AsyncIterator[Runs]:
+    """The cheapest first. A selection can prove a fix, but only the whole command can fail one."""
+    if not tests:
+        yield None, on_revision
+        return
+    footing = known(runner.workflow.revision).footing
+    base, commands = footing.merge_base, runner.workflow.policy.commands
+    overlay = await checkouts.commit_of(runner, base, await runner.mirror.overlay(base, tests))
+
+    async def run(commit: str, *these: Command) -> CommandRun | None:
+        workspace, _, failed_setup = await checkouts.for_commands(runner, commit, base)
+        return None if failed_setup else [await runner.command(workspace, each) for each in these][-1]
+
+    files = await runner.mirror.read(base, [manifest_of(command.run)])
+    paths = [each.new.path for each in tests if each.new and matches(command.test_paths, each.new.path)]
+    if script := narrowed(command.run, paths, files):
+        selected = command.model_copy(update={"run": script})
+        before = await run(overlay, selected)
+        if before is None or before.passed:
+            yield before, on_revision
+        else:
+            yield before, await run(await checkouts.commit_of(runner, base, footing.tree), selected)
+    yield (whole := await run(overlay, command)), on_revision
+    earlier = commands[: commands.index(command)]
+    if earlier and whole and not whole.passed and not read_output(whole.output).executed:
+        # It may need what an earlier command builds.
+        yield await run(overlay, *earlier, command), on_revision

@@ -1,0 +1,138 @@
+"""Runs `setup`, commands and agents in a workspace, with the workflow's limits, services and egress."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from adapters.git.workspace import BaseBranch, Workspace
+from controller.case import Case
+from controller.faults import Setback, halt
+from controller.service import Service
+from policy.ci_logs import cut_output
+from policy.config import Command
+from policy.evidence import CommandRun
+from policy.holds import Hold, Reason
+from policy.results import Line
+from policy.setbacks import not_its_fault
+from policy.workflow import Workflow, known
+from sandbox import launch as sandbox
+from sandbox.brake import Brake
+from sandbox.egress import Egress
+from sandbox.launch import EGRESS_PORT, Launch, Limits, Outcome
+
+SETUP = "setup"
+LIMIT_SETTINGS = {"memory": "sandbox.memory_mb", "processes": "sandbox.processes"}
+
+
+class Runner(Case):
+    def __init__(self, service: Service, workflow: Workflow) -> None:
+        super().__init__(service, workflow)
+        self.brake = Brake()
+        self.setup_hosts: set[str] = set()
+        """Those that the base's `setup` used. Known once its environment is."""
+
+    def report(self, kind: str, text: str) -> None:
+        """Tells whoever watches what is being run, and what it printed."""
+        raise NotImplementedError
+
+    def base_at(self, commit: str) -> BaseBranch:
+        return BaseBranch(known(self.workflow.base).branch, commit)
+
+    async def command(self, workspace: Workspace, command: Command) -> CommandRun:
+        egress = self.egress()
+        run = await self.shell(
+            workspace, command.name, command.run, egress=egress, seconds=command.timeout_seconds
+        )
+        # Tools call home all the time. A refusal is the cause only if the failure speaks of it.
+        blamed = sorted(entry for entry in egress.blocked if entry.rsplit(":", 1)[0] in run.output)
+        if blamed and not run.passed:
+            raise halt(Hold(Reason.BLOCKED_HOST, ", ".join(blamed), run.output))
+        return run
+
+    async def shell(
+        self,
+        workspace: Workspace,
+        name: str,
+        script: str,
+        *,
+        egress: Egress,
+        arguments: Sequence[str] = (),
+        seconds: float | None = None,
+    ) -> CommandRun:
+        self.report("tool", f"{name}: {script}")
+        argv = ["bash", "-eo", "pipefail", "-c", f"exec 2>&1\n{script}", name, *arguments]
+        launch = Launch(argv=argv, env={"CI": "true"})
+        # A service may need what `setup` installs.
+        outcome = await self.run(
+            workspace,
+            launch,
+            egress=egress,
+            seconds=seconds,
+            with_services=name != SETUP,
+        )
+        output = await asyncio.to_thread(self._output_of, outcome)
+        self.report("tool_result", output)
+        return CommandRun(
+            name=name, exit_code=outcome.exit_code, output=output, timed_out=outcome.stopped_by == "time"
+        )
+
+    async def run(
+        self,
+        workspace: Workspace,
+        launch: Launch,
+        *,
+        egress: Egress,
+        seconds: float | None = None,
+        line: Line | None = None,
+        read_only: bool = False,
+        with_services: bool = True,
+        on_line: Callable[[bytes], None] | None = None,
+    ) -> Outcome:
+        isolation = self.service.settings.sandbox
+        services = self.workflow.policy.services if with_services and not read_only else ()
+        limits = Limits(
+            memory_mb=isolation.memory_mb,
+            processes=isolation.processes,
+            cpus=isolation.cpus,
+            seconds=min(seconds or isolation.seconds, isolation.seconds),
+        )
+        launch = replace(
+            launch,
+            env={
+                **isolation.env,
+                **{key: value for each in services for key, value in each.env.items()},
+                **egress.env,
+                **launch.env,
+            },
+            doors={**launch.doors, EGRESS_PORT: egress.door},
+            services=[sandbox.Service(name=each.name, run=each.run, ready=each.ready) for each in services],
+            limits=limits,
+        )
+        outcome = await workspace.run(
+            launch, line=line, read_only=read_only, on_line=on_line, brake=self.brake
+        )
+        self._raise_unless_it_ran(outcome)
+        return outcome
+
+    def _raise_unless_it_ran(self, outcome: Outcome) -> None:
+        if outcome.stopped_by == "long_pause":
+            raise Setback("Ended after a long pause.", lambda workflow: not_its_fault(workflow, None))
+        if outcome.stopped_by == "service":
+            raise halt(
+                Hold(Reason.BROKEN_ENVIRONMENT, "One of `services` did not start.", self._output_of(outcome))
+            )
+        if setting := LIMIT_SETTINGS.get(outcome.stopped_by or ""):
+            raise halt(Hold(Reason.RESOURCE_LIMIT, setting, self._output_of(outcome)))
+
+    def _output_of(self, outcome: Outcome) -> str:
+        return cut_output((outcome.stdout + outcome.stderr).decode(errors="replace"), self.service.redact)
+
+    def egress(self, *, any_public: bool = False) -> Egress:
+        """`egress` is read from today's settings, so that allowing a host lets a stopped workflow go on."""
+        is_public = not known(self.workflow.base).repository.private
+        return Egress(
+            self.service.settings.policy.egress,
+            any_public=any_public,
+            network=self.service.network,
+            also_public=sorted(self.setup_hosts) if is_public else (),
+        )

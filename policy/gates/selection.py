@@ -1,0 +1,124 @@
+"""Narrows a test command to the test files that a change touches, where its runner can select them."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+MOST_FILES = 50
+
+_LAST_CALL = re.compile(r"(?s)(.*(?:&&|;|\n))?([^;&|<>`$()#\n]+)")
+_IN_A_FOLDER = re.compile(r"\s*cd\s+([\w@][\w@./-]*)\s*&&")
+_CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd)\s")
+_SCRIPT = re.compile(r"\b(npm|pnpm|yarn)\s+(?:run\s+)?(test[\w:-]*)\s*$")
+_JAVASCRIPT = r"\.[cm]?[jt]sx?$"
+
+Narrowing = Callable[[list[str], Sequence[str]], list[str] | None]
+
+
+def manifest_of(command: str) -> str:
+    """The package.json whose scripts the command would run."""
+    return f"{_folder_of(command)}package.json"
+
+
+def narrowed(command: str, paths: Sequence[str], files: Mapping[str, bytes] = {}) -> str | None:
+    """None if the runner is unknown, or none of the paths is a file that it runs."""
+    folder, command = _folder_of(command), command.strip()
+    parts = _LAST_CALL.fullmatch(command)
+    if parts is None or len(_CHANGES_FOLDER.findall(command)) > bool(folder):
+        return None
+    before, call = parts[1] or "", parts[2].strip()
+    paths = [path.removeprefix(folder) for path in paths if path.startswith(folder)]
+    if script := _SCRIPT.search(call):
+        return _narrowed_script(
+            command, script[1], _script(files.get(manifest_of(command)), script[2]), paths
+        )
+    for runner, is_test, narrow in _RUNNERS:
+        tests = [path for path in paths if re.search(is_test, path) and not path.startswith("-")]
+        if re.search(runner, call) and 0 < len(tests) <= MOST_FILES:
+            # The words keep their quotes, so that the shell still reads them as it did.
+            with suppress(ValueError):
+                words = narrow(shlex.split(call, posix=False), tests)
+                return f"{before} {' '.join(words)}".strip() if words else None
+    return None
+
+
+def _folder_of(command: str) -> str:
+    found = _IN_A_FOLDER.match(command)
+    return f"{posixpath.normpath(found[1])}/" if found else ""
+
+
+def _narrowed_script(command: str, manager: str, script: str, paths: Sequence[str]) -> str | None:
+    """A package manager can only add words to the end of a script."""
+    selecting = narrowed(script, paths) if not _SCRIPT.search(script) else None
+    if not selecting or selecting.split()[: len(script.split())] != script.split():
+        return None
+    added = selecting.split(maxsplit=len(script.split()))[-1]
+    return f"{command}{' --' if manager == 'npm' else ''} {added}"
+
+
+def _script(package_json: bytes | None, name: str) -> str:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return str(json.loads(package_json or b"")["scripts"][name])
+    return ""
+
+
+def _naming_files(words: list[str], files: Sequence[str]) -> list[str]:
+    """In place of the folders that hold them. An option's value stays."""
+
+    def is_their_folder(word: str, previous: str) -> bool:
+        folder = posixpath.normpath(word)
+        is_value = (
+            previous.startswith("-")
+            and "=" not in previous
+            and not re.fullmatch(r"-[qvxs]+|--|--test", previous)
+        )
+        return not is_value and any(folder == "." or file.startswith(f"{folder}/") for file in files)
+
+    kept = [
+        word
+        for previous, word in zip(["-", *words], words, strict=False)
+        if not is_their_folder(word, previous)
+    ]
+    return [*kept, *map(shlex.quote, files)]
+
+
+def _unittest(words: list[str], files: Sequence[str]) -> list[str] | None:
+    """Discovery takes one pattern, and finds the modules under the names that a full run gives them."""
+    names = {posixpath.basename(file) for file in files}
+    after = words.index("unittest") + 1
+    arguments = [word for word in words[after:] if word != "discover"]
+    names_modules = "discover" not in words and any(not word.startswith("-") for word in arguments)
+    if len(names) > 1 or names_modules or {"-p", "--pattern"} & set(arguments):
+        return None
+    return [*words[:after], "discover", *arguments, "-p", shlex.quote(names.pop())]
+
+
+def _go(words: list[str], files: Sequence[str]) -> list[str]:
+    place = words.index("./...")
+    packages = sorted({shlex.quote(f"./{posixpath.dirname(file)}") for file in files})
+    return [*words[:place], *packages, *words[place + 1 :]]
+
+
+def _cargo(words: list[str], files: Sequence[str]) -> list[str]:
+    place = words.index("test") + 1
+    targets = [f"--test={shlex.quote(posixpath.basename(file).removesuffix('.rs'))}" for file in files]
+    return [*words[:place], *targets, *words[place:]]
+
+
+# How a runner is called, which files it runs, and how to name them.
+_RUNNERS: tuple[tuple[str, str, Narrowing], ...] = (
+    (r"(?:^|[\s/])pytest(?:\s|$)", r"(?:^|/)test_[^/]*\.py$|_test\.py$", _naming_files),
+    (r"-m\s+unittest(?:\s|$)", r"(?:^|/)test[^/]*\.py$", _unittest),
+    (
+        r"(?:^|[\s/])(?:jest|vitest|mocha|ava|tap)(?:\s|$)|\bnode\s.*--test(?:\s|$)",
+        _JAVASCRIPT,
+        _naming_files,
+    ),
+    (r"\bgo\s+test\s", r"_test\.go$", _go),
+    (r"\bcargo\s+test(?:\s|$)", r"(?:^|/)tests/[^/]+\.rs$", _cargo),
+    (r"(?:^|[\s/])rspec(?:\s|$)", r"_spec\.rb$", _naming_files),
+    (r"(?:^|[\s/])(?:phpunit|pest)(?:\s|$)", r"Test\.php$", _naming_files),
+)

@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from policy.gates.selection import MOST_FILES, narrowed
+
+PYTHON = ["tests/test_a.py", "tests/conftest.py", "tests/data/x.json"]
+
+
+@pytest.mark.parametrize(
+    ("command", "paths", "expected"),
+    [
+        ("pytest", PYTHON, "pytest tests/test_a.py"),
+        (".venv/bin/python -m pytest -q tests/", PYTHON, ".venv/bin/python -m pytest -q tests/test_a.py"),
+        (
+            "make gen && uv run pytest --rootdir . -k 'not slow'",
+            PYTHON,
+            "make gen && uv run pytest --rootdir . -k 'not slow' tests/test_a.py",
+        ),
+        ("pytest", ["tests/test_$(x) y.py"], "pytest 'tests/test_$(x) y.py'"),
+        ("pytest", ["-p/test_a.py"], None),
+        ("pytest", ["tests/conftest.py"], None),
+        ("pytest", [f"test_{n}.py" for n in range(MOST_FILES + 1)], None),
+        ("pytest | tee log", PYTHON, None),
+        ("pytest # all of them", PYTHON, None),
+        ("pytest && echo done", PYTHON, None),
+        ("pytest -k 'a; b'", PYTHON, None),
+        ("cd api && pytest", ["api/tests/test_a.py", "web/test_b.py"], "cd api && pytest tests/test_a.py"),
+        ("cd $HOME && pytest", PYTHON, None),
+        ("python3 -m unittest", PYTHON, "python3 -m unittest discover -p test_a.py"),
+        (
+            "python3 -m unittest discover -s tests",
+            PYTHON,
+            "python3 -m unittest discover -s tests -p test_a.py",
+        ),
+        ("python3 -m unittest tests.test_b", PYTHON, None),
+        ("go test -race ./...", ["a_test.go", "x/y/b_test.go"], "go test -race ./ ./x/y"),
+        ("go test ./one", ["one/a_test.go"], None),
+        ("cargo test --locked", ["tests/it.rs", "tests/common/mod.rs"], "cargo test --test=it --locked"),
+        ("node --test", ["test/a.js"], "node --test test/a.js"),
+        ("bundle exec rspec spec", ["spec/a_spec.rb"], "bundle exec rspec spec/a_spec.rb"),
+        ("vendor/bin/phpunit", ["tests/ATest.php"], "vendor/bin/phpunit tests/ATest.php"),
+        ("make test", PYTHON, None),
+    ],
+)
+def test_a_known_runner_is_given_the_changed_test_files(command, paths, expected):
+    assert narrowed(command, paths) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "expected"),
+    [
+        ("npm test", "jest  --ci", "npm test -- test/a.js"),
+        ("pnpm run test", "eslint . && vitest run", "pnpm run test test/a.js"),
+        ("npm test", "mocha test/", None),
+        ("npm test", "jest && tsd", None),
+        ("npm test", "npm run test", None),
+        ("npm test", None, None),
+    ],
+)
+def test_a_package_script_is_narrowed_only_by_adding_to_its_end(command, script, expected):
+    assert (
+        narrowed(command, ["test/a.js"], {"package.json": json.dumps({"scripts": {"test": script}}).encode()})
+        == expected
+    )
