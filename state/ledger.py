@@ -25,7 +25,7 @@ class Usage:
     cost_usd: float = 0
     requests: int = 0
     estimates: int = 0
-    """Requests whose reply was lost, or has not come yet."""
+    """Requests whose reply was lost, or has not come yet, or whose model has no known price."""
 
     @property
     def tokens(self) -> int:
@@ -84,7 +84,8 @@ class Ledger:
                 user_day=user_day,
                 installation_day=installation_day,
             )
-            if hold := budgets.refusal(spent, limits, Usage(**likely, requests=1).amount, transaction.now):
+            amount = Amount(likely.get("cost_usd", 0), sum(likely.get(name, 0) for name in TOKENS), 1)
+            if hold := budgets.refusal(spent, limits, amount, transaction.now):
                 return hold
             row = {"workflow_id": workflow, "milestone_id": milestone, "user_key": user, "day": day, **likely}
             charge = insert(charges).returning(charges.c.id)
@@ -94,7 +95,7 @@ class Ledger:
 
     async def settle(self, charge: int, actual: Mapping[str, Any]) -> None:
         """Not fenced: money that a superseded task spent was spent all the same."""
-        statement = update(charges).where(charges.c.id == charge).values(**actual, is_estimate=False)
+        statement = update(charges).where(charges.c.id == charge).values({"is_estimate": False, **actual})
         await self._transactions.write_patiently(
             lambda transaction: transaction.connection.execute(statement).close()
         )

@@ -13,6 +13,7 @@ from controller.service import open_sandbox
 from controller.settings import Settings
 from policy.results import Plan
 from sandbox.gateway.meter import Spend
+from sandbox.gateway.prices import CAUTIOUS
 from sandbox.launch import HOME, IsolationUnavailable, Launch, Limits, Mount, Outcome
 from sandbox.runner import Sandbox
 
@@ -25,6 +26,12 @@ _ACCOUNTS = {
 }
 _NO_AGENT = Finding(
     "FAIL", "None was found. Install one (see docs/agents.md), then run `mergewright init --forge none`."
+)
+_NO_PRICE = Finding(
+    "note",
+    f"Its model has no listed price, so it is charged an estimated ${CAUTIOUS.input:g} for a million input tokens "
+    f"and ${CAUTIOUS.output:g} for output. Give the agent its real `prices`, such as "
+    "`prices = { input = 0, output = 0 }` for a local model.",
 )
 _WEAK_LIMITS = Finding(
     "note",
@@ -67,10 +74,10 @@ def _limits(settings: Settings, sandbox: Sandbox) -> Finding:
 class _NoBudget:
     """Turns the agent's first request away, so that starting it costs nothing."""
 
-    was_asked = False
+    asked: Spend | None = None
 
     async def reserve(self, likely: Spend) -> None:
-        self.was_asked = True
+        self.asked = likely
 
     async def settle(self, ticket: int, actual: Spend) -> None:
         """Nothing is ever reserved."""
@@ -82,20 +89,23 @@ async def _examine(agent: Agent, sandbox: Sandbox | None, settings: Settings) ->
         return
     async with aclosing(agent):
         if sandbox:
-            yield await _start(agent, sandbox, settings)
+            meter = _NoBudget()
+            yield await _start(agent, sandbox, settings, meter)
+            if meter.asked and meter.asked.is_estimate:
+                yield _NO_PRICE
         if provider := agent.settings.provider:
             problem = await agent.probe()
             served = f"serves {agent.settings.model}" if agent.settings.model else "takes the key"
             yield Finding("FAIL", problem) if problem else Finding("ok", f"{provider.base_url} {served}.")
 
 
-async def _start(agent: Agent, sandbox: Sandbox, settings: Settings) -> Finding:
-    meter, program = _NoBudget(), agent.settings.argv[0]
+async def _start(agent: Agent, sandbox: Sandbox, settings: Settings, meter: _NoBudget) -> Finding:
+    program = agent.settings.argv[0]
     try:
         reply = await _call(agent, sandbox, settings, meter)
     except IsolationUnavailable as error:
         return Finding("FAIL", str(error))
-    if meter.was_asked:
+    if meter.asked:
         return Finding("ok", f"{program} starts in the sandbox and reaches the model gateway.")
     if reply.result is not None:
         return Finding("ok", f"{program} starts in the sandbox and answers.")

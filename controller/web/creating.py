@@ -67,7 +67,7 @@ def listed_folder(service: Service, path: str) -> str:
 
 
 def need_the_agents_model(service: Service, wanted: Create) -> None:
-    """Another model would be charged at this one's `prices`, or at nothing if it has no listed price."""
+    """Another model would be charged at this one's `prices`."""
     own = service.settings.choices(wanted.agent)["main"]
     if wanted.model not in (None, own.model):
         model = own.model or "its default model"

@@ -1,18 +1,20 @@
 """How the gateway asks for room in a budget, and reports what was used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 
 @dataclass(frozen=True, slots=True)
 class Spend:
-    """What one request uses. The four counts do not overlap; a model with no known price costs 0."""
+    """What one request uses. The four counts do not overlap."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     cost_usd: float = 0.0
+    is_estimate: bool = field(default=False, kw_only=True)
+    """The model has no known price, so the cost is a cautious guess."""
 
     @property
     def tokens(self) -> int:

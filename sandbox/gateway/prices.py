@@ -1,6 +1,7 @@
-"""What tokens cost: the operator's own rates, or else the price list bundled with genai-prices."""
+"""What tokens cost: the operator's own rates, or the price list bundled with genai-prices, or a cautious guess."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -9,6 +10,9 @@ from sandbox.gateway.provider import Provider, Rates
 
 Pricer = Callable[[Spend, int], float]
 """Takes the tokens, and how many of the cache writes last an hour."""
+
+CAUTIOUS = Rates(input=15, output=75, cache_read=1.5, cache_write=18.75)
+"""For a model with no known price: Claude Opus 4.1's, which few models exceed, so that budgets still bind."""
 
 
 def load_price_list() -> None:
@@ -21,8 +25,9 @@ def load_price_list() -> None:
 def priced(provider: Provider, model: str, tokens: Spend, hour_writes: int = 0) -> Spend:
     if provider.rates:
         return replace(tokens, cost_usd=_at_rates(provider.rates, tokens))
-    pricer = _listed(provider.base_url, model)
-    return replace(tokens, cost_usd=pricer(tokens, hour_writes)) if pricer else tokens
+    if pricer := _listed(provider.base_url, model):
+        return replace(tokens, cost_usd=pricer(tokens, hour_writes))
+    return replace(tokens, cost_usd=_at_rates(CAUTIOUS, tokens), is_estimate=tokens.tokens > 0)
 
 
 def _at_rates(rates: Rates, tokens: Spend) -> float:
@@ -37,11 +42,10 @@ def _listed(base_url: str, model: str) -> Pricer | None:
     # Behind an address that the list does not know, the maker's own price is the best guess.
     for url in (base_url, None):
         pricer = partial(_from_list, url, model)
-        try:
-            pricer(Spend(), 0)
-        except LookupError:
-            continue
-        return pricer
+        with suppress(LookupError):
+            # The list has entries with no price. Only the operator can say that a model is free.
+            if pricer(Spend(1000, 1000), 0) > 0:
+                return pricer
     return None
 
 

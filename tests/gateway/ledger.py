@@ -34,5 +34,5 @@ class Ledger:
     def usage(self):
         total = Counter()
         for charge in self.charges:
-            total.update({name: count for name, count in asdict(charge).items() if name != "cost_usd"})
+            total.update({name: count for name, count in asdict(charge).items() if name.endswith("_tokens")})
         return total

@@ -1,6 +1,7 @@
 """Errors, usage and prices."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -131,7 +132,10 @@ def test_each_kind_of_token_has_its_listed_price():
     )
 
 
-def test_an_unknown_model_is_free_until_the_operator_prices_it():
-    tokens = Spend(1000, 1000, 1000, 1000)
-    assert cost("home-made", tokens) == 0
+@pytest.mark.parametrize("model", ["home-made", "qwen3-coder-plus"])
+def test_an_unknown_model_is_charged_dearly_as_an_estimate_until_the_operator_prices_it(model):
+    tokens, at = Spend(1000, 1000, 1000, 1000), Provider(dialect="openai", base_url="http://relay.example")
+    guess = priced(at, model, tokens)
+    assert guess.cost_usd > cost("claude-opus-4-5", tokens) and guess.is_estimate
+    assert priced(replace(at, rates=Rates(input=0, output=0)), model, tokens) == tokens
     assert cost("home-made", tokens, rates=Rates(input=1, output=4, cache_read=0)) == pytest.approx(0.006)

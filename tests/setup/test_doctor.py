@@ -134,6 +134,7 @@ async def test_a_real_agent_starts_in_the_sandbox_for_one_tiny_request(operator,
         assert await operator.doctor() == []
 
     assert "reaches the model gateway" in operator.said
+    assert ("has no listed price" in operator.said) == (driver == "qwen")
     assert [request.prompt for request in model.requests] == ["Reply with: ok"]
 
 

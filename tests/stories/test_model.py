@@ -1,7 +1,7 @@
 """Errors, budgets and session lines, with real agent CLIs against the scripted model."""
 
 from base64 import b64decode
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -149,3 +149,16 @@ async def test_a_budget_that_cannot_be_read_lets_no_request_through(world, model
 
     await world.wait(61)
     assert await world.reason() == "planned"
+
+
+@pytest.mark.world(policy={"mode": "plan-only", "budget_usd": 1})
+async def test_the_budget_binds_a_model_that_has_no_listed_price(world, model, monkeypatch):
+    usual = model.reply
+    monkeypatch.setattr(model, "reply", lambda *given: replace(usual(*given), input_tokens=40_000))
+    model.script = lambda prompt: [Shell(f"echo {number}") for number in range(4)] + fixes_the_sample(prompt)
+    await world.reconfigure(lines={"main": "qwen"})
+    await world.labels_issue()
+
+    spent = await usage(world)
+    assert await world.reason() == "workflow_budget" and spent.estimates == spent.requests > 0
+    assert "estimated" in await world.status_comment()
