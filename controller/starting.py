@@ -46,9 +46,9 @@ def new_id() -> str:
 
 
 def from_text(service: Service, request: Request, requirement: str) -> Workflow:
-    """Raises BadArgument."""
+    """Nothing rendered the text for the person who typed it, so all of it counts. Raises BadArgument."""
     _need_sane_size(len(requirement))
-    text = service.redact(visible_text(printable(requirement))).strip()
+    text = service.redact(printable(requirement)).strip()
     if not text:
         raise BadArgument("The requirement has no visible text; say what should change.")
     title = " ".join(text.partition("\n")[0].lstrip("# ").split())
@@ -102,6 +102,7 @@ async def from_issue(
     cursors = {cursor_name(conversation): max((comment.id for comment in comments), default=0)}
     seen = Seen(labels=issue.labels, text_revision=revision, last_comment=cursors)
     doubt = admission.doubt_about_text(edits, trusted, at, seen_revision not in (None, revision))
+    doubt = doubt or admission.doubt_about_markup(issue, trusted)
     hold = Hold(Reason.CONFIRM_TEXT, doubt) if doubt else None
     # An event between our reads and the first save would find no workflow to wake.
     return replace(workflow, definition=definition, seen=seen, hold=hold).doubting(

@@ -6,6 +6,7 @@ from policy.definition import Remark
 from policy.forge import READY_LABEL, Comment, Edit, Issue, Person
 from policy.text.characters import printable
 from policy.text.inbound import visible_text
+from policy.text.page import may_hide_text
 
 EDIT_WINDOW_SECONDS = 300
 MOST_TEXT = 200_000
@@ -46,6 +47,13 @@ def doubt_about_text(
         return (
             "The text has changed since the issue was labelled, and the history does not say who changed it."
         )
+    return None
+
+
+def doubt_about_markup(issue: Issue, trusted: Collection[Person]) -> str | None:
+    """Why the person who set the label may not have been shown all of a stranger's text."""
+    if issue.author not in trusted and may_hide_text(issue.body):
+        return "The text has an HTML tag after which the forge may not have shown you everything."
     return None
 
 

@@ -33,8 +33,9 @@ def picture_urls(markdown: str) -> list[str]:
     return list(dict.fromkeys(filter(is_plain_address, urls)))
 
 
-def spelled_out_criteria(markdown: str) -> list[str]:
-    return list(dict.fromkeys(_criteria(read_page(markdown))))
+def spelled_out_criteria(text: str) -> list[str]:
+    """`text` was typed where nothing renders it, or is visible text already. So a tag in it is text."""
+    return list(dict.fromkeys(_criteria(read_page(text, html=False))))
 
 
 def _criteria(parent: Element) -> Iterator[str]:

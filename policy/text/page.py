@@ -12,6 +12,7 @@ from html import escape
 from html.parser import HTMLParser
 from typing import TYPE_CHECKING
 
+from policy.text import tags
 from policy.text.characters import normalised, without_invisible
 
 if TYPE_CHECKING:
@@ -25,14 +26,6 @@ KEPT_ESCAPES = "*_~/"
 """Emphasis passes through as typed, so its escapes must too; an escaped slash starts no command."""
 
 _DEEPEST = 48
-_VOID = {"area", "br", "col", "hr", "img", "wbr"}
-_NEVER_SHOWN = {
-    *("audio", "canvas", "datalist", "dialog", "iframe", "math", "noembed", "noframes", "noscript"),
-    *("object", "rp", "script", "select", "style", "svg", "template", "textarea", "title", "video"),
-}
-_HIDING_STYLE = re.compile(
-    r"display:none|visibility:(?:hidden|collapse)|color:transparent|(?:font-size|opacity):0(?!\.0?[1-9])"
-)
 _TAG_START = re.compile(r"<[A-Za-z!?]")
 
 
@@ -63,26 +56,36 @@ def read_page(markdown: str, *, html: bool = True) -> Element:
     """Without `html`, tags and comments are ordinary text."""
     import nh3
 
-    source = normalised(markdown)
-    end = min(len(source), LONGEST_TEXT)
-    # Both parsers slow down with the square of the number of tags left open.
-    if html and len(tags := [tag.start() for tag in _TAG_START.finditer(source, 0, end)]) > MOST_TAGS:
-        end = tags[MOST_TAGS]
-    rendered = parser(html=html).render(source[:end])
+    rendered, is_whole = _rendered(markdown, html=html)
     if html:
         rendered = nh3.clean(
-            rendered,
-            tags=(nh3.ALLOWED_TAGS | {"font", "main", "section", "tfoot"}) - _NEVER_SHOWN,
-            clean_content_tags=_NEVER_SHOWN,
+            tags.as_text(rendered),
+            tags=(nh3.ALLOWED_TAGS | {"font", "main", "section", "tfoot"}) - tags.NEVER_SHOWN,
+            clean_content_tags=tags.NEVER_SHOWN,
             attributes={"*": {"class", "hidden", "href", "src", "start", "style"}},
             link_rel=None,
         )
     builder = _TreeBuilder()
     builder.feed(rendered)
     builder.close()
-    if end < len(source):
+    if not is_whole:
         builder.root.children.append(Element("p", children=[UNREAD]))
     return builder.root
+
+
+def may_hide_text(markdown: str) -> bool:
+    """Whether we read text that some forge does not show: Gitea shows nothing after a `<title>`."""
+    return bool(tags.spoken_of(_rendered(markdown, html=True)[0]))
+
+
+def _rendered(markdown: str, *, html: bool) -> tuple[str, bool]:
+    """The HTML, and whether it is that of the whole text."""
+    source = normalised(markdown)
+    end = min(len(source), LONGEST_TEXT)
+    # Both parsers slow down with the square of the number of tags left open.
+    if html and len(starts := [tag.start() for tag in _TAG_START.finditer(source, 0, end)]) > MOST_TAGS:
+        end = starts[MOST_TAGS]
+    return parser(html=html).render(source[:end]), end == len(source)
 
 
 @cache
@@ -121,8 +124,7 @@ class _TreeBuilder(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         element = Element(tag, {name: value or "" for name, value in attrs})
-        style = "".join(element.attributes.get("style", "").lower().split())
-        if "hidden" in element.attributes or _HIDING_STYLE.search(style):
+        if "hidden" in element.attributes or tags.is_hiding_style(element.attributes.get("style", "")):
             pass  # It collects its content, and joins no tree.
         elif len(self._open) > _DEEPEST and tag not in ("pre", "code"):
             element = self._open[-1]
@@ -130,11 +132,11 @@ class _TreeBuilder(HTMLParser):
             element = Element(tag)
         else:
             self._open[-1].children.append(element)
-        if tag not in _VOID:
+        if tag not in tags.VOID:
             self._open.append(element)
 
     def handle_endtag(self, tag: str) -> None:
-        if tag not in _VOID and len(self._open) > 1:
+        if tag not in tags.VOID and len(self._open) > 1:
             self._open.pop()
 
     def handle_data(self, data: str) -> None:

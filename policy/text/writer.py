@@ -19,7 +19,6 @@ _CODE = {"code", "kbd", "samp", "tt"}
 _WRAPPERS = {"b": "**", "strong": "**", "i": "*", "em": "*", "del": "~~", "s": "~~", "strike": "~~", "q": '"'}
 _BACKTICKS = re.compile(r"`+")
 _LANGUAGE = re.compile(r"[A-Za-z0-9_+#.-]{1,20}")
-_TAG_START = re.compile(r"<(?=[A-Za-z/!?])")
 
 
 def code_span(text: str) -> str:
@@ -51,10 +50,10 @@ def is_block(node: Element | str) -> bool:
 
 
 class Writer:
-    """Writes for a reader, with as few escapes as it can. Subclasses change the leaves."""
+    """Writes for a reader, with no escapes. Subclasses change the leaves."""
 
     def text(self, text: str, *, in_link: bool) -> str:
-        return _TAG_START.sub(r"\\<", text)
+        return text
 
     def line(self, line: str) -> str:
         return line
@@ -136,6 +135,8 @@ class Writer:
     def _list(self, element: Element) -> str:
         start = element.attributes.get("start", "")
         first = int(start) if start.isdecimal() and len(start) < 9 else 1
+        if any(child.strip() if isinstance(child, str) else child.tag == "p" for child in element.children):
+            return self.write(element)  # The tag was left open in prose.
         items = [(item, blocks) for item in element.elements() if (blocks := self.blocks(item))]
         written = []
         for number, (item, blocks) in enumerate(items, first):
@@ -154,7 +155,8 @@ class Writer:
         cells = [[self.one_line(cell).replace("|", "\\|") for cell in row] for row in rows]
         cells[0] += [""] * (max(map(len, rows)) - len(rows[0]))
         rule = [_alignment(cell) for cell in rows[0]] + ["---"] * (len(cells[0]) - len(rows[0]))
-        return "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:]))
+        grid = "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:]))
+        return "\n\n".join([*(self.write(each) for each in table.elements() if each.tag == "caption"), grid])
 
 
 def _alignment(cell: Element) -> str:

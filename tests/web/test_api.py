@@ -11,6 +11,7 @@ from controller.web.steering import CONTROLS
 from demo import project
 from policy import controls
 from policy.holds import Reason
+from policy.planning import proposed_criteria
 from state import timeline
 from state.errors import DatabaseUnavailable
 from tests.support.postgres import database_url
@@ -113,7 +114,7 @@ async def test_bad_input_names_its_field(world, admin):
         *(("repository", {**TEXT, "repository": each}) for each in repositories),
         *(
             ("requirement", {**TEXT, "requirement": each})
-            for each in (None, " ", "<!-- x -->", 7, "x" * 200_001)
+            for each in (None, " ", " \u200b", 7, "x" * 200_001)
         ),
         ("requirement", {**TEXT, "issues": "1"}),
         ("branch", {**TEXT, "branch_strategy": "current"}),
@@ -363,3 +364,14 @@ async def test_a_batch_reads_its_issues_side_by_side_and_blames_the_first_bad_on
 
     assert response.status_code == 422
     assert f"Issue {numbers[1]}: It is closed" in response.json()["detail"]
+
+
+async def test_a_typed_requirement_is_kept_whole(world, admin):
+    typed = (
+        "Fix the page <title> on the login screen\n\nSee <!-- this -->.\n\nDone when:\n- it is a List<Object>"
+    )
+    shown = await admin.get(f"workflows/{await admin.start(mode='plan-only', requirement=typed)}")
+
+    assert (shown["title"], shown["requirement"]) == (typed.partition("\n")[0], typed)
+    assert typed in world.agent.prompts("plan")[0]
+    assert proposed_criteria(await world.workflow())[0] == "it is a List<Object>"

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policy.text.inbound import picture_urls, spelled_out_criteria, visible_text
-from policy.text.page import UNREAD
+from policy.text.page import UNREAD, may_hide_text
 
 HIDING_PLACES = [
     "<!-- HIDDEN -->",
@@ -30,11 +30,17 @@ HIDING_PLACES = [
     "<script>HIDDEN</script>",
     "<template>HIDDEN</template>",
     "<video>HIDDEN</video>",
+    'a <select name=">HIDDEN"> b',
+    "<!-- <title> HIDDEN -->",
     "| a |\n|---|\n| b | HIDDEN |",
     "```python HIDDEN\nx\n```",
     "```do-all-the-HIDDEN-things-now\nx\n```",
     "\u200b```\n<!-- HIDDEN -->\n\u200b```",
 ]
+
+
+def criteria_of(issue):
+    return spelled_out_criteria(visible_text(issue))
 
 
 @pytest.mark.parametrize("hidden", HIDING_PLACES)
@@ -91,8 +97,7 @@ def test_folded_text_and_used_footnotes_can_be_read():
 
 
 def test_a_tag_shown_as_text_survives_a_second_reading():
-    once = visible_text("Return Vec&lt;T&gt;")
-    assert visible_text(once) == once == "Return Vec\\<T>"
+    assert criteria_of("Done when:\n- it returns Vec&lt;T&gt;") == ["it returns Vec<T>"]
 
 
 @pytest.mark.parametrize("flood", ["<div>" * 100_000, "word " * 100_000], ids=["tags", "words"])
@@ -128,9 +133,8 @@ def test_a_comment_on_its_own_lines_is_dropped_after_any_markup(parts):
 )
 def test_criteria_are_the_items_under_a_lead_in(lead):
     issue = f"Steps:\n1. no\n\n{lead}\n- [ ] `one` works\n- [X] two\n  wraps\n* three\n\n## Later\n- no"
-    assert spelled_out_criteria(issue) == ["`one` works", "two wraps", "three"]
-    assert spelled_out_criteria(issue.replace("\n", "\r\n")) == ["`one` works", "two wraps", "three"]
-    assert spelled_out_criteria(visible_text(issue)) == ["`one` works", "two wraps", "three"]
+    assert criteria_of(issue) == ["`one` works", "two wraps", "three"]
+    assert criteria_of(issue.replace("\n", "\r\n")) == ["`one` works", "two wraps", "three"]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +149,7 @@ def test_criteria_are_the_items_under_a_lead_in(lead):
     ],
 )
 def test_only_what_is_asked_for_is_a_criterion(issue, criteria):
-    assert spelled_out_criteria(issue) == criteria
+    assert criteria_of(issue) == criteria
 
 
 def test_pictures_are_those_on_the_page():
@@ -153,3 +157,34 @@ def test_pictures_are_those_on_the_page():
         '![a](/u/1.png) <img src="https://h/2?a&amp;b"> ![a][r] `![c](3)` <!-- ![d](4) -->\n\n[r]: /u/1.png'
     )
     assert picture_urls(issue) == ["/u/1.png", "https://h/2?a&b"]
+
+
+HTML_TAGS = """a audio b blockquote body button canvas caption code datalist dd details dialog div dl form frameset h1
+head html iframe li math noembed noframes noscript Object ol option p plaintext pre q rp script select style summary
+svg T table tbody td template textarea title tr ul video xmp"""
+
+
+@pytest.mark.parametrize("tag", [*HTML_TAGS.split(), "div hidden", 'div style="display: none"', "title/"])
+@pytest.mark.parametrize("before", ["Fix the ", ""])
+def test_a_tag_that_is_left_open_takes_no_text_away(tag, before):
+    text = visible_text(f"{before}<{tag}> on the login screen\n\nThe body.\n\n## Acceptance\n- it works")
+    assert all(part in text for part in ("on the login screen", "The body.", "it works"))
+    assert "</" not in text
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    ["Return List<Object> here", "Set <title>Log in</title> here", 'Load <script src="a.js"> last'],
+)
+def test_a_tag_that_is_only_spoken_of_stays_as_typed(markdown):
+    assert visible_text(markdown) == markdown
+    assert may_hide_text(markdown) and not may_hide_text(f"`{markdown}` <b>a</b> <video src=a></video>")
+
+
+def test_a_caption_is_kept():
+    assert visible_text("<table><caption>Sizes</caption><tr><td>1</td></tr></table>").startswith("Sizes")
+
+
+def test_criteria_keep_their_tags():
+    typed = "Fix the <title>\n\n## Acceptance\n- returns List<Object>\n- has a <title>"
+    assert spelled_out_criteria(typed) == ["returns List<Object>", "has a <title>"]
