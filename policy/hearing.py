@@ -10,7 +10,7 @@ from policy.definition import Remark
 from policy.forge import READY_LABEL, Comment, Conversation, Issue, Labelling, Person, Review
 from policy.holds import Hold, Reason
 from policy.showing import awaits_approval
-from policy.text.commands import Command, parse_commands
+from policy.text.commands import UNCLEAR, Command, asks_to_wait, parse_commands
 from policy.text.inbound import visible_text
 from policy.workflow import Note, Owed, Workflow, known
 
@@ -75,7 +75,7 @@ def commands_in(workflow: Workflow, comment: Comment) -> list[Command]:
     notice = workflow.shown.notice
     is_answer = workflow.reason is Reason.QUESTIONS and notice is not None and comment.at >= notice.at
     if not commands and is_answer and (text := visible_text(comment.body).strip()):
-        return [Command("feedback", text)]
+        return [Command("feedback", text), *([Command(UNCLEAR)] if asks_to_wait(comment.body) else [])]
     return commands
 
 
@@ -93,12 +93,19 @@ def with_comments(
 
 def obeying(workflow: Workflow, conversation: Conversation, comment: Comment, command: Command) -> Workflow:
     reply = Owed(conversation=conversation, comment=comment.id, about=command.name)
-    if command.name in controls.CONTROLS:
+    if command.name == UNCLEAR:
+        if workflow.ended:
+            reply = replace(reply, about="status")
+        elif not workflow.paused_by:
+            workflow = obeying(workflow, conversation, comment, Command("pause"))
+    elif command.name in controls.CONTROLS:
         try:
             if workflow.reason in AWAITS_APPROVAL and command.name == "approve":
                 _need_request_before(workflow, conversation, comment)
             return controls.apply(workflow, Control(command.name, comment.author.login, command.argument))
         except Refused as refusal:
+            if command.otherwise:
+                return obeying(workflow, conversation, comment, Command("feedback", command.otherwise))
             reply = replace(reply, refusal=str(refusal))
     is_told = any((owed.about, owed.refusal) == (reply.about, reply.refusal) for owed in workflow.owed)
     owed = workflow.owed if is_told else (*workflow.owed, reply)[:MOST_OWED]

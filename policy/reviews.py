@@ -8,7 +8,7 @@ from policy.definition import Remark
 from policy.forge import Comment, Conversation, Person, Review, ReviewThread
 from policy.hearing import obeying, review_key
 from policy.showing import thread_key
-from policy.text.commands import parse_commands
+from policy.text.commands import UNCLEAR, Command, asks_to_wait, parse_commands
 from policy.text.inbound import visible_text
 from policy.workflow import Note, Workflow, known
 
@@ -25,7 +25,7 @@ def with_reviews(
         comments = [comment for comment in thread.comments if comment.author in trusted]
         if comments and not thread.resolved:
             said[thread_key(thread, comments[-1])] = _in_thread(workflow, thread, comments)
-    new = [words for key, words in said.items() if key not in workflow.seen.heard]
+    new = {key: words for key, words in said.items() if key not in workflow.seen.heard}
     standing = {review.author.login: review for review in reviews if review.verdict != "commented"}
     seen = replace(
         workflow.seen,
@@ -33,10 +33,12 @@ def with_reviews(
         approvals={login: each.commit for login, each in standing.items() if each.verdict == "approved"},
         objectors=frozenset(login for login, each in standing.items() if each.verdict == "changes_requested"),
     )
-    workflow = _with_remarks(replace(workflow, seen=seen), [remark for _, remark in new if remark])
+    workflow = _with_remarks(replace(workflow, seen=seen), [remark for _, remark in new.values() if remark])
     conversation = Conversation("pull", known(workflow.delivery.pull).number)
-    for comment, _ in new:
-        for command in parse_commands(comment.body):
+    summaries = set(map(review_key, reviews))
+    for key, (comment, _) in new.items():
+        commands = parse_commands(comment.body, beside_code=key not in summaries)
+        for command in [*commands, Command(UNCLEAR)] if asks_to_wait(comment.body) else commands:
             if command.name != "feedback":
                 workflow = obeying(workflow, conversation, comment, command)
     return workflow
@@ -61,7 +63,7 @@ def _in_thread(
     workflow: Workflow, thread: ReviewThread, comments: Sequence[Comment]
 ) -> tuple[Comment, Remark | None]:
     last = comments[-1]
-    texts = [_feedback_in(comment.body, plain_words_count=True) for comment in comments]
+    texts = [_feedback_in(comment.body, plain_words_count=True, beside_code=True) for comment in comments]
     place = f"{thread.path}:{thread.line}" if thread.path and thread.line else thread.path
     remark = Remark(
         by=last.author.login, text="\n\n".join(filter(None, texts)), thread=thread.id, place=place
@@ -71,8 +73,8 @@ def _in_thread(
     return replace(last, id=-last.id, body=body), remark if texts[-1] else None
 
 
-def _feedback_in(body: str, *, plain_words_count: bool) -> str:
-    commands, text = parse_commands(body), visible_text(body).strip()
-    if plain_words_count and not (commands and text.casefold().startswith("/ai")):
+def _feedback_in(body: str, *, plain_words_count: bool, beside_code: bool = False) -> str:
+    commands, text = parse_commands(body, beside_code=beside_code), visible_text(body).strip()
+    if plain_words_count and not (commands and text.lstrip("*_").casefold().startswith("/ai")):
         return text
     return "\n\n".join(command.argument for command in commands if command.name == "feedback")

@@ -3,58 +3,93 @@
 import re
 from dataclasses import dataclass
 
-from policy.config import Mode
+from policy.text import intent
+from policy.text.characters import normalised
 from policy.text.page import read_page
 from policy.text.writer import Writer
 
-_BARE = {"start", "pause", "resume", "stop", "retry", "approve", "merge", "done", "revert", "status", "help"}
+UNCLEAR = "unclear"
+"""Words that may mean stop: the workflow pauses, and the person is asked."""
+
 _TAKES_A_HINT = {"start", "resume", "retry"}
+_NEVER_GOES_ON = {"pause", "stop", "status", "help"}
 _MARK = "\0"  # Never part of visible text.
-_OPENING = re.compile(r"/ai[:,]?(?:\s+|$)", re.IGNORECASE)
-_MARKED_LINE = re.compile(rf"^ *+{_MARK}/ai[:,]?", re.IGNORECASE | re.MULTILINE)
-_AMOUNT = re.compile(r"\$? ?([0-9]{1,9}(?:[.,][0-9]{1,2})?) ?(?:\$|usd|dollars?)?")
-_LONE_WORD = re.compile(r"[a-z-]*\??")
+_OPENING = re.compile(
+    rf"^ *+{_MARK}([*_]{{0,3}})/ai(?:\1)?[:,]?(?:\1)?(?=\s|$)", re.IGNORECASE | re.MULTILINE
+)
+# Markdown makes a heading of what stands right above a rule, or above the `--` of a signature.
+_UNDERLINED = re.compile(r"^(/ai\b.*\n(?:[^`~\n].*\n){0,5}?)(?=[-=]+ *$)", re.IGNORECASE | re.MULTILINE)
+_OWN_WORDS = re.compile(rf"^(?: *+(?:-|[0-9]+\.) )* *+{_MARK}(.*)", re.MULTILINE)
+_OVERRIDE = re.compile(r"(?:please,? )?[*_`]*override\b[*_`]*[:,.!]?(.*)", re.IGNORECASE | re.DOTALL)
+_INCOMPLETE = re.compile(r"[a-z-]*|(?:start|budget) \S+|(?:\S+ ){0,2}budget (?:\S+ ){0,2}\S*[0-9]\S*")
 
 
 @dataclass(frozen=True, slots=True)
 class Command:
     name: str
     argument: str = ""
+    otherwise: str = ""
+    """The same words as feedback, for when the control does not apply: "revert that"."""
 
 
 class _MarkingWriter(Writer):
     """Marks lines of prose. In a quote or after a bullet, the mark is not first on its line."""
 
     def line(self, line: str) -> str:
-        return _MARK + line if _OPENING.match(line) else line
+        return _MARK + line
 
 
-def parse_commands(comment: str) -> list[Command]:
-    marked = _MarkingWriter().write(read_page(comment))
-    passages = _MARKED_LINE.split(marked)[1:]
-    return [command for passage in passages for command in _read(passage.replace(_MARK, ""))]
+def parse_commands(comment: str, *, beside_code: bool = False) -> list[Command]:
+    passages = _OPENING.split(_marked(comment))[2::2]
+    return [command for passage in passages for command in _read(passage, beside_code)]
 
 
-def _read(passage: str) -> list[Command]:
+def asks_to_wait(comment: str) -> bool:
+    """For words without `/ai` that are meant for us all the same, as a review's are."""
+    return intent.may_mean_stop(_own_words(_OPENING.split(_marked(comment))[0]))
+
+
+def _marked(comment: str) -> str:
+    return _MarkingWriter().write(read_page(_UNDERLINED.sub(r"\1\n", normalised(comment))))
+
+
+def _own_words(marked: str) -> str:
+    """Without quotes and blocks of code."""
+    return "\n".join(_OWN_WORDS.findall(marked))
+
+
+def _read(passage: str, beside_code: bool) -> list[Command]:
     """`passage` runs from after `/ai` to the next command."""
-    line, _, rest = passage.partition("\n")
-    rest = rest.strip()
-    words = [word.strip(",:") for word in line.lower().rstrip(".! ").split() if word.strip(",") != "please"]
-    name, argument = (words[0], " ".join(words[1:])) if words else ("", "")
+    text = passage.replace(_MARK, "").strip()
+    if override := _OVERRIDE.match(text):
+        return [Command("override", reason) if (reason := override[1].strip()) else Command("help")]
+    prose = _own_words(_MARK + passage).strip()
+    line, _, later = prose.partition("\n")
+    rest = text.partition("\n")[2].strip() if text.startswith(line) else text
+    named = [Command(*each) for each in intent.controls_in(line, beside_code=beside_code)]
+    if named and named[0].name in ("status", "help"):
+        return named
+    if named and "?" not in line:
+        return _with_later_lines(named, line, later, rest)
+    if intent.may_mean_stop(prose):
+        is_all_said = intent.says_only_stop(text)
+        return [Command(UNCLEAR)] if is_all_said else [Command("feedback", text), Command(UNCLEAR)]
+    if not rest and (named or _INCOMPLETE.fullmatch(intent.words_of(text))):
+        return [Command("help")]
+    opening = intent.words_of(line.partition(",")[0])
+    if opening in ("resume", "retry") and "?" not in line:
+        return [Command(opening), Command("feedback", text)]
+    return [Command("feedback", text)]
 
-    if name == "start" and (mode := argument.strip("`").replace(" ", "-")) in tuple(Mode):
-        command = Command(name, mode)
-    elif name in _BARE and not argument:
-        command = Command(name)
-    elif name == "budget" and (amount := _AMOUNT.fullmatch(argument)):
-        command = Command(name, amount[1].replace(",", "."))
-    elif name == "override":
-        reason = re.split("override[:,]?", passage, maxsplit=1, flags=re.IGNORECASE)[-1].strip()
-        command = Command(name, reason) if argument or rest else Command("help")
-    elif (name in ("start", "budget") and len(words) <= 2) or (
-        not rest and not argument and _LONE_WORD.fullmatch(name)
+
+def _with_later_lines(named: list[Command], line: str, later: str, rest: str) -> list[Command]:
+    name = named[0].name
+    hint = [Command("feedback", rest)] if rest and name in _TAKES_A_HINT else []
+    if name not in _NEVER_GOES_ON and (
+        intent.may_mean_stop(later)
+        or (name not in ("resume", "retry") and intent.opens_with_condition(later))
     ):
-        command = Command("help")
-    else:
-        command = Command("feedback", passage.strip())
-    return [command, Command("feedback", rest)] if rest and command.name in _TAKES_A_HINT else [command]
+        return [*hint, Command(UNCLEAR)]
+    if name in ("revert", "retry") and intent.words_of(line) != name and not hint:
+        return [Command(name, otherwise=f"{line}\n{rest}".strip())]
+    return [*named, *hint]

@@ -32,7 +32,7 @@ _SPECIAL = re.compile(rf"[`\[\]$]|\\(?![{KEPT_ESCAPES}])|{_ENTITY}")
 _ANGLE = re.compile(r"<(?![ =])")
 _BARE_URL = re.compile(r"(https?://\w(?:[\w/.:?#=%+@~-]|&(?!#?\w+;))*(?<=[\w/=]))", re.ASCII)
 _BLOCK_START = re.compile(
-    r"\d+(?=[.)](?:\s|$))|(?=[/>]|~~~|#+(?:\s|$)|[-+*:](?:\s|$)|::|[-=_*:|+;\s]+$)", re.ASCII
+    r"\d+(?=[.)](?:\s|$))|[*_]+(?=/)|(?=[/>]|~~~|#+(?:\s|$)|[-+*:](?:\s|$)|::|[-=_*:|+;\s]+$)", re.ASCII
 )
 _CHECKBOX = re.compile(r"\\\[([ xX])\\\] ")
 _DRAWN_OR_APPLIED = {
