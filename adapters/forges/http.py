@@ -113,8 +113,28 @@ def error_for(response: httpx.Response, remedy: str = "") -> ForgeError | ForgeH
     return Rejected(message, status)
 
 
+def _may_be_a_proxys(response: httpx.Response) -> bool:
+    status, kind = response.status_code, response.headers.get("content-type", "")
+    if status in (304, 408, 429) or status >= 500:
+        return False
+    if response.is_success:
+        return "html" in kind and bool(response.content)
+    # GitHub's refusals link to its documentation.
+    return "json" not in kind or (status == 404 and b'"documentation_url"' not in response.content)
+
+
+def not_the_forge(response: httpx.Response) -> ForgeHiccup:
+    return ForgeHiccup(
+        f"{response.request.url.host} answers with {response.status_code}, and not as the forge's API does. "
+        "The forge may be down behind its proxy; if it is not, check url and api_url."
+    )
+
+
 class BaseApi(ABC):
     """Never retries. A subclass says how a request is sent, and what a refusal means."""
+
+    known_path: str | None = "/user"
+    """A path that every forge's API answers in JSON, and never with 404."""
 
     def __init__(self, *, pacer: Pacer | None = None, etags: EtagCache | None = None) -> None:
         self._pacer = pacer
@@ -147,9 +167,19 @@ class BaseApi(ABC):
         client = await self.connect()
         request = client.build_request(method, with_query(path, params), json=json, headers=headers)
         response = await self.send(request)
+        await self._need_the_forge_itself(response)
         if response.is_success or response.status_code in accept:
             return response
         raise self.error(response)
+
+    async def _need_the_forge_itself(self, response: httpx.Response) -> None:
+        """A proxy whose server is away gives every path the same answer, and its 404 is not a deleted issue."""
+        if self.known_path is None or not _may_be_a_proxys(response):
+            return
+        with network_faults():
+            other = await (await self.connect()).get(self.known_path)
+        if other.is_server_error or _may_be_a_proxys(other):
+            raise not_the_forge(response)
 
     async def write(self, method: str, path: str, shape: type[T], json: Any = None) -> T:
         return parse(shape, (await self.request(method, path, json=json)).content)
@@ -207,6 +237,7 @@ class BaseApi(ABC):
     async def _chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
         if not response.is_success:
             await response.aread()
+            await self._need_the_forge_itself(response)
             raise self.error(response)
         async for chunk in response.aiter_bytes():
             yield chunk
@@ -223,6 +254,12 @@ class Api(BaseApi):
 
     async def connect(self) -> httpx.AsyncClient:
         return self.client
+
+
+class Website(Api):
+    """For what only a forge's pages offer. Their refusals are pages too, and cannot be told from a proxy's."""
+
+    known_path = None
 
 
 def with_query(path: str, params: Params | None) -> str:

@@ -25,6 +25,8 @@ _UNTRUSTED = re.compile(r"certificate (?:problem|verif|subject name)|CA cert|tru
 _BROKEN_LINE = re.compile(
     r"unable to access|RPC failed|early EOF|hung up|unexpected disconnect|expected flush|bytes of .* expected"
 )
+_NO_REPOSITORY = re.compile(r"repository 'http\S+' not found|/info/refs not valid")
+"""With 404, this is what a proxy gives while its server is away. The forge's API says if a repository is gone."""
 _REJECTED = re.compile(r"^!\t[^\t]*\t(.*)$", re.MULTILINE)
 _MOVED = re.compile(r"stale info|but expected|reference already exists|incorrect old value")
 _SERVER_FAULT = re.compile(r"Internal Server Error|remote failure|unpacker error|\.lock': File exists")
@@ -82,7 +84,8 @@ def explain(failed: Finished, *, pushing: bool = False) -> GitError:
         return GitError(f"The remote redirects elsewhere. Use the repository's present address: {words}")
     if _UNTRUSTED.search(own):
         return GitError(f"The remote's certificate is not trusted. Set `ca_bundle` to its issuer: {words}")
-    if status in (408, 429) or status >= 500 or (not status and _BROKEN_LINE.search(own)):
+    is_broken = not status and (_BROKEN_LINE.search(own) or _NO_REPOSITORY.search(own))
+    if status in (404, 408, 429) or status >= 500 or is_broken:
         return GitHiccup(words)
     return GitError(words)
 

@@ -142,7 +142,7 @@ async def test_a_servers_hook_is_quoted_within_bounds(mirror, server):
     [
         (401, CredentialRefused, CredentialRefused),
         (403, CredentialRefused, PushRefused),
-        (404, GitError, GitError),
+        (404, GitHiccup, GitHiccup),
         (429, GitHiccup, GitHiccup),
         (502, GitHiccup, GitHiccup),
     ],

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from pydantic import BaseModel
 
 from adapters.forges.gitea.repository import InRepository
-from adapters.forges.http import Api
+from adapters.forges.http import Website
 from adapters.forges.protocol import ForgeError
 from policy.forge import Edit
 
@@ -30,7 +30,7 @@ async def body_edits(repository: InRepository, number: int) -> list[Edit] | None
     """None in a private repository, since pages take no token."""
     try:
         async with repository.api.anonymous(repository.web_url) as web:
-            history = await Api(web).get(
+            history = await Website(web).get(
                 f"/issues/{number}/content-history/list", _History, {"comment_id": 0}
             )
     except ForgeError:

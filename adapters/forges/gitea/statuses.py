@@ -7,7 +7,7 @@ from urllib.parse import urljoin, urlsplit
 from pydantic import AliasChoices, BaseModel, Field
 
 from adapters.forges.gitea.repository import LIMIT, InRepository
-from adapters.forges.http import Api, Rejected, segment
+from adapters.forges.http import Website, Rejected, segment
 from adapters.forges.protocol import Forbidden, NotFound
 from policy.forge import CHECK_NAME, Check, CheckReport, CheckState
 
@@ -88,7 +88,7 @@ async def _id_of(repository: InRepository, listing: str, page_url: str) -> int:
 async def _public_log(repository: InRepository, job_page: str) -> AsyncIterator[bytes]:
     try:
         async with repository.api.anonymous(repository.web_url) as web:
-            async for chunk in Api(web).stream(f"{job_page}/logs"):
+            async for chunk in Website(web).stream(f"{job_page}/logs"):
                 yield chunk
     except (NotFound, Forbidden, Rejected):
         raise Forbidden(
