@@ -26,6 +26,7 @@ WORK: dict[Step, Callable[[Desk], Awaitable[Done]]] = {
     Step.REVIEW: development.review,
     Step.ACCEPT: acceptance.accept,
 }
+RUN_COMMANDS = (Step.TRY_BASE, Step.RUN_GATES, Step.ACCEPT)
 
 
 async def run_task(service: Service, id: str) -> None:
@@ -58,8 +59,7 @@ async def _work(desk: Desk) -> Done:
     step = known(desk.workflow.task).step
     try:
         with desk.service.workspaces.kept_warm(desk.workflow.id):
-            await desk.have_objects()
-            done = await WORK[step](desk)
+            done = await _with_room(desk, step)
     except faults.NOT_RECORDABLE:
         raise
     except Setback as setback:
@@ -74,6 +74,20 @@ async def _work(desk: Desk) -> Done:
         lambda workflow: setbacks.after_success(done.change(setbacks.gone_through(workflow, step))),
         done.ending,
     )
+
+
+async def _with_room(desk: Desk, step: Step) -> Done:
+    """A full disk must cost no model call, and must not count against the agent or the change."""
+    faults.need_room(desk.service)
+    await desk.have_objects()
+    try:
+        done = await WORK[step](desk)
+    except Setback:
+        faults.need_room(desk.service)
+        raise
+    if step in RUN_COMMANDS:
+        faults.need_room(desk.service)
+    return done
 
 
 async def _obey(desk: Desk) -> None:

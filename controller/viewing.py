@@ -23,7 +23,7 @@ from policy.development import gates_of
 from policy.evidence import GateState
 from policy.holds import Kind, Reason
 from policy.merging import ci_verdict
-from policy.status import needs_person, status_of
+from policy.status import needs_person, status_of, why_untold
 from policy.workflow import Workflow
 from state.ledger import Usage
 from state.milestone import Milestone
@@ -100,6 +100,8 @@ def detail_of(workflow: Workflow) -> str | None:
         parts += plan.questions
     if hold.reason is Reason.CONFIRM_TEXT:
         parts += [workflow.definition.title, workflow.definition.text]
+    if error := why_untold(workflow):
+        parts.append(f"The forge has not taken the notice or the label, and is asked again: {error}")
     return "\n\n".join(filter(None, parts)) or None
 
 

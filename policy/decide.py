@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from policy import acceptance, development, merging, planning, publishing
 from policy.config import Policy
-from policy.holds import Hold, Kind, Reason
+from policy.holds import OUTAGES, Hold, Kind, Reason
 from policy.looking import PEOPLE, look, signalled
-from policy.showing import SHOWING, next_to_show, status_due_at
+from policy.setbacks import OUTAGE_PATIENCE, past_outage
+from policy.showing import to_show, without_outdated
 from policy.steps import PHASE_OF, TASKS, Phase, Step
 from policy.work_item import Topic
 from policy.workflow import Decision, Note, Task, Workflow
@@ -41,21 +42,32 @@ def next_step(workflow: Workflow, now: float) -> Decision | None:
 def advance(workflow: Workflow, now: float) -> Workflow:
     """Decides until there is a `step` to perform, a `task` to start, or nothing to do."""
     workflow = _past_its_time(replace(workflow, step=None), now)
-    if _is_backing_off(workflow):
-        return replace(_resting(workflow, now), has_slot=workflow.has_slot and workflow.task is not None)
-    workflow = _as_far_as_it_goes(workflow, now)
-    if workflow.step:
-        return workflow
+    if workflow.retry_at is not None:
+        workflow = replace(_resting(workflow, now), has_slot=workflow.has_slot and workflow.task is not None)
+    else:
+        workflow = _as_far_as_it_goes(workflow, now)
+        if workflow.step:
+            return workflow
+        if workflow.hiccup_step and not _is_about_to_try_again(workflow):
+            workflow = past_outage(workflow)
     # Showing comes last, so that no agent waits for a comment to be written.
-    step = next_to_show(workflow, now) if workflow.retry_at is None else None
-    if step is None and workflow.ended and workflow.has_workspace:
+    workflow = without_outdated(workflow)
+    step = next((step for step, at in _to_show(workflow).items() if at <= now), None)
+    if step is None and workflow.ended and workflow.has_workspace and workflow.retry_at is None:
         step = Step.CLEAN_UP
     return replace(workflow, step=step, fresh=workflow.fresh if step else 0)
 
 
-def _is_backing_off(workflow: Workflow) -> bool:
-    """A comment or label that has to wait holds up only the others of its kind."""
-    return workflow.retry_at is not None and workflow.hiccup_step not in SHOWING
+def _is_about_to_try_again(workflow: Workflow) -> bool:
+    if workflow.task:
+        return workflow.task.step is workflow.hiccup_step
+    return workflow.reason is not None and workflow.reason.kind is Kind.TURN
+
+
+def _to_show(workflow: Workflow) -> dict[Step, float]:
+    """While a step waits for its next try, nothing is decided, so only an end or the outage itself is current."""
+    is_current = workflow.retry_at is None or workflow.ended or workflow.reason in OUTAGES
+    return to_show(workflow) if is_current else {}
 
 
 def _as_far_as_it_goes(workflow: Workflow, now: float) -> Workflow:
@@ -83,10 +95,8 @@ def wake_at(workflow: Workflow) -> float | None:
     """For a workflow that `advance` has just returned."""
     if workflow.step:
         return 0
-    if _is_backing_off(workflow):
-        return workflow.retry_at
-    hold = None if workflow.paused_by or workflow.task else workflow.hold
-    times = [workflow.retry_at or status_due_at(workflow), hold.until if hold else None]
+    hold = None if workflow.paused_by or workflow.task or workflow.retry_at is not None else workflow.hold
+    times = [workflow.retry_at, *_to_show(workflow).values(), hold.until if hold else None]
     if hold and hold.reason.kind is Kind.MACHINE and not hold.overdue:
         times.append(hold.since + patience(workflow))
     return min((time for time in times if time is not None), default=None)
@@ -108,18 +118,20 @@ def _past_its_time(workflow: Workflow, now: float) -> Workflow:
 
 def patience(workflow: Workflow) -> float:
     """How long a wait on a machine lasts before a person is told."""
+    if workflow.reason in OUTAGES:
+        return OUTAGE_PATIENCE
     return (workflow.policy if workflow.base else Policy()).machine_wait_seconds
 
 
 def _holding(workflow: Workflow, hold: Hold, now: float) -> Workflow:
     since = hold.since or (workflow.hold.since if workflow.hold and workflow.reason is hold.reason else now)
-    overdue = hold.reason.kind is Kind.MACHINE and now >= since + patience(workflow)
+    overdue = hold.reason.kind is Kind.MACHINE and now >= since + patience(replace(workflow, hold=hold))
     phase = Phase.WAIT if hold.reason is Reason.IN_REVIEW else workflow.phase
     return replace(workflow, hold=replace(hold, since=since, overdue=overdue), phase=phase)
 
 
 def _starting(workflow: Workflow, step: Step, now: float) -> Workflow:
-    """The attempt is counted before it runs, so that one that dies with its worker counts too."""
+    """The attempt is counted before it runs, and given back if what ends it is not the agent's doing."""
     tries = workflow.tries
     if tries.attempts >= workflow.policy.agent_attempts:
         return _holding(workflow, Hold(Reason.AGENT_FAILED, tries.last_error), now)
@@ -133,7 +145,7 @@ def _starting(workflow: Workflow, step: Step, now: float) -> Workflow:
         task=Task(number=number, step=step),
         tasks_made=number,
         has_workspace=True,
-        tries=replace(tries, attempts=tries.attempts + 1, last_error="Its worker stopped."),
+        tries=replace(tries, attempts=tries.attempts + 1),
     )
 
 

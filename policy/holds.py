@@ -32,6 +32,8 @@ class Reason(StrEnum):
     BASE_RED = "base_red", Kind.MACHINE
     MERGE_PENDING = "merge_pending", Kind.MACHINE
     IN_MERGE_QUEUE = "in_merge_queue", Kind.MACHINE
+    FORGE_UNAVAILABLE = "forge_unavailable", Kind.MACHINE
+    DISK_FULL = "disk_full", Kind.MACHINE
 
     MODEL_BUSY = "model_busy", Kind.DELAY
     LOGS_PENDING = "logs_pending", Kind.DELAY
@@ -71,6 +73,7 @@ class Reason(StrEnum):
     BROKEN_ENVIRONMENT = "broken_environment"
     BLOCKED_HOST = "blocked_host"
     RESOURCE_LIMIT = "resource_limit"
+    INTERRUPTED = "interrupted"
     AGENT_UNAVAILABLE = "agent_unavailable"
     MODEL_UNAVAILABLE = "model_unavailable"
     MODEL_QUOTA = "model_quota"
@@ -112,6 +115,7 @@ class Reason(StrEnum):
 
 
 ENDS = (Kind.COMPLETED, Kind.FAILED, Kind.CANCELLED)
+OUTAGES = (Reason.FORGE_UNAVAILABLE, Reason.DISK_FULL)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """What the forge should show of a workflow, and when that is out of date."""
 
+from dataclasses import replace
 from hashlib import sha256
 
 from policy.controls import AWAITS_APPROVAL
@@ -10,33 +11,42 @@ from policy.steps import Step
 from policy.work_item import Topic
 from policy.workflow import Workflow
 
-SHOWING = (Step.REPLY, Step.REMOVE_APPROVAL, Step.SHOW_STATUS, Step.SHOW_NOTICE, Step.SHOW_LABEL, Step.TIDY)
 STATUS_EVERY_SECONDS = 5
 """While the work moves, edits of the status comment are gathered, since each counts against a limit."""
 
 
-def next_to_show(workflow: Workflow, now: float) -> Step | None:
+def to_show(workflow: Workflow) -> dict[Step, float]:
+    """All that is out of date on the forge, in order, each with the time from which to write it."""
     shown = workflow.shown
-    if workflow.stale & Topic.LEFTOVERS.value:
-        return Step.TIDY
-    if not workflow.conversations or shown.muted:
-        return None
-    if workflow.owed:
-        return Step.REPLY
-    if workflow.answers_due and not workflow.is_published:
-        return Step.ANSWER
-    if has_stale_approval_label(workflow):
-        return Step.REMOVE_APPROVAL
-    if (due := status_due_at(workflow)) is not None and now >= due:
-        return Step.SHOW_STATUS
-    if (key := notice_key(workflow)) and not is_notice_posted(workflow, key):
-        return Step.SHOW_NOTICE
-    return Step.SHOW_LABEL if shown.label != state_label(workflow) else None
+    due: dict[Step, float | None] = {Step.TIDY: 0} if workflow.stale & Topic.LEFTOVERS.value else {}
+    if workflow.conversations and not shown.muted:
+        key = notice_key(workflow)
+        due |= {
+            Step.REPLY: 0 if workflow.owed else None,
+            Step.ANSWER: 0 if workflow.answers_due and not workflow.is_published else None,
+            Step.REMOVE_APPROVAL: 0 if has_stale_approval_label(workflow) else None,
+            Step.SHOW_STATUS: _status_due_at(workflow),
+            Step.SHOW_NOTICE: 0 if key and not is_notice_posted(workflow, key) else None,
+            Step.SHOW_LABEL: 0 if shown.label != state_label(workflow) else None,
+        }
+    again = {step: each.retry_at for step, each in shown.undelivered.items()}
+    return {
+        step: max(at, shown.quiet_until, again.get(step, 0)) for step, at in due.items() if at is not None
+    }
 
 
-def status_due_at(workflow: Workflow) -> float | None:
+def without_outdated(workflow: Workflow) -> Workflow:
+    """Forget the failures to deliver what is no longer due."""
+    if not workflow.shown.undelivered:
+        return workflow
+    due = to_show(workflow)
+    undelivered = {step: each for step, each in workflow.shown.undelivered.items() if step in due}
+    return replace(workflow, shown=replace(workflow.shown, undelivered=undelivered))
+
+
+def _status_due_at(workflow: Workflow) -> float | None:
     shown = workflow.shown
-    if not workflow.conversations or shown.muted or shown.status_key == status_key(workflow):
+    if shown.status_key == status_key(workflow):
         return None
     return 0 if workflow.ended or needs_person(workflow) else shown.status_at + STATUS_EVERY_SECONDS
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from policy.holds import Kind, Reason
-from policy.steps import Phase
+from policy.steps import Phase, Step
 from policy.workflow import Workflow
 
 
@@ -44,6 +44,7 @@ OF_REASON = {
     Reason.ROUND_CANCELLED: Status.WAITING,
 }
 STATE_LABELS = ("ai:working", "ai:needs-human", "ai:in-review", "ai:done", "ai:failed")
+TRIES_BEFORE_UNTOLD = 4
 
 
 def status_of(workflow: Workflow) -> Status:
@@ -59,8 +60,15 @@ def status_of(workflow: Workflow) -> Status:
 
 def needs_person(workflow: Workflow) -> bool:
     if workflow.ended:
-        return False
+        has_failed = status_of(workflow) is Status.FAILED
+        return not workflow.dismissed and (has_failed or why_untold(workflow) is not None)
     return workflow.paused_by is not None or (workflow.hold is not None and workflow.hold.needs_person)
+
+
+def why_untold(workflow: Workflow) -> str | None:
+    """The forge's error, if it keeps refusing the workflow's notice or label."""
+    failures = (workflow.shown.undelivered.get(step) for step in (Step.SHOW_NOTICE, Step.SHOW_LABEL))
+    return next((each.error for each in failures if each and each.tries >= TRIES_BEFORE_UNTOLD), None)
 
 
 def state_label(workflow: Workflow) -> str | None:

@@ -60,6 +60,8 @@ class Tries:
     """What has been used of the allowances that a person's retry renews."""
 
     attempts: int = 0
+    interruptions: int = 0
+    """How often in a row the task's worker was lost."""
     last_error: str = ""
     busy_since: float | None = None
     local_repairs: int = 0
@@ -103,6 +105,15 @@ class Notice:
     at: float
 
 
+@dataclass(frozen=True, slots=True)
+class Undelivered:
+    """A comment or label that the forge did not take. It stays due."""
+
+    error: str
+    tries: int
+    retry_at: float
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Shown:
     """What we last wrote on the forge."""
@@ -114,8 +125,11 @@ class Shown:
     notice: Notice | None = None
     check: tuple[str, str] | None = None
     report_of: str | None = None
+    undelivered: dict[Step, Undelivered] = field(default_factory=dict)
+    quiet_until: float = 0
+    """The end of a wait that the forge asked for."""
     muted: bool = False
-    """The workflow has ended and the forge will not take our last words."""
+    """The workflow has ended, and its issue is gone or nobody waits for what could not be delivered."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -190,6 +204,8 @@ class Workflow:
     phase: Phase = Phase.PREPARATION
     hold: Hold | None = None
     paused_by: str | None = None
+    dismissed: bool = False
+    """It has ended, and needs nobody even though it failed or could not say so."""
 
     step: Step | None = None
     task: Task | None = None
@@ -203,6 +219,7 @@ class Workflow:
     has_workspace: bool = False
     hiccups: int = 0
     hiccup_step: Step | None = None
+    hiccup_since: float | None = None
     retry_at: float | None = None
     stale: int = 0
     fresh: int = 0

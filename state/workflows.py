@@ -17,7 +17,7 @@ from policy.holds import Kind, Reason
 from policy.looking import signalled
 from policy.routing import place_of
 from policy.scheduling import Caps
-from policy.setbacks import after_task, not_its_fault
+from policy.setbacks import after_lost_worker, after_task, dismissed, not_its_fault
 from policy.steps import TASKS, Step
 from policy.work_item import Topic
 from policy.workflow import Note, Workflow, known
@@ -195,8 +195,8 @@ class Workflows:
             if task is None:
                 return None
             if task.started:
-                # Its worker is gone. Deciding afresh starts it again, if it has attempts left.
-                _interrupt(transaction, row, after_task(before, 0))
+                # Its worker is gone. Deciding afresh starts it again.
+                _interrupt(transaction, row, after_lost_worker(before))
                 return None
             begin = timeline.begin_in_place if task.step is Step.ACCEPT else timeline.begin
             milestone = begin(transaction, id, task.step.value, title(before), TASKS[task.step])
@@ -340,12 +340,17 @@ def _checkpoint(transaction: Transaction, id: str, milestone: int) -> Workflow:
 
 
 def _take_over_issue(transaction: Transaction, definition: Definition, but: str = "") -> None:
-    """Commands on an issue are for its latest workflow alone."""
+    """Commands on an issue are for its latest workflow alone, and an earlier one needs nobody any more."""
     if definition.issue:
         place = place_of(definition.forge, definition.repository)
         same_issue = (workflows.c.place == place) & (workflows.c.issue == definition.issue)
         earlier = select(workflows.c.id).where(same_issue, workflows.c.id != but)
         transaction.connection.execute(delete(routes).where(routes.c.workflow_id.in_(earlier)))
+        is_unsettled = workflows.c.needs_person | workflows.c.due_at.is_not(None)
+        unsettled = earlier.where(workflows.c.ended_at.is_not(None), is_unsettled)
+        for id in transaction.connection.scalars(unsettled).all():
+            before = rows.load(transaction, id).workflow
+            rows.save(transaction, before, dismissed(before))
 
 
 def _need_room(transaction: Transaction, user: str, cap: int) -> None:

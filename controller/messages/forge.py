@@ -1,6 +1,8 @@
 """What Mergewright says on the forge. Any value that a template prints is made inert unless a filter has done so."""
 
+import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 from urllib.parse import quote
@@ -14,12 +16,13 @@ from policy.controls import AWAITS_APPROVAL
 from policy.decide import patience
 from policy.forge import Annotation, Button, CheckReport, Conversation
 from policy.gates.commands import is_tested
-from policy.holds import Reason
+from policy.holds import Hold, Reason
 from policy.publishing import CheckStanding
 from policy.status import status_of
 from policy.text import outbound
 from policy.text.characters import revealed
 from policy.text.inbound import visible_text
+from policy.text.internals import without_paths, without_tracebacks
 from policy.text.phrases import phrase
 from policy.workflow import known
 
@@ -27,6 +30,7 @@ REPORT_BEGINS, REPORT_ENDS = "<!-- mergewright:report -->", "<!-- /mergewright:r
 MARKER_ROOM = 200
 MOST_DIFF = 30_000
 MOST_ANNOTATIONS = 50
+QUOTES_THE_REPOSITORY = (Reason.BAD_POLICY, Reason.BROKEN_ENVIRONMENT)
 PULL_TEMPLATES = (
     *(
         f"{folder}{name}.md"
@@ -106,7 +110,7 @@ async def render(case: Case, name: str, **more: object) -> str:
         name,
         workflow=workflow,
         definition=case.definition,
-        hold=workflow.hold,
+        hold=workflow.hold and _without_internals(case, workflow.hold),
         plan=workflow.planning.plan,
         revision=workflow.revision,
         status=status_of(workflow).value,
@@ -119,7 +123,16 @@ async def render(case: Case, name: str, **more: object) -> str:
         timeline=timeline_url(case),
         **more,
     )
+    text = text.replace(f"{service.settings.data_dir.absolute()}/", "…/")
     return outbound.fit(service.redact(text), forge.max_body - MARKER_ROOM)
+
+
+def _without_internals(case: Case, hold: Hold) -> Hold:
+    """The page and the log keep the paths, for the operator."""
+    if hold.reason in QUOTES_THE_REPOSITORY:
+        return hold
+    own_folders = (str(case.service.settings.data_dir.absolute()), sys.prefix, __file__)
+    return replace(hold, detail=without_paths(without_tracebacks(hold.detail), own_folders))
 
 
 def timeline_url(case: Case) -> str | None:

@@ -29,6 +29,11 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "in the merge queue",
         "It carries on when the queue merges or ejects the pull request.",
     ),
+    R.FORGE_UNAVAILABLE: (
+        "the forge does not answer as it should",
+        "It keeps trying, and carries on by itself once the forge is back; {stop} ends that.",
+    ),
+    R.DISK_FULL: ("the server's disk is full", "It carries on by itself once the operator has made room."),
     R.MODEL_BUSY: ("the model is busy", WAIT),
     R.LOGS_PENDING: ("waiting for the CI logs", WAIT),
     R.QUESTIONS: (
@@ -138,6 +143,10 @@ WORDS: dict[Reason, tuple[str, str]] = {
     R.RESOURCE_LIMIT: (
         "the work ran into a limit of the sandbox",
         "Have the operator raise that setting, then use {resume}.",
+    ),
+    R.INTERRUPTED: (
+        "Mergewright itself keeps stopping during one task",
+        "Have the operator find out why, such as a lack of memory, then use {resume}.",
     ),
     R.AGENT_UNAVAILABLE: (
         "the agent cannot be started",

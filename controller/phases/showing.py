@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from adapters.forges.protocol import Forbidden, NotFound, Tracker
+from adapters.forges.protocol import Forbidden, ForgeError, NotFound, Tracker
 from controller.case import Case
 from controller.messages import forge as messages
 from policy import merging, showing
@@ -22,6 +22,20 @@ def own_comment(comments: Sequence[Comment], name: str) -> Comment | None:
 async def post_once(tracker: Tracker, conversation: Conversation, name: str, text: str) -> Comment:
     posted = own_comment(await tracker.comments(conversation), name)
     return posted or await tracker.add_comment(conversation, marked(text, name))
+
+
+async def _post_where_it_can_be(
+    case: Case, first: Conversation, name: str, text: str
+) -> tuple[Conversation, Comment]:
+    """Where the issue is locked or gone, the pull request may still take a comment, and the other way round."""
+    try:
+        return first, await post_once(case.tracker, first, name, text)
+    except ForgeError:
+        for other in case.workflow.conversations:
+            if other != first:
+                with suppress(ForgeError):
+                    return other, await post_once(case.tracker, other, name, text)
+        raise
 
 
 async def show_status(case: Case) -> Change:
@@ -47,8 +61,10 @@ async def show_status(case: Case) -> Change:
 
 async def show_notice(case: Case) -> Change:
     workflow = case.workflow
-    conversation, key = workflow.conversations[0], known(showing.notice_key(workflow))
-    comment = await post_once(case.tracker, conversation, f"{workflow.id}:{key}", await messages.notice(case))
+    key, text = known(showing.notice_key(workflow)), await messages.notice(case)
+    conversation, comment = await _post_where_it_can_be(
+        case, workflow.conversations[0], f"{workflow.id}:{key}", text
+    )
     notice = Notice(key=key, conversation=conversation, comment=comment.id, at=comment.at)
     return lambda now: replace(now, shown=replace(now.shown, notice=notice))
 
@@ -105,7 +121,7 @@ async def answer(case: Case) -> Change:
     for each in due:
         name, text = f"{workflow.id}:answer:{each.round}", await messages.render(case, "answer", reply=each)
         if each.thread is None:
-            await post_once(case.tracker, workflow.conversations[0], name, text)
+            await _post_where_it_can_be(case, workflow.conversations[0], name, text)
         elif thread := threads.get(each.thread):
             if not own_comment(thread.comments, name):
                 await case.host.reply(case.pull_number, thread, marked(text, name))
@@ -119,5 +135,5 @@ async def answer(case: Case) -> Change:
 async def reply(case: Case) -> Change:
     owed = case.workflow.owed[0]
     text = await messages.render(case, "reply", owed=owed)
-    await post_once(case.tracker, owed.conversation, f"reply:{owed.about}:{owed.comment}", text)
+    await _post_where_it_can_be(case, owed.conversation, f"reply:{owed.about}:{owed.comment}", text)
     return lambda workflow: replace(workflow, owed=tuple(each for each in workflow.owed if each != owed))

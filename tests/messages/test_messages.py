@@ -102,6 +102,16 @@ async def say(tmp_path):
         yield lambda workflow, name, **more: messages.render(Case(service, workflow), name, **more)
 
 
+@pytest.mark.parametrize("reason", [R.FORGE_ERROR, R.INTERNAL_ERROR, R.AGENT_FAILED, R.ISOLATION])
+async def test_no_traceback_or_path_of_the_server_reaches_the_forge(say, tmp_path, reason):
+    frames = 'Traceback (most recent call last):\n  File "/opt/bot/jobs.py", line 5, in run\n    write()\n'
+    hold = Hold(reason, f"{frames}OSError: cannot open '/srv/bot/key'", evidence=f"{tmp_path}/mirrors is bad")
+
+    text = await say(replace(green(), hold=hold), "notice", diff="")
+    assert "OSError: cannot open" in text
+    assert not [each for each in ("Traceback", "jobs.py", "/srv", str(tmp_path)) if each in text]
+
+
 def matches_snapshot(name, texts):
     path = Path(__file__).with_name(name)
     text = "".join(f"<!-- {title} -->\n{body}\n\n" for title, body in texts.items())

@@ -205,7 +205,7 @@ def _named(call):
 async def _crashing_world(folder, is_armed):
     with Model() as model, patch("tests.support.world.World", CrashingWorld):
         agents = {"default": {"protocol": "anthropic", "base_url": model.url, "api_key": model.key}}
-        policy = {"mode": "merge", "agent_attempts": 20}
+        policy = {"mode": "merge"}
         async with open_world(folder, agents=agents, policy=policy) as world:
             world.model, world.is_armed = model, is_armed
             yield world

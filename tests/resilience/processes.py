@@ -84,15 +84,17 @@ class Outside(World):
             await process.exit(after=signal.SIGKILL)
         await super().stop()
 
-    async def launch(self, command, **values):
+    async def launch(self, command, through=(), **values):
         values = {**self.values, **values}
         let_through(values["data_dir"])
-        process = await Process.start([sys.executable, "-m", "controller", command], self.folder, values)
+        process = await Process.start(
+            [*through, sys.executable, "-m", "controller", command], self.folder, values
+        )
         self.processes.append(process)
         return process
 
-    async def serve(self):
-        server = await (await self.launch("serve")).until_ready()
+    async def serve(self, through=()):
+        server = await (await self.launch("serve", through)).until_ready()
         self.site.send_webhooks_to(f"{server.ready['address']}/webhooks/{FORGE}")
         return server
 

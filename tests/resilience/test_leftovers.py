@@ -153,7 +153,7 @@ def test_an_ended_workflow_yields_to_another_on_its_issue_or_branch():
 def test_a_refusal_to_tidy_stops_nothing_and_is_not_tried_for_ever():
     waiting = advance(replace(green().doubting(Topic.LEFTOVERS), paused_by="maintainer"), NOW)
 
-    after = advance(after_fault(waiting, waiting.step, Hold(Reason.FORGE_ERROR)), NOW)
+    after = advance(after_fault(waiting, waiting.step, Hold(Reason.FORGE_ERROR), NOW), NOW)
 
     assert waiting.step is Step.TIDY
     assert after.step is not Step.TIDY and after.hold is None

@@ -1,5 +1,6 @@
 """A full disk and a lost database: 503, never 202, and no restart."""
 
+import os
 import shutil
 import signal
 import sqlite3
@@ -8,9 +9,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
+import pytest
 
 from controller.databases import DATABASE_FILE
-from tests.resilience.processes import Process
+from tests.resilience.processes import Process, open_outside
 from tests.support import fake_github
 from tests.support.postgres import server
 from tests.support.sandboxes import until
@@ -58,6 +60,30 @@ async def test_a_full_disk_refuses_deliveries_until_there_is_room_again(tmp_path
     assert (before, set(while_full), after) == (202, {503}, 202)
     with closing(sqlite3.connect(tmp_path / "copy" / DATABASE_FILE)) as connection:
         assert {id for (id,) in connection.execute("SELECT id FROM deliveries")} == acknowledged
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the sandbox needs real accounts on the mounted file system")
+@pytest.mark.parametrize("full", ["mirrors", "sandbox"])
+async def test_work_waits_for_room_on_a_full_disk_and_says_nothing_of_the_server(tmp_path, full):
+    async with open_outside(tmp_path, policy={"agent_attempts": 1}) as world:
+        disk = world.values["data_dir"] / full
+        disk.mkdir()
+        script = 'mount -t tmpfs -o size=32m,mode=755 small "$0" && exec "$@"'
+        server = await world.serve(through=["unshare", "--mount", "sh", "-c", script, disk])
+        filler = Path(f"/proc/{server.pid}/root{disk}/filler")
+        writing = world.agent.will_wait("implement")
+        await world.labels_issue()
+        await world.until(writing.reached.is_set)
+
+        with suppress(OSError):
+            filler.write_bytes(bytes(33 << 20))
+        writing.release()
+        await world.until(world.reason)
+        assert await world.state() == ("waiting", "disk_full")
+        filler.unlink()
+        await world.until_it_waits_for("ci_running")
+
+        assert (await world.said(), world.agent.steps.count("implement")) == ([], 2)
 
 
 async def test_a_crash_of_postgresql_loses_nothing_not_even_what_an_agent_finishes_meanwhile(tmp_path):

@@ -71,7 +71,8 @@ async def test_a_task_whose_job_comes_twice_is_interrupted_and_its_first_worker_
     assert [type(each) for each in late] == [Fenced] * 3
     assert await store.workflows.task_standing(first) is None
     assert [each.status for each in await store.milestones("one")] == ["interrupted"]
-    assert (await store.workflows.get("one")).tries.attempts == 1
+    tries = (await store.workflows.get("one")).tries
+    assert (tries.attempts, tries.interruptions) == (0, 1)
     assert not await store.artifacts.load("one", "session/")
 
 

@@ -75,7 +75,7 @@ async def test_a_review_that_is_empty_cut_off_or_incomplete_is_never_approval(wo
     assert (await world.pull()).draft
 
 
-async def test_an_agent_that_keeps_crashing_is_called_three_times_across_a_restart(world):
+async def test_an_agent_that_keeps_crashing_gets_three_attempts_across_a_restart(world):
     world.agent.always("implement", shell="echo x >> CHANGELOG.md", exit=1)
     world.agent.will("implement", shell="echo x >> CHANGELOG.md", exit=1)
     world.agent.will_wait("implement")
@@ -83,9 +83,9 @@ async def test_an_agent_that_keeps_crashing_is_called_three_times_across_a_resta
     world.github.webhooks.pending += world.github.webhooks.delivered
     await world.restart()
 
-    assert (await world.reason(), world.agent.steps.count("implement")) == ("agent_failed", 3)
+    assert (await world.reason(), world.agent.steps.count("implement")) == ("agent_failed", 4)
     statuses = [each.status for each in await world.milestones() if each.kind == "write"]
-    assert statuses == ["failed", "interrupted", "failed"]
+    assert statuses == ["failed", "interrupted", "failed", "failed"]
 
 
 async def test_unpushed_work_survives_the_loss_of_the_disk(world):

@@ -35,10 +35,9 @@ async def test_a_rate_limit_is_waited_out_for_as_long_as_the_forge_says(world):
     assert (await world.pull()).draft
 
 
-async def test_a_forge_that_stays_down_fails_the_workflow_and_retry_carries_on(world):
-    outage = world.github.before("POST .*/pulls$", server_error(), times=None)
+async def test_a_refusal_fails_the_workflow_and_retry_carries_on(world):
+    outage = world.github.before("POST .*/pulls$", server_error(422), times=None)
     await world.labels_issue()
-    await world.wait(3600)
     assert await world.state() == ("failed", "forge_error")
 
     outage.remove()

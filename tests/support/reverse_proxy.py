@@ -1,0 +1,44 @@
+"""A reverse proxy on loopback that can answer in its server's place, as one does while the server is away."""
+
+import asyncio
+from contextlib import asynccontextmanager, closing, suppress
+from urllib.parse import urlsplit
+
+
+class ReverseProxy:
+    def __init__(self, target):
+        self._target = urlsplit(target)
+        self._reply = None
+        self.url = None
+
+    def answer_with(self, status, body, kind="text/plain"):
+        head = f"HTTP/1.1 {status} Away\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\nConnection: close"
+        self._reply = f"{head}\r\n\r\n{body}".encode()
+
+    def pass_on(self):
+        self._reply = None
+
+    async def serve(self, reader, writer):
+        replies, server = await asyncio.open_connection(self._target.hostname, self._target.port)
+        back = asyncio.create_task(_copy(replies, writer))
+        with suppress(ConnectionError), closing(writer), closing(server):
+            while request := await reader.read(2**16):
+                if self._reply:
+                    writer.write(self._reply)
+                else:
+                    server.write(request)
+        back.cancel()
+
+
+async def _copy(reader, writer):
+    with suppress(ConnectionError), closing(writer):
+        while chunk := await reader.read(2**16):
+            writer.write(chunk)
+
+
+@asynccontextmanager
+async def reverse_proxy(target):
+    proxy = ReverseProxy(target)
+    with closing(await asyncio.start_server(proxy.serve, "127.0.0.1", 0)) as server:
+        proxy.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        yield proxy
