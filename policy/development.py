@@ -158,13 +158,18 @@ def gates_to_waive(workflow: Workflow) -> tuple[str, ...]:
     return tuple(gate.name for gate in gates_of(workflow) if not gate.passed)
 
 
+def paths_objected_to(workflow: Workflow) -> set[str]:
+    open_gates = [gate for gate in gates_of(workflow) if not gate.passed]
+    return {finding.path for gate in open_gates for finding in gate.findings if finding.path}
+
+
 def paths_in_question(workflow: Workflow) -> list[str]:
     """Those that the gates to be waived object to. None stands for the whole change."""
     open_gates = [gate for gate in gates_of(workflow) if not gate.passed]
     if workflow.definition.from_stranger or any(gate.name in (PROOF, REVIEW) for gate in open_gates):
         return []
-    paths = [finding.path for gate in open_gates for finding in gate.findings]
-    return sorted({path for path in paths if path}) if all(paths) else []
+    is_placed = all(finding.path for gate in open_gates for finding in gate.findings)
+    return sorted(paths_objected_to(workflow)) if is_placed else []
 
 
 def _as_waived(revision: Revision, gates: Sequence[GateResult]) -> tuple[GateResult, ...]:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from controller.case import Case
+from controller.diffs import diff_to_read
 from controller.messages.words import advice, detail
 from policy import development, merging, planning
 from policy.controls import AWAITS_APPROVAL
@@ -23,6 +24,7 @@ from policy.text import outbound
 from policy.text.characters import revealed
 from policy.text.inbound import visible_text
 from policy.text.internals import without_paths, without_tracebacks
+from policy.text.patches import joined
 from policy.text.phrases import phrase
 from policy.workflow import known
 
@@ -143,13 +145,12 @@ def timeline_url(case: Case) -> str | None:
 async def notice(case: Case) -> str:
     diff, is_whole = "", True
     if case.workflow.reason in (*AWAITS_APPROVAL, Reason.PATCH_READY, Reason.PUSH_REFUSED):
-        await case.have_objects()
-        footing = known(case.workflow.revision).footing
-        patch = await case.mirror.patch(
-            footing.merge_base, footing.tree, development.paths_in_question(case.workflow)
+        footing, only = known(case.workflow.revision).footing, development.paths_in_question(case.workflow)
+        files = await diff_to_read(
+            case, (footing.merge_base, footing.tree), MOST_DIFF, only=only, shown_as=revealed
         )
-        diff = revealed(case.service.redact(patch.decode(errors="replace")))
-        diff, is_whole = outbound.clip(diff, MOST_DIFF), len(diff) <= MOST_DIFF
+        is_whole = len(diff := joined(files)) <= MOST_DIFF and not any(file.left_out for file in files)
+        diff = outbound.clip(diff, MOST_DIFF)
     return await render(case, "notice", diff=diff, is_whole_diff=is_whole)
 
 

@@ -90,6 +90,10 @@ class Before(Input):
     limit: int = Field(200, ge=1, le=500)
 
 
+class OneFile(Input):
+    file: Annotated[str, StringConstraints(max_length=4096)] | None = None
+
+
 class Period(Input):
     days: int = Field(30, ge=1, le=366)
 

@@ -62,11 +62,13 @@ class RoundCancelled(WorkflowView):
 
 
 class Diff(View):
-    """Redacted, for reading. `cut` says that the end is missing."""
+    """Redacted, for reading. Every file is there, those in question first; `cut` says that some lack their end."""
 
     diff: str
     stats: StatsView
     cut: bool = False
+    tree: str | None = None
+    """The revision that it shows, for a consent to name."""
 
 
 class Entry(View):

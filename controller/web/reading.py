@@ -1,6 +1,5 @@
 """The API's routes that change nothing. The page is drawn from the same answers."""
 
-import asyncio
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +11,7 @@ from starlette.responses import Response
 
 from controller import viewing
 from controller.case import Case
+from controller.diffs import Sides, diff_to_read
 from controller.messages.words import PAUSED, WORDS
 from controller.views import News, StatsView, WorkflowView
 from controller.web import outputs
@@ -26,8 +26,10 @@ from policy.definition import LOCAL
 from policy.holds import Reason
 from policy.routing import place_of
 from policy.status import Status
+from policy.text.patches import joined
 from state.ledger import Usage
 from state.listing import ENDED, OPEN, Filter, Page
+from state.milestone import Milestone
 
 MOST_DIFF = 1_000_000
 MOST_FORKS = 200
@@ -115,30 +117,29 @@ async def pr_stats(call: Call) -> StatsView:
 @ROUTES.route("GET", "/workflows/{id}/pr-diff")
 async def pr_diff(call: Call) -> outputs.Diff:
     """The whole change against its merge base, pushed or not."""
-    revision = call.workflow.revision
-    sides = (revision.footing.merge_base, revision.tree) if revision else None
-    return await _diff(call, sides, await pr_stats(call))
+    return await _diff(call, whole_change(call), await pr_stats(call))
 
 
 @ROUTES.route("GET", "/workflows/{id}/milestones/{mid}/diff")
 async def milestone_diff(call: Call) -> outputs.Diff:
     """What one milestone changed."""
     milestone = await call.milestone()
-    sides = (milestone.old_tree, milestone.new_tree) if milestone.old_tree and milestone.new_tree else None
-    return await _diff(call, sides, StatsView(**milestone.stats or {}))
+    return await _diff(call, change_in(milestone), StatsView(**milestone.stats or {}))
 
 
-async def _diff(call: Call, sides: tuple[str, str] | None, stats: StatsView) -> outputs.Diff:
-    if sides is None:
-        return outputs.Diff(diff="", stats=stats)
-    case = Case(call.service, call.workflow)
-    await case.have_objects(*sides)
-    # With room to spare, so that a secret is never cut in half before it is looked for.
-    patch = (await case.mirror.patch(*sides))[: 2 * MOST_DIFF]
-    text = await asyncio.to_thread(call.service.redact, patch.decode(errors="replace"))
-    if len(patch) <= MOST_DIFF:
-        return outputs.Diff(diff=text, stats=stats)
-    return outputs.Diff(diff=text[: text.rfind("\n", 0, MOST_DIFF) + 1], stats=stats, cut=True)
+def whole_change(call: Call) -> Sides | None:
+    revision = call.workflow.revision
+    return (revision.footing.merge_base, revision.tree) if revision else None
+
+
+def change_in(milestone: Milestone) -> Sides | None:
+    return (milestone.old_tree, milestone.new_tree) if milestone.old_tree and milestone.new_tree else None
+
+
+async def _diff(call: Call, sides: Sides | None, stats: StatsView) -> outputs.Diff:
+    files = await diff_to_read(Case(call.service, call.workflow), sides, MOST_DIFF)
+    is_cut = any(file.left_out for file in files)
+    return outputs.Diff(diff=joined(files), stats=stats, cut=is_cut, tree=sides[1] if sides else None)
 
 
 @ROUTES.route("GET", "/workflows/{id}/patch", media_type="text/x-diff")

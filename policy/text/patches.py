@@ -69,7 +69,7 @@ def fitted(
 
     def cleaned(file: FilePatch) -> FilePatch:
         lines = tuple(clean("\n".join(file.lines)).split("\n")) if file.lines else ()
-        return replace(file, header=clean(file.header), lines=lines)
+        return replace(file, paths=tuple(map(clean, file.paths)), header=clean(file.header), lines=lines)
 
     room = max(room - sum(len(replace(file, lines=(), left_out=10**6).text) for file in files), 0)
     return _cut([cleaned(file) for file in _cut(files, 2 * room, least_for_line)], room, least_for_line)
