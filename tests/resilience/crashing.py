@@ -6,7 +6,6 @@ From a crash on, nothing that the controller still tries reaches the database or
 
 import asyncio
 import json
-import re
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 from unittest.mock import patch
@@ -18,14 +17,12 @@ from demo import project
 from state import rows
 from state.errors import DatabaseUnavailable
 from state.tables import charges, workflows
-from tests.resilience.promises import broken_by_usage, repeated_comments
+from tests.resilience.full_story import check_the_end, named, react
+from tests.resilience.promises import broken_by_usage
 from tests.support.fake_github import lose_reply
-from tests.support.fake_github.model import APP_LOGIN
 from tests.support.model_server import ModelServer
-from tests.support.site import US
-from tests.support.world import FAILURE_LOG, World, open_world
+from tests.support.world import World, open_world
 
-BRANCH = "ai/issue-1"
 _REQUEST = json.dumps({"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Go"}]})
 ASK_THE_MODEL = f"""\
 address=${{ANTHROPIC_BASE_URL#http://}}
@@ -88,12 +85,12 @@ class CrashingWorld(World):
         return self._is_down
 
     async def _before_the_forge(self, call):
-        if self._is_down or (call.is_write and self._crash_at("before", _named(call))):
+        if self._is_down or (call.is_write and self._crash_at("before", named(call))):
             return await lose_reply(call)
         return None
 
     async def _after_the_forge(self, call):
-        if self._crash_at("after", _named(call)) or self._strikes("no reply to", _named(call)):
+        if self._crash_at("after", named(call)) or self._strikes("no reply to", named(call)):
             return await lose_reply(call)
         return None
 
@@ -152,40 +149,17 @@ class CrashingWorld(World):
                 path.rename(self.folder / f"lost-{name}-{len(self.struck)}")
 
     async def play(self):
-        """A red CI run and its repair, a conflict, the merge and acceptance. People and CI react to what they see."""
         await self.site.protect(checks=["ci"])
         await self.labels_issue(project.TITLE, project.BODY)
         for _ in range(12):
             if (await self.workflow()).ended:
                 return
-            if await self.reason() != "ci_running":
-                await self.wait(301)
-                continue
-            changelog = await self.site.file((await self.pull()).head, "CHANGELOG.md")
-            if "Repair" not in changelog:
-                await self.ci("failed", log=FAILURE_LOG)
-            elif "Theirs" not in await self.site.file("main", "CHANGELOG.md"):
-                await self.after(self.site.push("main", {"CHANGELOG.md": "# Unreleased\n- Theirs\n"}))
-            elif "Theirs" in changelog:
-                await self.ci("passed")
-            else:
+            if not await react(self):
                 await self.wait(301)
 
     async def check(self):
-        (workflow,), issue, pull = await self.workflows(), await self.issue(), await self.pull()
-        assert await self.state() == ("completed", "confirmed"), workflow.hold
-        assert (issue.open, issue.labels, pull.state) == (False, {"ai-ready", "ai:done"}, "merged")
-        assert "merged and verified" in await self.status_comment()
-        assert not repeated_comments(
-            each.body for each in (*issue.comments, *pull.comments) if each.author == US
-        )
-
-        ours = [(update.branch, bool(update.new)) for by, update in self.site.repo.pushes if by == APP_LOGIN]
-        assert ours == [*[(BRANCH, True)] * 3, ("main", True), (BRANCH, False)]
-        assert list(self.site.repo.git.branches()) == ["main"]
-        assert (await self.site.file("main", "CHANGELOG.md")).count("Repair") == 1
-        assert all(each.status != "running" for each in await self.milestones())
-
+        await check_the_end(self)
+        workflow = await self.workflow()
         store = self.service.store
         charged = await store.transactions.read(lambda each: each.execute(select(charges)).mappings().all())
         assert len(self.model.served) >= 12
@@ -195,10 +169,6 @@ class CrashingWorld(World):
         assert (
             sum(share.tokens for share in shares.values()) == (await store.ledger.total(workflow.id)).tokens
         )
-
-
-def _named(call):
-    return re.sub(r"/[0-9a-f]{40}|/\d+", "/N", str(call))
 
 
 @asynccontextmanager
