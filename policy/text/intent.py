@@ -30,7 +30,7 @@ _COURTESY = _any(
     go ahead, lets, you can, can you, could you, would you, lgtm, looks good, looks good to me, looks great,
     all good, great, nice, perfect, good job, great job, nice work, good work, great work, well done"""
 )
-_PRONOUN = _any("it, this, that, it all, all, all this, all of this, all of it, everything, here")
+_PRONOUN = _any("it, this, this one, that, it all, all, all this, all of this, all of it, everything, here")
 _WORK = "(?:(?:the|this|that|your|all) )?(?:current )?" + _any(
     "work, workflow, run, job, task, agent, pr, mr, pull request, merge request, changes?, patch, plan, issue"
 )
@@ -81,7 +81,7 @@ _ITS_DOING = _any(
     wasting (?:money|tokens|time), making changes, what (?:youre|you are) doing, anything"""
 )
 _CONDITION = _any(
-    """if, unless, until, till, til, once, when, after, before, while, pending, only, except, provided,
+    """if, unless, until, till, til, once, when, after, before, while, only, except, provided,
     assuming, as soon as, without, later, today, tonight, tomorrow, next week,
     (?:on )?(?:mon|tues|wednes|thurs|fri|satur|sun)day"""
 )
@@ -95,8 +95,13 @@ _LEAD = rf"(?:{_first(_COURTESY, _HEDGE)} )*"
 _BETWEEN = rf"(?:(?:{_FILLER}|{_any('be, get, want, think, we, you, should, ready, for')}) ){{0,5}}"
 _REFUSAL = rf"{_NOT} {_BETWEEN}{_GO_ON}"
 _FIRST_A_PERSON = rf"{_any('i, id, ill, let me, wait, someone')} (?:\S+ )*?before {_BETWEEN}{_GO_ON}"
+# "Merge" is so seldom about code that here the thing has to be named: "don't merge the dictionaries".
+_A_THING = rf" (?!{_WORK}){_any('the, a, an, these, those, them, two, both, all, any, its, their')} ?"
+_NO_MERGE = rf"{_NOT} (?:\S+ ){{0,6}}?(?:auto ?)?merg(?:e|ed|ing)(?!\S|{_A_THING}| conflict| commit)"
+_IDIOMS = _any("hold(?:ing)? off, on hold, (?:will|ill|lets|should|please) wait, please dont$, not ready$")
 _ASKS_TO_WAIT = re.compile(
-    rf"(?<!\S)(?:{_REFUSAL}|{_FIRST_A_PERSON}){_NO_OBJECT}|^{_LEAD}(?:{_HALT}(?: {_HALT})*{_NO_OBJECT}|wait for(?!\S))"
+    rf"(?<!\S)(?:{_NO_MERGE}|{_IDIOMS}|(?:{_REFUSAL}|{_FIRST_A_PERSON}){_NO_OBJECT})"
+    rf"|^{_LEAD}(?:{_HALT}(?: {_HALT})*{_NO_OBJECT}|wait for(?!\S))"
 )
 _CONDITIONAL_CONSENT = re.compile(
     rf"{_LEAD}(?:only )?{_any('merge, approve, start, resume')}(?: {_FILLER})* (?:but )?+{_CONDITION}"
@@ -110,7 +115,7 @@ _FRIENDLY = re.compile(
     r"|[\U0001f44d\U0001f389\U0001f680\U0001f64f\U0001f642\U0001f60a\U0001f44c\u2705\u2764\U0001f3fb-\U0001f3ff]"
 )
 _DECORATION = re.compile(
-    r"[*_`\"\u201c\u201d\\$=:;!?\u2013\u2014\u3002]|(?<![0-9])[.,]|[.,](?![0-9])|-(?![0-9])"
+    r"[*_`\"\u201c\u201d\\$=\[\]:;!?\u2013\u2014\u3002]|(?<![0-9])[.,]|[.,](?![0-9])|-(?![0-9])"
 )
 _UNSPOKEN = re.compile(r"['\u2018\u2019\u0300-\u036f\ufe0f]")
 
