@@ -1,61 +1,95 @@
-"""One happy issue in a repository whose `setup` installs much from a full download cache."""
+"""A repository's second issue, on a moved base, beside a CI job that clones, installs and runs the tests once."""
 
 import asyncio
+import json
+import os
+import sqlite3
 import time
+from contextlib import closing
+from pathlib import Path
 from statistics import median
 
-from bench.rig import open_rig, scratch_folder
+from bench.rig import Rig, open_rig, scratch_folder
 from bench.table import Row, show
+from controller.databases import DATABASE_FILE
 from demo import project
+from tests.support.registry import Registry, serve_registry
 
-PACKAGES, FILES_EACH, PACKAGE_KB = 1000, 20, 200
-ROUNDS = 2
-SETUPS = 4
-"""On the base, for the gates, for the proof and on the merged commit."""
-# As npm does it: the cache has an archive and an index entry for each package, and the install unpacks them.
-INSTALL = f"""
-import os, pathlib
-cache = pathlib.Path(os.environ["npm_config_cache"])
-for package in range({PACKAGES}):
-    archive, index = (cache / kind / f"{{package % 256:02x}}" / str(package) / "entry" for kind in ("content", "index"))
-    if not archive.exists():
-        for path, size in (archive, {PACKAGE_KB} << 10), (index, 300):
-            path.parent.mkdir(parents=True)
-            path.write_bytes(os.urandom(size))
-    content, folder = archive.read_bytes(), pathlib.Path("node_modules", str(package))
-    folder.mkdir(parents=True)
-    for file in range({FILES_EACH}):
-        (folder / f"{{file}}.js").write_bytes(content[file :: {FILES_EACH}])
+PACKAGES, PACKAGE_KB = 1000, 100
+SLOW_SUITE_SECONDS = 5
+ROUNDS = 3
+TIMES_AS_FAST, SPARE_SECONDS = 2, 3
+INSTALL, TEST = "npm install", "/usr/bin/python3 -m unittest"
+SLOW_TEST = f"""\
+import time, unittest
+
+class Slow(unittest.TestCase):
+    def test_it(self):
+        time.sleep({SLOW_SUITE_SECONDS})
 """
 
 
-async def _install_alone() -> float:
-    """With a full cache, outside any sandbox."""
-    async with scratch_folder() as folder:
-        for turn in "12":
-            (folder / turn).mkdir()
-            began, env = time.perf_counter(), {"npm_config_cache": str(folder / "cache")}
-            install = await asyncio.create_subprocess_exec(
-                "/usr/bin/python3", "-c", INSTALL, cwd=folder / turn, env=env
-            )
-            assert await install.wait() == 0
-        return time.perf_counter() - began
+async def _seconds(script: str, folder: Path, env: dict[str, str]) -> float:
+    began, quiet = time.perf_counter(), asyncio.subprocess.DEVNULL
+    process = await asyncio.create_subprocess_shell(script, cwd=folder, env=env, stdout=quiet, stderr=quiet)
+    assert await process.wait() == 0, script
+    return time.perf_counter() - began
+
+
+async def _round(rig: Rig, registry: Registry, folder: Path) -> tuple[float, float, float, float]:
+    """Our time to the pull request, the job's whole time, and that of its install and of its tests."""
+    ours = (await rig.happy_issue()).to_pull
+    folder.mkdir()
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), **registry.env}
+    clone = await _seconds(f"git clone {rig.site.repo.git.path.as_uri()} app", folder, env)
+    install, test = [await _seconds(script, folder / "app", env) for script in (INSTALL, TEST)]
+    return ours, clone + install + test, install, test
+
+
+def _setups(rig: Rig) -> int:
+    with closing(sqlite3.connect(rig.data_dir / DATABASE_FILE)) as database:
+        return database.execute("SELECT count(*) FROM events WHERE text LIKE 'setup: %'").fetchone()[0]
 
 
 async def measure() -> list[Row]:
-    async with open_rig(1 + ROUNDS) as rig:
-        policy = 'setup = "/usr/bin/python3 install.py"\n' + project.files()[".mergewright.toml"]
-        await rig.site.push("main", {"install.py": INSTALL, ".mergewright.toml": policy})
-        await rig.happy_issue()
-        rounds = [(await _install_alone(), (await rig.happy_issue()).to_close) for _ in range(ROUNDS)]
-    install, ours = map(median, zip(*rounds, strict=True))
-    files, megabytes = PACKAGES * FILES_EACH, PACKAGES * PACKAGE_KB // 1000
+    async with serve_registry() as registry, scratch_folder() as folder:
+        for number in range(PACKAGES):
+            registry.add_node(f"package-{number}", f"// {os.urandom(PACKAGE_KB << 9).hex()}\n")
+        wanted = {f"package-{number}": "1.0.0" for number in range(PACKAGES)}
+        files = {
+            "package.json": json.dumps({"dependencies": wanted}),
+            ".mergewright.toml": f'setup = "{INSTALL}"\n{project.files()[".mergewright.toml"]}',
+        }
+        settings = {"registries": [{"url": registry.url}], "sandbox": {"env": registry.env}}
+        async with open_rig(1 + 2 * ROUNDS, **settings) as rig:
+            await rig.site.push("main", files)
+            first = (await rig.happy_issue()).to_pull
+            quick = [await _round(rig, registry, folder / f"quick-{turn}") for turn in range(ROUNDS)]
+            await rig.site.push("main", {"tests/test_slow.py": SLOW_TEST})
+            slow = [await _round(rig, registry, folder / f"slow-{turn}") for turn in range(ROUNDS)]
+            setups = _setups(rig)
+    ours, job, install, _ = map(median, zip(*quick, strict=True))
+    ours_slow, _, _, suite = map(median, zip(*slow, strict=True))
     return [
         Row(
-            what=f"label to closed issue, with {files:,} files to install from a cache of {megabytes} MB",
-            measured=f"{ours / (SETUPS * install):.1f}x its {SETUPS} runs of `setup` ({ours:.1f} s)",
-            beside=f"one `setup` alone: {install:.1f} s",
-        )
+            what=f"a second issue to its pull request, on a moved base, with {PACKAGES:,} packages to install",
+            measured=f"{job / ours:.1f}x as fast as the CI job ({ours:.1f} s)",
+            beside=f"the job: {job:.1f} s, of which {install:.1f} s install; our first issue: {first:.1f} s",
+            target=f"at least {TIMES_AS_FAST}x",
+            met=job >= TIMES_AS_FAST * ours,
+        ),
+        Row(
+            what=f"the same, with a suite of {SLOW_SUITE_SECONDS} s",
+            measured=f"two runs of the suite and {ours_slow - 2 * suite:.1f} s",
+            target=f"two runs and {SPARE_SECONDS} s",
+            met=ours_slow <= 2 * suite + SPARE_SECONDS,
+        ),
+        Row(
+            f"runs of `setup` for those {1 + 2 * ROUNDS} issues, each to its close",
+            str(setups),
+            "1",
+            setups == 1,
+        ),
     ]
 
 

@@ -160,7 +160,7 @@ async def simulated_time(**options: object) -> AsyncIterator[World]:
 
 @asynccontextmanager
 async def open_rig(
-    issues: int, prepare: Callable[[GitHubSite], None] = lambda site: None
+    issues: int, prepare: Callable[[GitHubSite], None] = lambda site: None, **settings: object
 ) -> AsyncIterator[Rig]:
     """Writes are not paced, so every figure is free of that wait."""
     async with (
@@ -175,6 +175,7 @@ async def open_rig(
             forges={"github": site.settings},
             agents={"default": agent.settings},
             policy={"mode": "merge"},
+            **settings,
         )
         # Only a first start makes the database, with libraries that no later one loads.
         async with open_service(load_settings(config)):

@@ -13,6 +13,7 @@ from policy.policy_file import effective_policy, files_to_read, notes_on
 from policy.text.characters import printable
 
 MOST_BYTES = 2 << 20
+_WRAPPER = textwrap.TextWrapper(93, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
 
 
 async def check(repo: Path, config: Path | None, *, run: bool) -> Exit:
@@ -37,15 +38,8 @@ async def check(repo: Path, config: Path | None, *, run: bool) -> Exit:
         print(f"Note: {printable(note)}")
     print()
     for name, text in _in_force(policy):
-        print(
-            textwrap.fill(
-                f"{name:<16} {printable(text)}",
-                110,
-                subsequent_indent=" " * 17,
-                break_on_hyphens=False,
-                break_long_words=False,
-            )
-        )
+        lines = [part for line in printable(text).splitlines() for part in _WRAPPER.wrap(line)]
+        print(f"{name:<16} ", f"\n{'':17}".join(lines), sep="")
     if not run:
         return Exit.COMPLETED
     need_linux(["policy check --run"])

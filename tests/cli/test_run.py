@@ -153,6 +153,25 @@ def test_policy_check_shows_the_gates_and_what_a_repository_does_not_get(repo):
     assert code == 0 and "at most 60 files" in out and "Note: " in out and "(inferred)" in out
 
 
+@pytest.mark.parametrize(
+    ("policy", "code", "words"),
+    [
+        ('setup = "touch made"\n[[commands]]\nname = "tests"\nrun = "test -e made"', 0, "Green, after"),
+        ("", 1, "FAIL: test_"),
+        ('setup = "no-such-tool"', 1, "no-such-tool: command not found"),
+    ],
+    ids=["green", "a test fails", "setup fails"],
+)
+def test_a_rehearsal_tries_the_policy_that_is_not_yet_committed_and_leaves_nothing(repo, policy, code, words):
+    (repo.path / ".mergewright.toml").write_text(policy)
+
+    got, out, error = mergewright(repo, "policy", "check", "app", "--run")
+
+    assert (got, error) == (code, "") and words in out and "forbidden-paths" in out
+    assert list((repo.path.parent / "data").iterdir()) == []
+    assert repo.git("branch", "--format=%(refname)").split() == ["refs/heads/trunk"]
+
+
 @pytest.mark.parametrize("arguments", [["serve"], ["run", "app", TEXT, "--json"]])
 def test_it_may_open_as_many_files_as_the_hard_limit_allows(repo, arguments):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,0 +1,50 @@
+"""The proof runs no more tests than it needs, and whatever must run before them."""
+
+import pytest
+
+from tests.support.world import open_world
+
+FIX = """
+echo 'VALUE = 2' >part.py
+cat >tests/test_part.py <<END
+import unittest, part
+
+class Part(unittest.TestCase):
+    def test_value(self):
+        self.assertEqual(part.VALUE, 2)
+END
+"""
+OLD_TEST = (
+    "import unittest\n\n\nclass Old(unittest.TestCase):\n    def test_it(self):\n        self.assertTrue(1)\n"
+)
+UNITTEST = "python3 -m unittest"
+ONE_FILE = f"{UNITTEST} discover -p test_part.py"
+BUILD = "cp script built"
+
+
+@pytest.mark.parametrize(
+    ("commands", "for_the_proof"),
+    [
+        ({"tests": UNITTEST}, [ONE_FILE, ONE_FILE]),
+        ({"build": BUILD, "tests": "sh built"}, ["sh built", BUILD, "sh built"]),
+    ],
+    ids=["a known runner", "one that needs a build"],
+)
+async def test_a_fix_is_proven(tmp_path, commands, for_the_proof):
+    policy = "".join(f'[[commands]]\nname = "{name}"\nrun = "{run}"\n' for name, run in commands.items())
+    sample = {
+        "script": UNITTEST,
+        "part.py": "VALUE = 1\n",
+        "tests/__init__.py": "",
+        "tests/test_old.py": OLD_TEST,
+    }
+    async with open_world(tmp_path, sample=sample, files={".mergewright.toml": policy}) as world:
+        world.agent.will("implement", shell=FIX)
+
+        await world.labels_issue()
+
+        workflow = await world.workflow()
+        events = await world.service.store.events(workflow.id)
+        ran = [each.text.partition(": ")[2] for each in events if each.kind == "tool"]
+        assert ran == [*commands.values(), *commands.values(), *for_the_proof]
+        assert workflow.revision.gates[-1].summary.startswith("Fails on the base and passes on this change")
