@@ -1,12 +1,15 @@
-"""Where a submodule's URL leads."""
+"""Where a submodule's URL leads, and what else its declaration means."""
 
 import posixpath
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 _LIKE_SCP = re.compile(r"(?:[^@/]*@)?(?P<host>[\w.-]+):(?!//)(?P<path>.*)")
 _SEGMENT = re.compile(r"(?!\.+$)[A-Za-z0-9_.+-]+")
+_ATTRIBUTE_LINE = re.compile(r'(?m)^[ \t]*(?:"((?:\\.|[^"\\\n])+)"|(\S+))([ \t][^\r\n]*)')
+_NO_CONVERSION = "!text !eol !crlf !ident !filter !working-tree-encoding"
 _OVER_HTTPS = ("ssh", "git", "git+ssh", "ssh+git")
 
 
@@ -66,3 +69,29 @@ def repository_on(forge_url: str, url: str) -> str | None:
 def is_safe_name(name: str) -> bool:
     """A submodule's name becomes a path under `.git/modules`."""
     return name.isprintable() and all(part not in ("", ".", "..") for part in re.split(r"[/\\]", name))
+
+
+def own_attributes(path: str, files: Mapping[str, str]) -> str:
+    """Lines for an outer repository's `info/attributes`, by which a submodule's files obey only its own.
+
+    `files` holds the text of each of its `.gitattributes`, by folder.
+    """
+    lines = [f'"{_in_quotes(_literally(path))}/**" {_NO_CONVERSION}']
+    for folder in sorted(files, key=len):
+        prefix = _in_quotes(_literally(posixpath.join(path, folder, "")))
+        for quoted, plain, rest in _ATTRIBUTE_LINE.findall(files[folder].removeprefix("\ufeff")):
+            pattern = quoted or _in_quotes(plain)
+            if pattern.startswith("[attr]"):
+                lines.append(plain + rest)
+            elif not pattern.startswith(("#", "!")):
+                below = pattern.lstrip("/") if "/" in pattern else f"**/{pattern}"
+                lines.append(f'"{prefix}{below}"{rest}')
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _literally(path: str) -> str:
+    return re.sub(r"[*?\[\\!]", r"\\\g<0>", path)
+
+
+def _in_quotes(text: str) -> str:
+    return re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", r"\n")

@@ -67,7 +67,7 @@ class Sources:
             forge, settings = self.forge
             address = f"{settings.url}/{name}.git"
             if settings.allows(name):
-                attempts.append(lambda: _with_credential(forge.code_host(name), work))
+                attempts.append(partial(_on_the_forge, forge, name, work))
         return [*attempts, partial(self._anonymously, Remote(address), work)] if address else attempts
 
     async def _anonymously(self, remote: Remote, work: Work) -> None:
@@ -99,6 +99,13 @@ async def _with_credential(host: CodeHost | LocalHost, work: Work) -> None:
         await work(await host.remote())
     except CredentialRefused:
         await work(await host.remote(renew=True))
+
+
+async def _on_the_forge(forge: Forge, name: str, work: Work) -> None:
+    host = forge.code_host(name)
+    # To git, a repository that is gone looks like a server that is away.
+    await host.describe()
+    await _with_credential(host, work)
 
 
 def _why_not(remote: Remote, egress: Egress, error: GitError) -> str:

@@ -1,6 +1,7 @@
 """Completes a tree for checkout, with its submodules and LFS files, as `git clone --recurse-submodules` would."""
 
 import asyncio
+import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +22,7 @@ from policy.additions import excerpts
 from policy.changes import Change
 from policy.gates.findings import has_new_content, some
 from policy.gates.paths import matches
-from policy.submodules import Declared, repository_on
+from policy.submodules import Declared, own_attributes, repository_on
 from sandbox.network import Network
 
 MAX_SUBMODULES = 1000
@@ -61,6 +62,15 @@ class Layout:
     parts: tuple[Part, ...]
     unpushed_lfs: tuple[str, ...]
     """The pointers, by SHA, whose content is not among the published objects but is in the mirror."""
+
+    @property
+    def attributes_id(self) -> str:
+        said = [(part.path, part.listing.attributes) for part in self.parts if part.listing.attributes]
+        return hashlib.sha256(repr(said).encode()).hexdigest()
+
+    @property
+    def submodule_attributes(self) -> str:
+        return "".join(own_attributes(part.path, part.listing.attributes) for part in self.parts[1:])
 
 
 class Contents:

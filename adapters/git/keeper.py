@@ -125,7 +125,7 @@ def _program() -> bytes:
         "__main__.py": b"from adapters.git.inside.serving import main\nmain()\n",
         "adapters/__init__.py": b"",
     }
-    for source in (here / "__init__.py", here / "names.py", *here.glob("inside/*.py")):
+    for source in (here / "__init__.py", here / "names.py", here / "parcels.py", *here.glob("inside/*.py")):
         sources[f"adapters/git/{source.relative_to(here)}"] = source.read_bytes()
     with zipfile.ZipFile(archive, "w") as program:
         for name, text in sources.items():

@@ -12,6 +12,7 @@ _ESCAPES = {
     "repository": "a nested git repository",
     "special": "a FIFO, socket or device",
     "name": "a name that git reserves for itself",
+    "bundle": "ignored by git, beside tracked files that changed; add it with `git add --force`, or delete it",
 }
 _HARMLESS = {
     "ignored": "ignored by git",

@@ -252,8 +252,11 @@ class Mirror:
     async def refs(self, base: str, branch: str) -> dict[str, str]:
         """The refs of a clone that was made when `branch` stood at the commit `base`."""
         await self._open(base)
-        tracking = branch_ref(branch).replace("refs/heads/", "refs/remotes/origin/", 1)
-        return {tracking: base, **await self.published.tags_of(base)}
+        return {
+            branch_ref(branch): base,
+            f"refs/remotes/origin/{branch}": base,
+            **await self.published.tags_of(base),
+        }
 
     def shallow_commits(self) -> str:
         """Where history is cut off, when the remote was a shallow clone, in git's own format."""

@@ -5,12 +5,13 @@ import posixpath
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from adapters.git import caches
+from adapters.git import caches, parcels
 from adapters.git.caches import CACHE
+from adapters.git.contents import Layout, Sources
 from adapters.git.environments import Environment, Environments
 from adapters.git.errors import BadSnapshot, GitError
 from adapters.git.folders import Folders
@@ -20,6 +21,7 @@ from adapters.git.mirror import Mirror
 from policy.changes import LeftOut
 from policy.environments import Inputs, Manifest, inputs_from
 from policy.results import Line
+from policy.submodules import web_address
 from policy.workflow import known
 from sandbox.brake import Brake
 from sandbox.launch import HOME, IsolationUnavailable, Launch, Mount, Outcome
@@ -40,6 +42,8 @@ class BaseBranch:
 
     name: str
     commit: str
+    sources: Sources | None = field(default=None, compare=False)
+    """Where its submodules and LFS files come from."""
 
 
 class Workspace:
@@ -174,30 +178,49 @@ class Workspace:
         clean: bool,
         **options: object,
     ) -> bool:
-        tree = await self._mirror.tree_of(tree or commit)
-        request = {
-            "tree": tree,
-            "layers": " ".join(each.id for each in beneath.layers) if beneath else "",
-            **options,
-        }
+        mirror = self._mirror
+        tree = await mirror.tree_of(tree or commit)
         async with self._lock:
-            if self._holds == (commit, base, request) and not clean:
+            if self._holds == (asked := (commit, tree, base, beneath and beneath.id, options)) and not clean:
                 return False
             self._holds, self._environment, self._is_in_setup = None, beneath, False
+            of_base = await mirror.tree_of(base.commit if base else commit)
+            layout = await mirror.contents.complete(of_base, tree, base.sources if base else None)
             answer, _ = await self._job(
-                "checkout", clone=await self._clone(commit, tree, base), clean=clean, **request
+                "checkout",
+                clone=await self._clone(commit, layout, base),
+                tree=layout.tree,
+                clean=clean,
+                layers=" ".join(
+                    [layout.attributes_id, *(each.id for each in (beneath.layers if beneath else ()))]
+                ),
+                **options,
             )
-            self._holds = commit, base, request
+            self._holds = asked
             return bool(answer["created"])
 
-    async def _clone(self, commit: str, tree: str, base: BaseBranch | None) -> dict[str, object]:
+    async def _clone(self, commit: str, layout: Layout, base: BaseBranch | None) -> dict[str, object]:
         """What its git folder holds beside the published objects."""
         mirror = self._mirror
+        files = await asyncio.to_thread(mirror.unpushed_lfs.read, layout.unpushed_lfs)
         return {
             "commit": commit,
-            "pack": b64encode(await mirror.unpublished([commit, tree])).decode(),
+            "parcel": b64encode(
+                parcels.wrap(files, await mirror.unpublished([commit, layout.tree]))
+            ).decode(),
             "refs": await mirror.refs(base.commit, base.name) if base else {},
             "shallow": mirror.shallow_commits(),
+            "attributes": layout.submodule_attributes,
+            "modules": [
+                {
+                    "path": each.path,
+                    "names": [declared.name for declared in each.chain],
+                    "url": web_address(each.chain[-1].url) or each.chain[-1].url,
+                    "commit": each.treeish,
+                    "refs": await mirror.published.tags_of(each.treeish, each.path),
+                }
+                for each in layout.parts[1:]
+            ],
         }
 
     def _mounts(self, line: Line | None, *, read_only: bool) -> list[Mount]:

@@ -8,7 +8,9 @@ import shutil
 import stat
 from pathlib import Path
 
-from adapters.git.inside.tools import GIT, TREE, remove, renew
+from adapters.git.inside import lfs, submodules
+from adapters.git.inside.tools import GIT, TREE, remove, renew, write_repository
+from adapters.git.names import to_text
 
 CLONE = TREE / ".git"
 CONFIGURED = ("config", "hooks")
@@ -23,6 +25,13 @@ email = mergewright@localhost
 auto = 0
 [maintenance]
 auto = false
+""" + lfs.config("/work/.git")
+_TRACKING = "refs/remotes/origin/"
+_ORIGIN = f"""\
+[remote "origin"]
+url = /work/.git/origin
+pushurl = /nothing-is-pushed-from-a-sandbox
+fetch = +refs/heads/*:{_TRACKING}*
 """
 
 
@@ -35,7 +44,12 @@ def write_clone(environment: Path | None, *, keep_settings: bool) -> None:
     _KEPT.rename(CLONE)
     shutil.copytree(GIT, CLONE, dirs_exist_ok=True, ignore=shutil.ignore_patterns(*CONFIGURED))
     (CLONE / "info/leftovers").rename(CLONE / "info/exclude")
-    (CLONE / "defaults").write_text(_DEFAULTS)
+    # No attribute hides a file from an agent's `git diff`.
+    (CLONE / "info/attributes").write_text("* !diff\n")
+    (CLONE / "defaults").write_text(_DEFAULTS + _ORIGIN + submodules.config([]))
+    shallow = (GIT / "shallow").read_text() if (GIT / "shallow").exists() else ""
+    _write_origin(shallow)
+    submodules.write_clones(CLONE, shallow, _DEFAULTS)
     if not (
         os.path.lexists(CLONE / "config")
         or (environment and os.path.lexists(environment / "tree/.git/config"))
@@ -43,6 +57,19 @@ def write_clone(environment: Path | None, *, keep_settings: bool) -> None:
         (CLONE / "config").write_text("[core]\nrepositoryformatversion = 0\n[include]\npath = defaults\n")
     if not os.path.lexists(CLONE / "hooks"):
         (CLONE / "hooks").mkdir()
+
+
+def _write_origin(shallow: str) -> None:
+    """A remote that has the base branch and its tags, so that `git fetch` works with no network."""
+    lines = to_text((GIT / "packed-refs").read_bytes()).split("\n")[:-1]
+    refs = {line[41:]: line[:40] for line in lines if not line.startswith(_TRACKING, 41)}
+    head = next((ref for ref in refs if ref.startswith("refs/heads/")), "refs/heads/main")
+    write_repository(CLONE / "origin", f"ref: {head}", refs, shallow, "[core]\nbare = true\n")
+    (CLONE / "origin/lfs").mkdir()
+    (CLONE / "origin/lfs/objects").symlink_to(lfs.PUBLISHED)
+    if head in refs:
+        (CLONE / _TRACKING).mkdir(parents=True)
+        (CLONE / _TRACKING / "HEAD").write_text(f"ref: {head.replace('refs/heads/', _TRACKING, 1)}\n")
 
 
 def move_settings(target: Path) -> None:

@@ -13,8 +13,10 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from adapters.git.inside import drafts
+from adapters.git import parcels
+from adapters.git.inside import drafts, ignored, lfs, submodules
 from adapters.git.inside.clone import write_clone
+from adapters.git.inside.staging import keep_unedited, stage, stage_tracked
 from adapters.git.inside.survey import LITTER, Strays, Survey
 from adapters.git.inside.tools import (
     ENV,
@@ -33,8 +35,9 @@ from adapters.git.inside.tools import (
     renew,
     replace_file,
     run_git,
+    write_repository,
 )
-from adapters.git.names import fields, to_text
+from adapters.git.names import fields, to_bytes, to_text
 
 TYPE_CHECKING = False  # Importing `typing` would slow each start.
 if TYPE_CHECKING:
@@ -42,14 +45,6 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 100 * 2**20
 MAX_NEW_FILES = 10_000
-
-METADATA = {
-    "HEAD": "ref: refs/heads/work\n",
-    "config": "[core]\nhooksPath = /dev/null\n",
-    "objects/info/alternates": "/objects\n",
-    # Files are their blobs, byte for byte, and no attribute hides one from `git diff`.
-    "info/attributes": "* -text -eol -filter -ident -working-tree-encoding !diff\n",
-}
 
 
 def perform(job: str, **arguments: "Any") -> tuple[dict[str, object], bytes]:
@@ -78,8 +73,9 @@ def checkout(
     with_edits: bool = False,
     draft: dict[str, "Any"] | None = None,
 ) -> dict[str, object]:
-    """`layers` names what will lie beneath the files, and `environment` is where we see that."""
+    """`layers` names the attributes and what will lie beneath the files. `environment` is where we see that."""
     # Build tools go by times, so every file must be younger than what was built before we came to lie on it.
+    # And git does not write a file again merely because its attributes have changed.
     created = not (STAMP.exists() and ENVIRONMENT.exists() and ENVIRONMENT.read_text() == layers)
     is_same_tree = LAST_TREE.exists() and LAST_TREE.read_text() == tree
     LAST_TREE.unlink(missing_ok=True)
@@ -147,7 +143,8 @@ def update(tree: str, is_same_tree: bool) -> None:
     else:
         grant_access(survey.folders + strays.folders + changed)
         if changed:
-            stage(survey, strays.files, "--info-only")
+            stage_tracked(survey, "--info-only")
+            stage(strays.files, "--info-only")
     git("read-tree", "--reset", "-u", tree)
     if is_same_tree and not (changed or survey.missing):
         survey.strays = [entry for entry in survey.strays if os.path.lexists(entry[0])]
@@ -166,37 +163,45 @@ def update(tree: str, is_same_tree: bool) -> None:
 def snapshot() -> tuple[dict[str, object], bytes]:
     """Works on a copy of the index, so a snapshot that is refused or cut short leaves no trace."""
     survey = Survey(STAMP.stat().st_ctime_ns)
-    strays = Strays(survey)
-    if len(strays.files) > MAX_NEW_FILES:
-        top = os.path.commonpath(sorted(strays.files)[len(strays.files) // 2 :][:1000])
-        raise Failed(f"there are over {MAX_NEW_FILES} new files, many of them in {shown(top or b'.')}")
     renew(STAGING)
     (STAGING / "index").write_bytes((GIT / "index").read_bytes())
     ENV.update(GIT_INDEX_FILE=str(STAGING / "index"), GIT_OBJECT_DIRECTORY=str(STAGING))
-    ENV.update(GIT_ALTERNATE_OBJECT_DIRECTORIES=str(GIT / "objects"))
-    if weight(survey.touched + strays.files) > MAX_BYTES:
-        refuse_if_heavy(resized(survey.touched) + strays.files)
-    left_out = strays.left_out | dict.fromkeys(stage(survey, strays.files), "name")
+    ENV.update(
+        GIT_ALTERNATE_OBJECT_DIRECTORIES=str(GIT / "objects"), MERGEWRIGHT_NEW_LFS=str(STAGING / "lfs")
+    )
+    left_out = stage_revision(survey)
     tree = run_git("write-tree").stdout.decode().strip()
     # --local leaves out whatever the mirror has.
     wanted = f"{tree}\n^HEAD^{{tree}}\n".encode()
     pack = run_git("pack-objects", "-q", "--revs", "--local", "--stdout", stdin=wanted).stdout
+    parcel = parcels.wrap(lfs.stored(STAGING / "lfs"), pack)
     renew(STAGING)
-    if len(pack) > MAX_BYTES:
+    if len(parcel) > MAX_BYTES:
         raise Failed(f"new and changed files hold over {MAX_BYTES // 2**20} MiB")
-    return {"tree": tree, "left_out": [(to_text(path), why) for path, why in left_out.items()]}, pack
+    return {"tree": tree, "left_out": [(to_text(path), why) for path, why in left_out.items()]}, parcel
 
 
-def stage(survey: Survey, new: list[bytes], *options: str) -> set[bytes]:
-    """Makes the index match the files, and returns the paths whose names git refuses."""
-    # Dropped first, so that git hashes them whatever their size and times say.
-    git("update-index", "-z", "--force-remove", "--stdin", paths=[*survey.missing, *survey.touched])
-    # Moving a folder leaves the ctimes in it alone, but git notices the other inodes.
-    apart = [b":(exclude,literal)" + path for path in survey.submodules]
-    moved = git("diff-files", "-z", "--name-only", "--", *apart)
-    paths = [*survey.touched, *moved, *new]
-    added = run_git("update-index", "-z", "--add", "--replace", *options, "--stdin", stdin=joined(paths))
-    return set(paths).difference(git("ls-files", "-z")) if added.stderr else set()
+def stage_revision(survey: Survey) -> dict[bytes, str]:
+    """Returns what it leaves out, and why."""
+    modules = submodules.still_there(survey.folders)
+    survey.keep_out_of(modules)
+    strays = Strays(survey)
+    checked_out = run_git("write-tree").stdout.decode().strip() if modules or survey.has_attributes else ""
+    edited = resized(survey.touched) if weight(survey.touched) > MAX_BYTES // 2 else survey.touched
+    refuse_if_heavy(edited)
+    stage_tracked(survey)
+    if survey.has_attributes:
+        keep_unedited(survey, checked_out)
+    inside = [b":(literal)" + each.path for each in modules]
+    lost = git("diff-index", "--cached", "-z", "--name-only", checked_out, "--", *inside) if inside else []
+    submodules.as_commits(modules)
+    if "ignored" in strays.left_out.values() and (wanted := ignored.wanted()):
+        strays = Strays(survey, wanted)
+    if len(strays.files) > MAX_NEW_FILES:
+        top = os.path.commonpath(sorted(strays.files)[len(strays.files) // 2 :][:1000])
+        raise Failed(f"there are over {MAX_NEW_FILES} new files, many of them in {shown(top or b'.')}")
+    refuse_if_heavy(edited + strays.files)
+    return strays.left_out | dict.fromkeys(lost, "submodule") | dict.fromkeys(stage(strays.files), "name")
 
 
 def record_setup(paths: Collection[bytes]) -> None:
@@ -207,18 +212,26 @@ def record_setup(paths: Collection[bytes]) -> None:
     replace_file(GIT / "info/leftovers", b"\n".join([*map(str.encode, LITTER), *patterns, b""]))
 
 
-def write_metadata(commit: str, pack: str, refs: dict[str, str], shallow: str) -> None:
-    renew(GIT / "objects")
-    packed = "".join(f"{sha} {ref}\n" for ref, sha in sorted(refs.items()))
-    own = {"refs/heads/work": f"{commit}\n", "packed-refs": packed, "shallow": shallow}
-    for name, text in (METADATA | own).items():
-        (GIT / name).parent.mkdir(parents=True, exist_ok=True)
-        (GIT / name).write_text(text)
-    if not shallow:
-        (GIT / "shallow").unlink()
+def write_metadata(
+    commit: str,
+    parcel: str,
+    refs: dict[str, str],
+    shallow: str,
+    attributes: str,
+    modules: "list[dict[str, Any]]",
+) -> None:
+    renew(GIT / "objects", GIT / "lfs", GIT / "refs")
+    config = "[core]\nhooksPath = /dev/null\n" + lfs.config(str(GIT))
+    write_repository(GIT, "ref: refs/heads/work", refs, shallow, config)
+    (GIT / "refs/heads/work").write_text(f"{commit}\n")
+    (GIT / "info/attributes").write_bytes(to_bytes(attributes))
+    (GIT / lfs.PROGRAM).write_text(lfs.FILTER)
     (GIT / "index.lock").unlink(missing_ok=True)
+    submodules.record(modules)
+    files, pack = parcels.unwrap(b64decode(parcel))
+    lfs.store(GIT / "lfs/objects", files)
     if pack:
-        run_git("index-pack", "--stdin", stdin=b64decode(pack))
+        run_git("index-pack", "--stdin", stdin=pack)
 
 
 def stamp() -> None:

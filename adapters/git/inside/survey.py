@@ -6,6 +6,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 
+from adapters.git.inside.submodules import Submodule, recorded
 from adapters.git.inside.tools import FROM_SETUP, git
 from adapters.git.names import fields
 
@@ -30,7 +31,11 @@ class Survey:
     """How the files differ from the index. Untracked folders are not entered."""
 
     def __init__(self, since: int | None) -> None:
-        self.missing, self.submodules, tracked_folders = tracked()
+        self.entries = index_entries()
+        self.missing, self.submodules, tracked_folders = tracked(self.entries)
+        self.foreign = set(self.submodules)
+        """The folders in which nothing is the repository's own."""
+        git_folders = {b".git", *(each.path + b"/.git" for each in recorded())}
         self.touched: list[bytes] = []
         self.strays: list[Entry] = []
         self.folders = [b""]
@@ -42,14 +47,42 @@ class Survey:
                         self.touched.append(path)
                 elif kind == "folder" and path in tracked_folders:
                     self.folders.append(path)
-                elif path != b".git":
+                elif path not in git_folders:
                     self.strays.append((path, kind))
+
+    @property
+    def has_attributes(self) -> bool:
+        return any(path.endswith(b".gitattributes") for path in self.entries)
+
+    def keep_out_of(self, modules: list[Submodule]) -> None:
+        inside = tuple(each.path + b"/" for each in modules)
+        self.foreign.update(folder for folder in self.folders if (folder + b"/").startswith(inside))
+
+
+class Wanted:
+    """Ignored files that belong in a revision: by name, and by their suffix under a bundle's folder."""
+
+    def __init__(self, files: set[bytes], bundles: dict[bytes, set[bytes]]) -> None:
+        self._files, self._bundles = files, bundles
+        self._folders = with_parents({*bundles, *(path.rpartition(b"/")[0] for path in files)})
+
+    def __bool__(self) -> bool:
+        return bool(self._folders)
+
+    def why_not(self, path: bytes, kind: str) -> str | None:
+        if path in (self._folders if kind == "folder" else self._files):
+            return None
+        for root, suffixes in self._bundles.items():
+            if path.startswith(root + b"/") and not IS_LITTER(path.rpartition(b"/")[2]):
+                return None if kind == "folder" or os.path.splitext(path)[1] in suffixes else "bundle"  # noqa: PTH122
+        return "ignored"
 
 
 class Strays:
     """Untracked entries, sorted into those that belong in a revision and those that do not."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, wanted: Wanted | None = None) -> None:
+        self._wanted = wanted or Wanted(set(), {})
         self.files: list[bytes] = []
         self.folders: list[bytes] = []
         self.left_out: dict[bytes, str] = {}
@@ -57,9 +90,9 @@ class Strays:
         level = survey.strays
         while level:
             ignored = ignored_among(path for path, _ in level if path not in self.from_setup)
-            level = [child for entry in level for child in self._sort(*entry, ignored, survey.submodules)]
+            level = [child for entry in level for child in self._sort(*entry, ignored, survey.foreign)]
 
-    def _sort(self, path: bytes, kind: str, ignored: set[bytes], submodules: set[bytes]) -> list[Entry]:
+    def _sort(self, path: bytes, kind: str, ignored: set[bytes], foreign: set[bytes]) -> list[Entry]:
         parent, _, name = path.rpartition(b"/")
         if kind == "whiteout":
             pass
@@ -67,13 +100,13 @@ class Strays:
             self.left_out[path] = "setup"
         elif name == b".git":
             self.left_out[path] = "repository"
-        elif path in ignored:
-            self.left_out[path] = "ignored"
+        elif path in ignored and (why := self._wanted.why_not(path, kind)):
+            self.left_out[path] = why
         elif IS_LITTER(name):
             self.left_out[path] = "litter"
         elif kind == "special":
             self.left_out[path] = "special"
-        elif parent in submodules:
+        elif parent in foreign:
             self.left_out[path] = "submodule"
         elif kind == "file":
             self.files.append(path)
@@ -113,12 +146,17 @@ def scan(folder: bytes) -> Iterator[Entry]:
             yield prefix + entry.name, "special"
 
 
-def tracked() -> tuple[set[bytes], set[bytes], set[bytes]]:
+def index_entries() -> dict[bytes, bytes]:
+    """By path, in the form that `update-index --index-info` takes."""
+    return {record[50:]: record for record in git("ls-files", "-z", "--stage")}
+
+
+def tracked(entries: dict[bytes, bytes] | None = None) -> tuple[set[bytes], set[bytes], set[bytes]]:
     """The index's files, submodules and folders. The root is the empty path."""
     files: set[bytes] = set()
     submodules: set[bytes] = set()
-    for record in git("ls-files", "-z", "--stage"):
-        (submodules if record[:2] == b"16" else files).add(record[50:])
+    for path, record in (index_entries() if entries is None else entries).items():
+        (submodules if record[:2] == b"16" else files).add(path)
     return files, submodules, with_parents({b"", *submodules, *(path.rpartition(b"/")[0] for path in files)})
 
 

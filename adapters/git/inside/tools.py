@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from adapters.git.names import fields
+from adapters.git.names import fields, to_bytes
 
 ROOT = Path("/workspace")
 TREE, GIT, STAGING = ROOT / "tree", ROOT / "git", ROOT / "staging"
@@ -24,7 +24,7 @@ GIT_SECONDS = 300
 
 CONFIG = (
     *("core.excludesFile=/dev/null", "core.fsmonitor=false", "core.protectHFS=true", "core.protectNTFS=true"),
-    *("core.looseCompression=1", "checkout.workers=0"),
+    *("core.looseCompression=1", "checkout.workers=0", "core.safecrlf=false"),
 )
 ENV = {
     "PATH": os.environ.get("PATH", os.defpath),
@@ -40,14 +40,16 @@ class Failed(Exception):
     pass
 
 
-def git(*args: str | bytes, paths: Iterable[bytes] = ()) -> list[bytes]:
-    return fields(run_git(*args, stdin=joined(paths)).stdout)
+def git(*args: str | bytes, paths: Iterable[bytes] = (), **environment: str) -> list[bytes]:
+    return fields(run_git(*args, stdin=joined(paths), **environment).stdout)
 
 
-def run_git(*args: str | bytes, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+def run_git(*args: str | bytes, stdin: bytes = b"", **environment: str) -> subprocess.CompletedProcess[bytes]:
     argv = ["git", *(word for setting in CONFIG for word in ("-c", setting)), *args]
     try:
-        done = subprocess.run(argv, input=stdin, capture_output=True, env=ENV, timeout=GIT_SECONDS)
+        done = subprocess.run(
+            argv, input=stdin, capture_output=True, env=ENV | environment, timeout=GIT_SECONDS
+        )
     except subprocess.TimeoutExpired:
         raise Failed(f"git {args[0]!s} did not finish in {GIT_SECONDS} s") from None
     if done.returncode not in ((0, 1) if args[0] == "check-ignore" else (0,)):
@@ -72,6 +74,18 @@ def renew(*folders: Path) -> None:
     for folder in folders:
         folder.mkdir()
     os.chdir(TREE)
+
+
+def write_repository(folder: Path, head: str, refs: dict[str, str], shallow: str, config: str) -> None:
+    """A git folder that borrows the published objects."""
+    packed = "".join(f"{sha} {ref}\n" for ref, sha in sorted(refs.items()))
+    for name in ("refs/heads", "objects/info", "info"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    (folder / "HEAD").write_text(f"{head}\n")
+    (folder / "config").write_text(config)
+    (folder / "objects/info/alternates").write_text("/objects\n")
+    (folder / "packed-refs").write_bytes(to_bytes(packed))
+    (folder / "shallow").write_text(shallow) if shallow else (folder / "shallow").unlink(missing_ok=True)
 
 
 def replace_file(path: Path, content: bytes) -> None:

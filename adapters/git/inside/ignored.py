@@ -1,0 +1,54 @@
+"""The ignored files that belong in a revision all the same."""
+
+# ruff: noqa: PTH122
+# pathlib cannot take bytes.
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from adapters.git.inside.survey import Wanted, ignored_among
+from adapters.git.inside.tools import STAGING, TREE, Failed, git
+
+_MOST_INDEX_BYTES = 2**28
+_ANY_NAME = b"/any-name"
+
+
+def wanted() -> Wanted:
+    """Call it once our index has the changes to tracked files."""
+    ours = git("ls-files", "-z")
+    return Wanted(_in_the_clones_index().difference(ours), _bundles(ours))
+
+
+def _in_the_clones_index() -> set[bytes]:
+    """Where `git add --force` puts a file. Only names are read, and from a copy."""
+    index, copy = TREE / ".git/index", STAGING / "clone-index"
+    with suppress(OSError, Failed):
+        if index.resolve() == index and index.is_file() and index.stat().st_size < _MOST_INDEX_BYTES:
+            copy.write_bytes(index.read_bytes())
+            return set(git("ls-files", "-z", GIT_INDEX_FILE=str(copy)))
+    return set()
+
+
+def _bundles(tracked: list[bytes]) -> dict[bytes, set[bytes]]:
+    """Each ignored folder in which tracked files changed or went, with the suffixes that are tracked there.
+
+    Such a folder holds a build's output, and that is of use only as a whole.
+    """
+    changed = git("diff-index", "--cached", "-z", "--name-only", "--no-renames", "--diff-filter=MD", "HEAD")
+    # A file such as .gitkeep only keeps its folder.
+    changed = [path for path in changed if b"/" in path and not path.rpartition(b"/")[2].startswith(b".")]
+    ignored = ignored_among({*changed, *(folder + _ANY_NAME for path in changed for folder in _above(path))})
+    roots = {
+        next((folder for folder in _above(path) if folder + _ANY_NAME in ignored), b"")
+        for path in ignored.intersection(changed)
+    }
+    return {
+        root: {os.path.splitext(path)[1] for path in (*tracked, *changed) if path.startswith(root + b"/")}
+        for root in roots - {b""}
+    }
+
+
+def _above(path: bytes) -> Iterator[bytes]:
+    """The outermost folder first."""
+    return (path[:at] for at, byte in enumerate(path) if byte == ord("/"))
