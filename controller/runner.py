@@ -8,6 +8,7 @@ from adapters.git.workspace import BaseBranch, Workspace
 from controller.case import Case
 from controller.faults import Setback, halt
 from controller.service import Service
+from controller.sources import sources_of
 from policy.ci_logs import cut_output
 from policy.config import Command
 from policy.evidence import CommandRun
@@ -36,7 +37,7 @@ class Runner(Case):
         raise NotImplementedError
 
     def base_at(self, commit: str) -> BaseBranch:
-        return BaseBranch(known(self.workflow.base).branch, commit)
+        return BaseBranch(known(self.workflow.base).branch, commit, sources_of(self))
 
     async def command(self, workspace: Workspace, command: Command) -> CommandRun:
         egress = self.egress()

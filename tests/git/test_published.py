@@ -96,8 +96,13 @@ async def test_the_refs_are_the_base_and_the_tags_of_its_history(origin, mirror)
     assert await mirror.fetch(origin.remote, "main", tags=True) == second
 
     at_first = {"refs/tags/v1": repo.head("v1"), "refs/tags/light/weight": first}
-    assert await mirror.refs(first, "release/1") == {"refs/remotes/origin/release/1": first, **at_first}
+    assert await mirror.refs(first, "release/1") == {
+        "refs/heads/release/1": first,
+        "refs/remotes/origin/release/1": first,
+        **at_first,
+    }
     assert await mirror.refs(second, "main") == {
+        "refs/heads/main": second,
         "refs/remotes/origin/main": second,
         "refs/tags/v2": second,
         **at_first,
@@ -111,14 +116,14 @@ async def test_tags_that_move_or_go_on_the_remote_do_so_here(origin, mirror):
     repo.git("tag", "goes")
     head = repo.commit({"a": "2"})
     await mirror.fetch(origin.remote, "main", tags=True)
-    assert len(await mirror.refs(head, "main")) == 3
+    assert len(await mirror.refs(head, "main")) == 4
 
     repo.git("tag", "-f", "moves")
     repo.git("tag", "-d", "goes")
     repo.git("tag", "goes/below")
     await mirror.fetch(origin.remote, "main", tags=True)
 
-    names = ("refs/remotes/origin/main", "refs/tags/moves", "refs/tags/goes/below")
+    names = ("refs/heads/main", "refs/remotes/origin/main", "refs/tags/moves", "refs/tags/goes/below")
     assert await mirror.refs(head, "main") == dict.fromkeys(names, head)
 
 
@@ -131,6 +136,7 @@ async def test_a_shallow_remote_with_tags_is_fetched(tmp_path, origin, mirror):
     await mirror.fetch(Remote(str(tmp_path / "shallow")), "main", tags=True)
 
     assert set(await mirror.refs(head, "main")) == {
+        "refs/heads/main",
         "refs/remotes/origin/main",
         "refs/tags/v1",
         "refs/tags/v2",

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from starlette.responses import PlainTextResponse, Response
 
+from tests.support.repos import Submodule
 from tests.support.site import CommitView
 
 NO_COMMIT = "0" * 40
@@ -145,15 +146,15 @@ class HostedRepository:
 
     def commit_files(self, parent, files, message, author):
         """Moves no branch. A file that starts with `#!` is executable."""
-        entries = [
-            (
-                path,
-                "100755" if _is_script(content) else "100644",
-                None if content is None else self.write_blob(content),
-            )
-            for path, content in files.items()
-        ]
+        entries = [(path, *self._entry(content)) for path, content in files.items()]
         return self.commit_tree(self.write_tree(parent, entries), [parent] if parent else [], message, author)
+
+    def _entry(self, content):
+        if isinstance(content, Submodule):
+            return "160000", content.commit
+        return "100755" if _is_script(content) else "100644", None if content is None else self.write_blob(
+            content
+        )
 
     def push(self, branch, files, *, message="Change files", author="maintainer", force=False):
         """What `Site.push` does."""

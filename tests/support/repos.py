@@ -3,6 +3,7 @@
 import os
 import subprocess
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
 ENV = {
@@ -86,3 +87,14 @@ def make_repo(path, files=None, *, branch="main"):
     if files is not None:
         repo.commit(files, "Start")
     return repo
+
+
+def gitmodules(**urls):
+    """The file, as a dictionary of one, that declares a submodule at each path."""
+    sections = (f'[submodule "{path}"]\n\tpath = {path}\n\turl = {url}\n' for path, url in urls.items())
+    return {".gitmodules": "".join(sections)}
+
+
+def lfs_pointer(content):
+    oid = sha256(content).hexdigest()
+    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"

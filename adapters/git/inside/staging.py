@@ -35,7 +35,7 @@ def keep_unedited(survey: Survey, tree: str) -> None:
     changes = dict(zip(listed[1::2], (record[1:].split() for record in listed[::2]), strict=True))
     if any(path.rpartition(b"/")[2] == b".gitattributes" for path in changes):
         return
-    suspects = [path for path, (old, new, *_) in changes.items() if old == new and old.startswith(b"100")]
+    suspects = [path for path, (mode, now, *_) in changes.items() if mode == now and mode.startswith(b"100")]
     if suspects:
         folder = bytes(STAGING / "as-checked-out") + b"/"
         git(

@@ -73,7 +73,8 @@ def write_clones(clone: Path, shallow: str, defaults: str) -> None:
     for each in recorded():
         folder = clone.joinpath(*(f"modules/{name}" for name in each.names))
         files = TREE / os.fsdecode(each.path)
-        own = f'[core]\nworktree = {_quoted(os.path.relpath(files, folder))}\n[remote "origin"]\nurl = {_quoted(each.url)}\n'
+        worktree = _quoted(os.path.relpath(files, folder))
+        own = f'[core]\nworktree = {worktree}\n[remote "origin"]\nurl = {_quoted(each.url)}\n'
         write_repository(folder, each.commit, each.refs, shallow, own + defaults + config(each.names))
         run_git("read-tree", each.commit, GIT_INDEX_FILE=str(folder / "index"))
         remove([bytes(files / ".git")])
