@@ -69,7 +69,7 @@ class Case:
         return pull
 
     async def trusted_among(self, people: Iterable[Person]) -> set[Person]:
-        return await trusted_among(people, self.tracker, self.service.settings.forges[self.definition.forge])
+        return await trusted_among(people, self.service, self.definition.forge, self.tracker)
 
     async def at_remote(self, work: Callable[[Remote], Awaitable[T]]) -> T:
         try:

@@ -21,6 +21,8 @@ from policy.workflow import known
 
 log = structlog.get_logger()
 
+TRIES_AFTER_REFUSAL = 10
+
 
 class NotYet(Exception):
     pass
@@ -42,7 +44,9 @@ async def handle_delivery(service: Service, id: str) -> None:
         log.warning("delivery will be tried again", error=str(hiccup))
         wait = max(hiccup.retry_after or 0, back_off(pending.tries))
     except ForgeError as error:
-        log.warning("delivery dropped", error=str(error))
+        # A refusal may be a passing fault, and dropping a label for it would be a silent no.
+        wait = back_off(pending.tries) if pending.tries < TRIES_AFTER_REFUSAL else None
+        log.warning("delivery dropped" if wait is None else "delivery will be tried again", error=str(error))
     await inbox.handled(id, again_at=None if wait is None else service.clock() + wait)
 
 
@@ -62,7 +66,9 @@ class Intake:
             await self._answer_stray_command()
 
     async def _is_trusted(self, person: Person | None) -> bool:
-        return person is not None and bool(await trusted_among([person], self._tracker, self._settings))
+        return person is not None and bool(
+            await trusted_among([person], self._service, self._item.forge, self._tracker)
+        )
 
     async def _admit(self, number: int) -> None:
         item, inbox = self._item, self._service.store.inbox
@@ -92,6 +98,7 @@ class Intake:
             repository=item.repository,
             repository_id=item.repository_id,
             actor=labelling.actor.login,
+            actor_id=labelling.actor.id,
         )
         try:
             if not self._settings.allows(item.repository):
@@ -122,7 +129,7 @@ class Intake:
         id, actor = await self._service.store.inbox.addressee(self._item), self._item.actor
         if id is None or button not in messages.BUTTONS or not await self._is_trusted(actor):
             return
-        control = Control(button, known(actor).login)
+        control = Control(button, known(actor).login, by_id=known(actor).id)
         try:
             await self._service.store.workflows.change(id, lambda workflow: controls.apply(workflow, control))
         except Refused as refusal:

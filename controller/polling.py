@@ -6,7 +6,7 @@ from contextlib import suppress
 import structlog
 
 from adapters.forges.protocol import ForgeError, ForgeHiccup, Watched
-from controller import following
+from controller import following, trust
 from controller.service import Service
 from policy.holds import Reason
 from policy.routing import place_of
@@ -36,6 +36,7 @@ async def poll(service: Service, place: str) -> None:
             items, cursor = await _poll_repository(service, place, due)
         else:
             await _list_repositories(service, name)
+            await trust.bind_logins(service, name)
     except (ForgeHiccup, ForgeError) as error:
         log.warning("poll failed", error=str(error))
         asked = error.retry_after if isinstance(error, ForgeHiccup) else None

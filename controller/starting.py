@@ -31,6 +31,7 @@ class Request:
     forge: str
     repository: str
     actor: str
+    actor_id: int | None = None
     repository_id: int | None = None
     by_operator: bool = False
     mode: Mode | None = None
@@ -76,7 +77,7 @@ async def from_issue(
     editors = admission.editors_since(edits or (), at - admission.EDIT_WINDOW_SECONDS)
     people = {issue.author, *editors, *(comment.author for comment in comments)}
     trusted = {each for each in people if each == vetted}
-    trusted |= await trusted_among(people - trusted, tracker, service.settings.forges[request.forge])
+    trusted |= await trusted_among(people - trusted, service, request.forge, tracker)
     comments_of_trusted = [comment for comment in comments if comment.author in trusted]
     _need_sane_size(len(issue.body) + sum(len(comment.body) for comment in comments_of_trusted))
 
@@ -130,6 +131,7 @@ def _workflow(service: Service, request: Request, title: str, text: str, issue: 
         title=title,
         text=text,
         actor=request.actor,
+        actor_id=request.actor_id,
         by_operator=request.by_operator,
         issue=issue,
         branch=request.branch or admission.task_branch(issue, id),

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from policy.config import Mode
-from policy.definition import Asker, Definition, Remark
+from policy.definition import Definition, Remark
 from policy.development import footing_of, gates_to_waive
+from policy.forge import Person
 from policy.holds import Hold, Kind, Reason
 from policy.planning import allowed_mode
 from policy.revision import Approval, Cause
@@ -53,10 +54,15 @@ class Control:
     by: str
     argument: str = ""
     by_operator: bool = False
+    by_id: int | None = None
 
     @property
-    def asker(self) -> Asker:
-        return None if self.by_operator else self.by
+    def asker(self) -> Person | None:
+        return None if self.by_operator else Person(self.by, id=self.by_id)
+
+    @property
+    def authors(self) -> tuple[Person, ...]:
+        return (self.asker,) if self.asker else ()
 
 
 def apply(workflow: Workflow, control: Control) -> Workflow:
@@ -113,6 +119,11 @@ def _retry(workflow: Workflow, control: Control) -> Workflow:
         raise Refused(f"The workflow waits for `{NOT_LIFTED_BY_RESUME[reason]}`.")
     if reason is Reason.PLANNING_TIMEOUT:
         return _extend(workflow, replace(control, argument=""))
+    if reason is Reason.PUSH_REFUSED:
+        # Whoever asks for the push again answers for the feedback, so it is their right to push that counts.
+        workflow = replace(
+            workflow, feedback=tuple(replace(each, authors=control.authors) for each in workflow.feedback)
+        )
     return _going_again(_afresh(workflow, reason)).doubting(Topic.EVERYTHING | Topic.RULES)
 
 
@@ -273,7 +284,9 @@ def _number(text: str, kind: str) -> float:
 def _feedback(workflow: Workflow, control: Control) -> Workflow:
     if not 0 < len(control.argument.strip()) <= MOST_FEEDBACK:
         raise BadArgument(f"Feedback must have between 1 and {MOST_FEEDBACK:,} characters.")
-    return with_feedback(workflow, Remark(by=control.by, text=control.argument.strip()))
+    return with_feedback(
+        workflow, Remark(by=control.by, text=control.argument.strip(), authors=control.authors)
+    )
 
 
 def with_feedback(workflow: Workflow, *remarks: Remark) -> Workflow:

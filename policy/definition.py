@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from policy.config import Mode, Policy
-from policy.forge import Repository
+from policy.forge import Person, Repository
 from policy.results import Line
 
 LOCAL = "local"
 """Stands in for a forge's name when the repository is a folder on this machine."""
 
 BranchStrategy = Literal["worktree", "new-branch", "current"]
-Asker = str | None
-"""A login on the forge. None needs no right there: it is the operator, or the policy itself."""
+Asker = Person | str | None
+"""Someone on the forge (earlier versions stored the login). None is the operator or the policy: it needs no right."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,8 @@ class Remark:
     text: str
     thread: str | None = None
     place: str | None = None
+    authors: tuple[Person, ...] = ()
+    """The accounts behind `by`, in feedback. The operator has none."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +47,7 @@ class Definition:
     strategy: BranchStrategy = "worktree"
     by_operator: bool = False
     """Then `actor` is no login on the forge."""
+    actor_id: int | None = None
 
     repository_id: int | None = None
     """The forge's id, by which `repository` is kept up to date."""
@@ -69,8 +72,8 @@ class Definition:
         return self.forge == LOCAL
 
     @property
-    def asker(self) -> Asker:
-        return None if self.by_operator else self.actor
+    def asker(self) -> Person | None:
+        return None if self.by_operator else Person(self.actor, id=self.actor_id)
 
     @property
     def user(self) -> str:

@@ -18,6 +18,16 @@ class Person:
     login: str
     is_bot: bool = False
     is_us: bool = False
+    id: int | None = None
+    """The forge's id of the account. A login can change hands, and this cannot."""
+
+    def has_id(self, id: int | None) -> bool:
+        """Whether the account that now has this person's login, whose id is given, is theirs."""
+        return self.id in (None, id)
+
+
+ANY_WRITER = Person("any writer")
+"""Stands in for someone of whom only write permission is known."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -46,7 +46,7 @@ def with_edit(
         return replace(workflow, seen=seen)
     by = ", ".join(sorted(editor.login for editor in editors))
     text = f"The issue was edited, and now reads:\n\n# {visible_title(issue)}\n\n{visible_text(issue.body)}"
-    workflow = with_feedback(replace(workflow, seen=seen), Remark(by=by, text=text))
+    workflow = with_feedback(replace(workflow, seen=seen), Remark(by=by, text=text, authors=tuple(editors)))
     return workflow.noting(Note(kind="feedback", title="edit", by=by, text=text))
 
 
@@ -102,7 +102,8 @@ def obeying(workflow: Workflow, conversation: Conversation, comment: Comment, co
         try:
             if workflow.reason in AWAITS_APPROVAL and command.name == "approve":
                 _need_request_before(workflow, conversation, comment)
-            return controls.apply(workflow, Control(command.name, comment.author.login, command.argument))
+            control = Control(command.name, comment.author.login, command.argument, by_id=comment.author.id)
+            return controls.apply(workflow, control)
         except Refused as refusal:
             if command.otherwise:
                 return obeying(workflow, conversation, comment, Command("feedback", command.otherwise))

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from policy import ci_repair
 from policy.ci import CiVerdict, judge_ci, next_read_at
-from policy.config import Mode
-from policy.definition import Asker
 from policy.development import gates_of
 from policy.forge import Check, CheckState, Enqueued, Mergeability, Merged, MergeMethod, MergeRefused
 from policy.gates.commands import is_tested
@@ -112,14 +110,6 @@ def _people_first(workflow: Workflow, now: float) -> Hold | None:
 def is_unverified(workflow: Workflow, now: float) -> bool:
     verdict = ci_verdict(workflow, now)
     return not (is_tested(gates_of(workflow)) or (verdict is not None and verdict.tested))
-
-
-def merge_askers(workflow: Workflow, now: float) -> tuple[Asker, ...]:
-    """Each one's word is enough for this merge, if they may merge themselves."""
-    by_control = workflow.delivery.merge_asked_by if workflow.is_merge_asked else ()
-    if workflow.mode is not Mode.MERGE or is_unverified(workflow, now):
-        return by_control
-    return (None if workflow.policy.mode is Mode.MERGE else workflow.mode_asked_by, *by_control)
 
 
 def _after_refusal(workflow: Workflow, refusal: MergeRefused, now: float) -> Decision:

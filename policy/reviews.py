@@ -26,7 +26,9 @@ def with_reviews(
         if comments and not thread.resolved:
             said[thread_key(thread, comments[-1])] = _in_thread(workflow, thread, comments)
     new = {key: words for key, words in said.items() if key not in workflow.seen.heard}
-    standing = {review.author.login: review for review in reviews if review.verdict != "commented"}
+    standing = {
+        _login(workflow, review.author): review for review in reviews if review.verdict != "commented"
+    }
     seen = replace(
         workflow.seen,
         heard=workflow.seen.heard.union(said),
@@ -44,6 +46,12 @@ def with_reviews(
     return workflow
 
 
+def _login(workflow: Workflow, reviewer: Person) -> str:
+    """Whoever asked for the work keeps their login of that time, so that a rename makes them no second person."""
+    definition = workflow.definition
+    return definition.actor if reviewer.id and reviewer.id == definition.actor_id else reviewer.login
+
+
 def _with_remarks(workflow: Workflow, remarks: Sequence[Remark]) -> Workflow:
     if not remarks or workflow.ended:
         return workflow
@@ -56,7 +64,7 @@ def _in_review(review: Review) -> tuple[Comment, Remark | None]:
     """A review has no time, so an approval in it cannot be shown to follow its request, and is refused."""
     text = _feedback_in(review.body, plain_words_count=review.verdict != "approved")
     comment = Comment(id=-review.id, author=review.author, body=review.body, at=0)
-    return comment, Remark(by=review.author.login, text=text) if text else None
+    return comment, Remark(by=review.author.login, text=text, authors=(review.author,)) if text else None
 
 
 def _in_thread(
@@ -66,7 +74,11 @@ def _in_thread(
     texts = [_feedback_in(comment.body, plain_words_count=True, beside_code=True) for comment in comments]
     place = f"{thread.path}:{thread.line}" if thread.path and thread.line else thread.path
     remark = Remark(
-        by=last.author.login, text="\n\n".join(filter(None, texts)), thread=thread.id, place=place
+        by=last.author.login,
+        text="\n\n".join(filter(None, texts)),
+        thread=thread.id,
+        place=place,
+        authors=tuple(dict.fromkeys(each.author for each in comments)),
     )
     # Commands from before the start were meant for an earlier workflow.
     body = last.body if last.at >= int(workflow.created_at) else ""

@@ -16,6 +16,7 @@ from state.polls import Polls
 from state.retention import Retention
 from state.timeline import Event
 from state.transaction import Transaction, Transactions
+from state.trusted import TrustedAccounts
 from state.workflows import TaskClaim, Workflows
 
 
@@ -32,6 +33,7 @@ class Store:
         self.workflows = Workflows(transactions, caps)
         self.inbox = Inbox(transactions)
         self.places = Places(transactions)
+        self.trusted = TrustedAccounts(transactions)
         self.polls = Polls(transactions)
         self.ledger = Ledger(transactions)
         self.artifacts = Artifacts(transactions)

@@ -183,6 +183,7 @@ tokens = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("kind", Text, nullable=False),
     Column("user_key", Text, nullable=False, index=True),
+    Column("login", Text),
     Column("name", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double),

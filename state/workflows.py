@@ -252,15 +252,17 @@ class Workflows:
         is_paused: bool | None = await self._transactions.read(lambda connection: connection.scalar(query))
         return is_paused
 
-    async def cancel_round(self, id: str, milestone: int, by: str, feedback: str = "") -> int:
-        """Drops what came after the milestone, and says how many milestones that was."""
+    async def cancel_round(self, id: str, milestone: int, feedback: Control) -> int:
+        """Drops what came after the milestone, and says how many milestones that was. The feedback may be empty."""
 
         def work(transaction: Transaction) -> int:
             rows.lock(transaction, id)
             checkpoint = _checkpoint(transaction, id, milestone)
             dropped = timeline.cancel_after(transaction, id, milestone)
             self._change(
-                transaction, id, lambda now: _with_word(controls.rewound(now, checkpoint, by), by, feedback)
+                transaction,
+                id,
+                lambda now: _with_word(controls.rewound(now, checkpoint, feedback.by), feedback),
             )
             return dropped
 
@@ -291,7 +293,10 @@ class Workflows:
             timeline.copy_up_to(transaction, id, milestone, new_id)
             artifacts.copy(transaction, id, new_id)
             noted = saved.noting(Note(kind="control", title="fork", by=definition.actor, text=f"From {id}"))
-            return rows.save_and_wake(transaction, saved, _with_word(noted, definition.actor, feedback))
+            word = Control(
+                "feedback", definition.actor, feedback, definition.by_operator, by_id=definition.actor_id
+            )
+            return rows.save_and_wake(transaction, saved, _with_word(noted, word))
 
         return await self._transactions.write(work)
 
@@ -315,8 +320,8 @@ def use_labelling(transaction: Transaction, labelling: str) -> bool:
     return transaction.connection.scalar(statement) is not None
 
 
-def _with_word(workflow: Workflow, by: str, feedback: str) -> Workflow:
-    return controls.apply(workflow, Control("feedback", by, feedback)) if feedback.strip() else workflow
+def _with_word(workflow: Workflow, feedback: Control) -> Workflow:
+    return controls.apply(workflow, feedback) if feedback.argument.strip() else workflow
 
 
 def _interrupt(transaction: Transaction, row: rows.Row, after: Workflow) -> None:

@@ -19,6 +19,7 @@ from policy.forge import (
     Merged,
     MergeMethod,
     MergeRefused,
+    Person,
     Pull,
     Repository,
     Review,
@@ -78,8 +79,11 @@ class Tracker(Protocol):
     async def open_blockers(self, number: int) -> Sequence[str]:
         """References, such as `#4`, to the open issues that block this one."""
 
-    async def can_write(self, login: str) -> bool:
-        """As the forge reports it now; never cached."""
+    async def can_write(self, person: Person) -> bool:
+        """As the forge reports it now; never cached. False if their login has gone to another account.
+
+        A question that fails raises: an error is not a no.
+        """
 
     async def comments(self, conversation: Conversation) -> Sequence[Comment]:
         """All, oldest first, without system notes and review threads."""
@@ -124,8 +128,14 @@ class CodeHost(Protocol):
     async def is_protected(self, branch: str) -> bool:
         """The branch must exist."""
 
-    async def can_merge(self, login: str, branch: str) -> bool:
-        """Whether the branch's protection, as far as we can read it, lets this writer merge into it."""
+    async def can_merge(self, person: Person, branch: str) -> bool | None:
+        """Whether this person, or `ANY_WRITER`, could merge into the branch themselves.
+
+        None: it may be restricted, the forge does not tell us to whom, and they are no administrator.
+        """
+
+    async def can_push(self, person: Person, branch: str) -> bool | None:
+        """Like `can_merge`. The branch need not exist."""
 
     async def sign(self, commit: UnsignedCommit) -> str:
         """Has the forge make and sign a commit with this tree, and returns its SHA. Moves no branch."""
@@ -215,8 +225,11 @@ class Forge(Protocol):
     def login_url(self, *, state: str, redirect: str) -> str | None:
         """Where the page sends a person to log in; None when no OAuth client is set."""
 
-    async def finish_login(self, *, code: str, redirect: str) -> str:
-        """The login of the person who came back with `code`."""
+    async def finish_login(self, *, code: str, redirect: str) -> Person:
+        """The person who came back with `code`."""
+
+    async def person(self, who: Person) -> Person | None:
+        """The account with this id or, lacking one, this login, as it is now. None if we can see none."""
 
     def secrets(self) -> Sequence[str]:
         """Every credential that this forge holds now, for the redactor."""

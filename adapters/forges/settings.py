@@ -48,10 +48,9 @@ class ForgeSettings(BaseModel):
     def allows(self, repository: str) -> bool:
         return any(fnmatchcase(repository.casefold(), pattern.casefold()) for pattern in self.repositories)
 
-    def trusts(self, login: str) -> bool:
-        return bool(login) and login.casefold() in {
-            name.removeprefix("@").casefold() for name in self.trusted
-        }
+    @property
+    def trusted_logins(self) -> set[str]:
+        return {name.removeprefix("@").casefold() for name in self.trusted} - {""}
 
     def secrets(self) -> list[str]:
         held = (self.private_key, self.token, self.webhook_secret, self.client_secret)

@@ -22,6 +22,7 @@ from controller.web.inputs import Create
 from controller.worker import working
 from policy import controls
 from policy.controls import Control
+from policy.forge import Person
 from policy.holds import Kind
 from policy.looking import signalled
 from policy.work_item import Topic
@@ -36,7 +37,7 @@ async def start(settings: Settings, wanted: Create, progress: Progress) -> Exit:
     async with _foreground(settings, id) as service:
         forge, repository = creating.target_of(service, wanted)
         new = await creating.workflows_for(
-            service, wanted, forge, repository, getpass.getuser(), id, by_operator=True
+            service, wanted, forge, repository, Person(getpass.getuser()), id, by_operator=True
         )
         _need_agents(service, settings)
         await service.isolate()

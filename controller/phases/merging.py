@@ -6,6 +6,7 @@ from dataclasses import replace
 from adapters.forges.local import LocalHost
 from adapters.git.errors import LeaseBroken, PushRefused
 from adapters.git.replay import replay
+from controller import rights
 from controller.case import Case
 from controller.phases.history import is_base_rewritten, on_the_judged_base, purged_in
 from controller.phases.publishing import after_joining, against_commit_rules, scratch_commit, signer
@@ -71,8 +72,8 @@ async def merge(case: Case) -> Change:
         return lambda now: now.held(
             Hold(Reason.MERGE_FAILED, "The repository and its rules allow no merge method.")
         )
-    if refusal := await _beyond_the_askers_rights(case):
-        return lambda now: merging.after_merge_request(now, refusal, case.now)
+    if refusal := await rights.against_merge(case):
+        return lambda now: merging.after_merge_request(now, MergeRefused("asker", refusal), case.now)
     title, _, body = message.partition("\n")
     # Someone may push after our last look. With the SHA pinned, the forge refuses what nobody checked.
     answer = await case.host.merge(
@@ -84,19 +85,6 @@ async def merge(case: Case) -> Change:
         queue=known(workflow.seen.rules).merge_queue,
     )
     return lambda now: merging.after_merge_request(now, answer, case.now)
-
-
-async def _beyond_the_askers_rights(case: Case) -> MergeRefused | None:
-    """The forge checks only our own account, which may be allowed more."""
-    askers, base = merging.merge_askers(case.workflow, case.now), known(case.workflow.base).branch
-    if None in askers:
-        return None
-    logins = dict.fromkeys(filter(None, askers))
-    settings = case.service.settings.forges[case.definition.forge]
-    for login in logins:
-        if settings.trusts(login) or await case.host.can_merge(login, base):
-            return None
-    return MergeRefused("asker", f"The protection of {base} does not let {' or '.join(logins)} merge.")
 
 
 async def read_queue(case: Case) -> Change:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from adapters.forges.protocol import ForgeError
 from adapters.git.errors import LeaseBroken, PushRefused
 from adapters.git.replay import SCRATCH_AUTHOR, replay
-from controller import faults
+from controller import faults, rights
 from controller.case import Case
 from controller.messages import forge as messages
 from controller.phases.history import footing_at, is_base_rewritten, on_the_judged_base
@@ -64,6 +64,8 @@ async def push(case: Case) -> Change:
     made, expected = known(known(case.workflow.revision).commit), case.workflow.delivery.pushed
     if not case.workflow.starts_the_branch and not await case.mirror.is_ancestor(known(expected), made):
         raise LookupError("the commit to push does not hold what is on the branch")
+    if refusal := await rights.against_push(case):
+        return lambda workflow: workflow.held(Hold(Reason.PUSH_REFUSED, evidence=refusal))
     try:
         await case.at_remote(
             lambda remote: case.mirror.push(remote, made, case.definition.branch, expected=expected)

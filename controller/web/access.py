@@ -2,21 +2,30 @@
 
 import asyncio
 import hmac
+from collections import deque
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from adapters.forges.protocol import ForgeError
+import structlog
+
+from adapters.forges.protocol import ForgeError, ForgeHiccup, NotFound
+from controller import following, trust
 from controller.service import Service
 from controller.web.errors import Denied
 from policy.definition import LOCAL
+from policy.forge import Person
 from policy.routing import place_of
+from policy.workflow import known
 from state.listing import Listing
-from state.tokens import Token, TokenKind, Tokens, digest_of
+from state.tokens import Token, TokenKind, Tokens, account_key, digest_of
+
+log = structlog.get_logger()
 
 ADMIN = "admin"
 REMEMBER_SECONDS = 60
 ASK_AT_ONCE = 8
+FIRST_REFUSAL_SECONDS = 5
 REFUSAL_SECONDS = 3600
 MOST_ASKED_IN_VAIN = 500
 """Questions to the forges, within that time, about people who were then refused."""
@@ -26,12 +35,17 @@ MOST_ASKED_IN_VAIN = 500
 class Viewer:
     login: str
     key: str
-    """`<forge>:<login>`. Logins and tokens are stored under it."""
+    """`<forge>:#<account id>`. Logins and tokens are stored under it."""
     token: Token | None = None
+    id: int | None = None
 
     @property
     def forge(self) -> str:
         return self.key.partition(":")[0]
+
+    @property
+    def person(self) -> Person:
+        return Person(self.login, id=self.id)
 
     @property
     def is_admin(self) -> bool:
@@ -40,18 +54,32 @@ class Viewer:
 
 @dataclass(frozen=True, slots=True)
 class _Refusal:
+    since: float
     until: float
-    questions: int
 
 
-def person(forge: str, login: str, token: Token | None = None) -> Viewer:
-    return Viewer(login.casefold(), f"{forge}:{login.casefold()}", token)
+def person(forge: str, who: Person, token: Token | None = None) -> Viewer:
+    return Viewer(who.login.casefold(), account_key(forge, known(who.id)), token, who.id)
+
+
+def _in_doubt() -> Denied:
+    """Without the forge's own words, which name a repository that the asker may not know of."""
+    return Denied(
+        503, "The forge could not say what you may do. Try again shortly; the server's log has the cause."
+    )
+
+
+def _certain(answer: bool | None) -> bool:
+    if answer is None:
+        raise _in_doubt()
+    return answer
 
 
 class Access:
     """The forge is asked anew before anything of a workflow is shown or done.
 
-    Its answers are remembered only to tell which of many repositories are worth asking about.
+    Its answers are remembered only to tell which of many repositories are worth asking about. A question that
+    fails has no answer, so nothing is remembered of it.
     """
 
     def __init__(self, service: Service, admin_token: str, admin_name: str = ADMIN) -> None:
@@ -67,6 +95,7 @@ class Access:
         self._forget_at = 0.0
         self._admitted: set[str] = set()
         self._refusals: dict[str, _Refusal] = {}
+        self._asked_in_vain: deque[tuple[float, int]] = deque()
         self._one_newcomer = asyncio.Lock()
 
     def is_admin_token(self, secret: str) -> bool:
@@ -80,22 +109,50 @@ class Access:
             return None
         if token.user_key == self.admin.key:
             return Viewer(self.admin.login, self.admin.key, token)
-        forge, _, login = token.user_key.partition(":")
-        return person(forge, login, token) if forge in self._service.forges else None
+        forge, _, account = token.user_key.partition(":")
+        if forge not in self._service.forges:
+            return None
+        if token.login is None:
+            await trust.bind_tokens(self._service, forge, account)
+            return await self.holder_of(kind, secret)
+        holder = Person(token.login, id=int(account.removeprefix("#")))
+        try:
+            return person(forge, await trust.as_named_now(self._service, forge, holder), token)
+        except (ForgeError, ForgeHiccup) as error:
+            log.warning("account lookup failed", error=str(error))
+            raise _in_doubt() from None
 
     async def can_write(self, viewer: Viewer, place: str) -> bool:
+        """To the repository whose workflows are stored under `place`, whatever it is called now."""
+        return _certain(await self._ask(viewer, place, is_stored=True))
+
+    async def can_start_in(self, viewer: Viewer, place: str) -> bool:
+        """The repository that has this name now."""
+        return _certain(await self._ask(viewer, place, is_stored=False))
+
+    async def _ask(self, viewer: Viewer, place: str, *, is_stored: bool) -> bool | None:
+        """None if the question failed. Raises Denied while the forge is away."""
         if viewer.is_admin:
             return True
         forge, _, repository = place.partition(":")
-        if forge != viewer.forge or not self._service.settings.forges[forge].allows(repository):
+        if forge != viewer.forge:
             return False
         try:
             async with self._asking:
-                answer = await self._service.forge(forge).tracker(repository).can_write(viewer.login)
-        except ForgeError:
-            answer = False
+                if is_stored:
+                    repository = (await following.follow(self._service, place)).name
+                is_allowed = self._service.settings.forges[forge].allows(repository)
+                answer = is_allowed and await self._service.forge(forge).tracker(repository).can_write(
+                    viewer.person
+                )
+        except (ForgeError, ForgeHiccup) as error:
+            log.warning("permission check failed", place=place, error=str(error))
+            if isinstance(error, ForgeHiccup):
+                raise _in_doubt() from None
+            # The repository itself is gone.
+            return False if is_stored and isinstance(error, NotFound) else None
         self._forget_in_time()
-        self._answers[viewer.key, place] = answer
+        self._answers[viewer.key, place_of(forge, repository)] = answer
         return answer
 
     async def writable(self, viewer: Viewer, places: Iterable[str]) -> list[str]:
@@ -104,14 +161,23 @@ class Access:
         return [place for place, answer in zip(places, answers, strict=True) if answer]
 
     async def lately_writable(self, viewer: Viewer, places: Collection[str]) -> list[str]:
+        return sorted(place for place, answer in (await self._lately(viewer, places)).items() if answer)
+
+    async def _lately(
+        self, viewer: Viewer, places: Collection[str], *, are_stored: bool = False
+    ) -> dict[str, bool | None]:
         self._forget_in_time()
-        known = {place: self._answers.get((viewer.key, place)) for place in places}
-        asked = await self.writable(viewer, (place for place in places if known[place] is None))
-        return sorted([*asked, *(place for place in places if known[place])])
+        answers = {place: self._answers.get((viewer.key, place)) for place in places}
+        unknown = [place for place in places if answers[place] is None]
+        asked = await asyncio.gather(*(self._ask(viewer, place, is_stored=are_stored) for place in unknown))
+        return answers | dict(zip(unknown, asked, strict=True))
 
     async def likely_places(self, viewer: Viewer) -> list[str] | None:
         """Of those that have workflows. None is everywhere."""
-        return None if viewer.is_admin else await self.lately_writable(viewer, await self._listing.places())
+        if viewer.is_admin:
+            return None
+        answers = await self._lately(viewer, await self._listing.places(), are_stored=True)
+        return sorted(place for place, answer in answers.items() if answer)
 
     async def places(self, viewer: Viewer) -> list[str] | None:
         likely = await self.likely_places(viewer)
@@ -124,28 +190,41 @@ class Access:
         is_known = viewer.token is not None or viewer.key in self._admitted
         async with nullcontext() if is_known else self._one_newcomer:
             now = self._service.clock()
-            self._refusals = {key: each for key, each in self._refusals.items() if now < each.until}
-            if viewer.key not in self._refusals:
-                in_vain = sum(each.questions for each in self._refusals.values())
-                if not is_known and in_vain >= MOST_ASKED_IN_VAIN:
+            self._forget_refusals_before(now - REFUSAL_SECONDS)
+            refusal = self._refusals.get(viewer.key)
+            if refusal is None or now >= refusal.until:
+                if not is_known and sum(count for _, count in self._asked_in_vain) >= MOST_ASKED_IN_VAIN:
                     raise Denied(429, "Too many logins have been refused lately. Try again in an hour.")
-                await self._look_for_repository(viewer)
-        if viewer.key in self._refusals:
-            raise Denied(
-                403,
-                f"{viewer.login} can write to no repository that Mergewright works in. "
-                "A new permission counts here within an hour.",
-            )
+                if await self._has_some_repository(viewer):
+                    self._admitted.add(viewer.key)
+                    self._refusals.pop(viewer.key, None)
+                    return
+                # Someone whom we have let in is asked about again soon, and then at gaps that double.
+                since = refusal.since if refusal else now
+                wait = min(max(now - since, FIRST_REFUSAL_SECONDS), REFUSAL_SECONDS)
+                self._refusals[viewer.key] = _Refusal(since, now + (wait if is_known else REFUSAL_SECONDS))
+        raise Denied(
+            403,
+            f"{viewer.login} can write to no repository that Mergewright works in. "
+            "A new permission counts here within an hour.",
+        )
 
-    async def _look_for_repository(self, viewer: Viewer) -> None:
+    async def _has_some_repository(self, viewer: Viewer) -> bool:
         """Costs a request for each repository, from the rate limit that the workflows need."""
-        if not await self.likely_places(viewer):
-            places = await self.repositories(viewer.forge)
-            if not await self.lately_writable(viewer, places):
-                until = self._service.clock() + REFUSAL_SECONDS
-                self._refusals[viewer.key] = _Refusal(until, max(len(places), 1))
-                return
-        self._admitted.add(viewer.key)
+        if await self.likely_places(viewer):
+            return True
+        answers = (await self._lately(viewer, await self.repositories(viewer.forge))).values()
+        if any(answers):
+            return True
+        self._asked_in_vain.append((self._service.clock(), max(len(answers), 1)))
+        if None in answers:
+            raise _in_doubt()
+        return False
+
+    def _forget_refusals_before(self, time: float) -> None:
+        self._refusals = {key: each for key, each in self._refusals.items() if each.until > time}
+        while self._asked_in_vain and self._asked_in_vain[0][0] <= time:
+            self._asked_in_vain.popleft()
 
     async def repositories(self, forge: str) -> list[str]:
         """The places where the settings and the forge let us work."""

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from adapters.forges.local import LocalHost
 from adapters.forges.protocol import ForgeError, NotFound
-from controller import following, starting
+from controller import following, rights, starting
 from controller.case import Case
 from controller.service import Service
 from controller.web.errors import BadField
@@ -18,6 +18,7 @@ from controller.web.inputs import MOST_IN_BATCH, Create, Fork
 from policy.admission import task_branch
 from policy.controls import BadArgument
 from policy.definition import LOCAL, BranchStrategy, Definition
+from policy.forge import Person
 from policy.workflow import Workflow, known
 
 T = TypeVar("T")
@@ -79,7 +80,7 @@ async def workflows_for(
     wanted: Create,
     forge: str,
     repository: str,
-    actor: str,
+    actor: Person,
     id: str | None = None,
     *,
     by_operator: bool,
@@ -92,7 +93,8 @@ async def workflows_for(
     request = starting.Request(
         forge=forge,
         repository=repository,
-        actor=actor,
+        actor=actor.login,
+        actor_id=actor.id,
         by_operator=by_operator,
         mode=wanted.mode,
         agent=wanted.agent,
@@ -118,14 +120,13 @@ async def workflows_for(
 
 
 async def fork_definition(
-    service: Service, source: Workflow, wanted: Fork, id: str, actor: str, *, by_operator: bool
+    service: Service, source: Workflow, wanted: Fork, id: str, actor: Person, *, by_operator: bool
 ) -> Definition:
     """The issue stays with the source: only one workflow at a time answers on it."""
-    if wanted.branch:
-        await _check_branch(Case(service, source), wanted.branch, must_exist=False)
-    return replace(
+    definition = replace(
         source.definition,
-        actor=actor,
+        actor=actor.login,
+        actor_id=actor.id,
         by_operator=by_operator,
         branch=wanted.branch or task_branch(None, id),
         strategy="new-branch" if wanted.branch else "worktree",
@@ -135,6 +136,10 @@ async def fork_definition(
         position=0,
         forked_from=source.id,
     )
+    if wanted.branch:
+        case = Case(service, replace(source, definition=definition, feedback=()))
+        await _check_branch(case, wanted.branch, must_exist=False)
+    return definition
 
 
 def _strategy(wanted: Create) -> BranchStrategy:
@@ -152,6 +157,8 @@ async def _check_branch(case: Case, branch: str, *, must_exist: bool) -> None:
         raise BadField("branch", f"There is no branch {branch} to continue on.")
     if head and not must_exist:
         raise BadField("branch", f"The branch {branch} exists already; name a new one.")
+    if refusal := await rights.against_push(case):
+        raise BadField("branch", f"{refusal} Name a branch under ai/, or none.")
 
 
 async def _base_branch(service: Service, request: starting.Request) -> str:

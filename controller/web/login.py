@@ -97,8 +97,8 @@ async def _log_out(shared: Shared, request: Request) -> Response:
 
 
 async def _logged_in(shared: Shared, viewer: Viewer, next: str) -> Response:
-    _, secret = await shared.access.tokens.issue("session", viewer.key, "page", SESSION_SECONDS)
-    log.info("logged in", who=viewer.login if viewer.is_admin else viewer.key)
+    _, secret = await shared.access.tokens.issue("session", viewer.key, viewer.login, "page", SESSION_SECONDS)
+    log.info("logged in", who=viewer.login if viewer.is_admin else f"{viewer.forge}:{viewer.login}")
     response = RedirectResponse(_destination(next), 303)
     _set_cookie(shared, response, "session", secret, SESSION_SECONDS)
     return response

@@ -59,7 +59,9 @@ def _file(name: str) -> tuple[bytes, str]:
 async def _frame(call: Call) -> dict[str, Any]:
     viewer, places = call.viewer, await call.access.likely_places(call.viewer)
     return {
-        "viewer": viewer.key if len(call.service.forges) > 1 and not viewer.is_admin else viewer.login,
+        "viewer": f"{viewer.forge}:{viewer.login}"
+        if len(call.service.forges) > 1 and not viewer.is_admin
+        else viewer.login,
         "waiting": await call.listing.count(Filter(places=places, needs_person=True)),
         "path": call.request.scope["path"],
     }

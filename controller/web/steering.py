@@ -46,14 +46,14 @@ async def create(call: Call, wanted: inputs.Create) -> outputs.Created:
     """Start a workflow, or a batch of them."""
     service = call.service
     forge, repository = creating.target_of(service, wanted)
-    if not await call.access.can_write(call.viewer, place_of(forge, repository)):
+    if not await call.access.can_start_in(call.viewer, place_of(forge, repository)):
         raise Denied(403, f"You cannot write to {repository}, or Mergewright does not work there.")
     if forge == LOCAL:
         repository = creating.listed_folder(service, repository)
     if not call.viewer.is_admin:
         creating.need_the_agents_model(service, wanted)
     new = await creating.workflows_for(
-        service, wanted, forge, repository, call.viewer.login, by_operator=call.viewer.is_admin
+        service, wanted, forge, repository, call.viewer.person, by_operator=call.viewer.is_admin
     )
     await service.store.workflows.create(new, cap=service.settings.scheduler.open_per_user)
     for workflow in new:
@@ -65,7 +65,9 @@ def _control(name: str, route: str, takes: type[inputs.Input], summary: str) -> 
     async def handle(call: Call, given: inputs.Input) -> WorkflowView:
         field, value = next(iter(given), ("", None))
         argument = f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value or "")
-        control = Control(name, call.viewer.login, call.service.redact(argument), call.viewer.is_admin)
+        control = Control(
+            name, call.viewer.login, call.service.redact(argument), call.viewer.is_admin, by_id=call.viewer.id
+        )
         try:
             changed = await call.service.store.workflows.change(
                 call.workflow.id, lambda workflow: controls.apply(workflow, control)
@@ -89,7 +91,8 @@ async def cancel(call: Call, wanted: inputs.CancelRound) -> outputs.RoundCancell
     """Drop what came after this milestone."""
     service, id, milestone = call.service, call.workflow.id, await call.milestone()
     feedback = service.redact(wanted.feedback)
-    count = await service.store.workflows.cancel_round(id, milestone.id, call.viewer.login, feedback)
+    control = Control("feedback", call.viewer.login, feedback, call.viewer.is_admin, by_id=call.viewer.id)
+    count = await service.store.workflows.cancel_round(id, milestone.id, control)
     log.info("control", control="cancel", by=call.viewer.login)
     view = await viewing.view_of(service, await service.store.workflows.get(id))
     return outputs.RoundCancelled(**dict(view), cancelled=count)
@@ -104,7 +107,7 @@ async def fork(call: Call, wanted: inputs.Fork) -> WorkflowView:
         milestone.id,
         new_id=id,
         definition=await creating.fork_definition(
-            service, call.workflow, wanted, id, call.viewer.login, by_operator=call.viewer.is_admin
+            service, call.workflow, wanted, id, call.viewer.person, by_operator=call.viewer.is_admin
         ),
         feedback=service.redact(wanted.feedback),
         cap=service.settings.scheduler.open_per_user,
@@ -145,7 +148,7 @@ async def create_token(call: Call, wanted: inputs.NewToken) -> outputs.IssuedTok
         raise Denied(403, "A personal token cannot make another; log in to the page for that.")
     if len(await tokens.personal(viewer.key)) >= MOST_TOKENS:
         raise Refused(f"You have {MOST_TOKENS} tokens, which is the most; revoke one first.")
-    token, secret = await tokens.issue("personal", viewer.key, wanted.name, wanted.days * DAY)
+    token, secret = await tokens.issue("personal", viewer.key, viewer.login, wanted.name, wanted.days * DAY)
     return outputs.IssuedToken.model_validate({**asdict(token), "token": secret})
 
 

@@ -13,6 +13,7 @@ from policy.forge import (
     Mergeability,
     Merged,
     MergeRefused,
+    Person,
 )
 from policy.work_item import Topic, text_revision
 from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER, US, CommentView, Inline
@@ -85,7 +86,16 @@ async def test_a_missing_issue_is_not_found(tracker):
 
 async def test_only_people_with_write_permission_can_write(tracker):
     logins = [MAINTAINER, COLLEAGUE, STRANGER, "nobody-at-all", ""]
-    assert [await tracker.can_write(login) for login in logins] == [True, True, False, False, False]
+    assert [await tracker.can_write(Person(login)) for login in logins] == [True, True, False, False, False]
+
+
+async def test_an_account_is_found_by_login_or_id_and_its_rights_go_by_id(forge, tracker):
+    maintainer, stranger = [await forge.person(Person(login)) for login in (MAINTAINER, STRANGER)]
+
+    assert await forge.person(Person("a-former-name", id=maintainer.id)) == maintainer
+    assert await forge.person(Person(MAINTAINER, id=999_999_999)) is None
+    assert await tracker.can_write(maintainer)
+    assert not await tracker.can_write(Person(MAINTAINER, id=stranger.id))
 
 
 async def test_each_labelling_names_its_actor_and_differs_from_the_last(site, tracker):

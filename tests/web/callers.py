@@ -14,6 +14,7 @@ from tests.support.world import FORGE, open_world
 API = "/api/autonomous"
 APP = f"{FORGE}:acme/app"
 REQUIREMENT = "Add up the units of a duration"
+_PUBLIC_URL = "http://page.invalid"
 _TLS = httpx.create_ssl_context()  # Slow to make.
 
 
@@ -107,6 +108,22 @@ class Callers:
         caller, response = await self.logging_in(role)
         assert response.status_code == 200, response.text
         return caller
+
+    async def person_on_gitea(self, login):
+        """After `allow_logins_on_gitea`."""
+        caller = self.nobody(Origin=self.world.url)
+        to_forge = (await caller.http.get(f"/login/with/{FORGE}")).headers["location"]
+        back = await self.world.site.authorise(login, to_forge)
+        response = await caller.http.get(back.removeprefix(_PUBLIC_URL))
+        assert response.status_code == 303, response.text
+        return caller
+
+
+async def allow_logins_on_gitea(world, *, poll=False):
+    """Gitea wants the page's address before the server has a port, so it gets one that is never asked."""
+    world.values["server"]["public_url"] = _PUBLIC_URL
+    world.values["forges"][FORGE] |= await world.site.add_oauth_client(f"{_PUBLIC_URL}/login/callback")
+    await world.restart(poll=poll)
 
 
 @asynccontextmanager

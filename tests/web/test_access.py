@@ -176,6 +176,67 @@ async def test_a_refused_login_is_not_asked_about_again_for_an_hour(world, calle
     assert (await callers.logging_in(STRANGER))[1].status_code == 200
 
 
+@pytest.mark.parametrize(("status", "times"), [(401, 2), (403, 1), (404, 1), (422, 1), (502, 1)])
+async def test_a_failed_permission_check_locks_nobody_out(world, callers, status, times):
+    id, maintainer = await stored(world), await callers.person(MAINTAINER)
+    script = callers.holding((await maintainer.post("tokens", name="Script"))["token"])
+
+    for ask in (
+        lambda: script.send("GET", "workflows"),
+        lambda: script.send("GET", f"workflows/{id}"),
+        lambda: script.send("POST", "workflows", {"repository": APP, "requirement": " "}),
+    ):
+        expected = (await ask()).status_code
+        world.clock.skipped += REMEMBER_SECONDS
+        world.github.before("/permission", server_error(status), times=times)
+        assert (await ask()).status_code in (expected, 503)
+        assert (await ask()).status_code == expected
+
+
+async def test_a_login_during_a_fault_says_so_and_works_afterwards(world, callers):
+    fault = world.github.before("/permission", server_error(403), times=None)
+    _, page = await callers.logging_in(MAINTAINER)
+    assert "could not say" in page.text and "acme" not in page.text
+
+    fault.remove()
+    assert (await callers.logging_in(MAINTAINER))[1].status_code == 200
+
+
+async def test_a_repository_that_cannot_be_checked_hides_only_its_own_workflows(world, callers):
+    other_repository(world)
+    ours, _ = await stored(world), await stored(world, repository="acme/other")
+    fault = world.github.before("other/.*/permission", server_error(403), times=None)
+    maintainer = await callers.person(MAINTAINER)
+    assert [each["id"] for each in (await maintainer.get("workflows"))["workflows"]] == [ours]
+
+    fault.remove()
+    assert (await maintainer.get("workflows"))["total"] == 2
+
+
+async def test_a_known_person_who_was_refused_is_soon_asked_about_again(world, callers):
+    maintainer = await callers.person(MAINTAINER)
+    role = world.site.repo.roles.pop(MAINTAINER)
+    world.clock.skipped += REMEMBER_SECONDS
+    assert (await maintainer.send("GET", "workflows")).status_code == 403
+
+    world.site.repo.roles[MAINTAINER] = role
+    world.clock.skipped += REMEMBER_SECONDS
+    await maintainer.get("workflows")
+
+
+async def test_workflows_follow_a_renamed_repository_and_not_its_old_name(world, callers):
+    await world.labels_issue()
+    id, colleague = (await world.workflow()).id, await callers.person(COLLEAGUE)
+    await world.site.rename("acme/renamed")
+    world.github.folder /= "later"
+    world.site.add_repository("acme/app", {"README.md": "Other\n"}).repo.roles = {NEIGHBOUR: "write"}
+    neighbour = await callers.person(NEIGHBOUR)
+
+    assert (await neighbour.get("workflows"))["workflows"] == []
+    assert (await neighbour.send("GET", f"workflows/{id}")).status_code == 404
+    assert (await colleague.get(f"workflows/{id}"))["id"] == id
+
+
 async def test_many_refused_logins_stop_the_asking_but_not_for_those_who_are_known(
     world, callers, monkeypatch
 ):

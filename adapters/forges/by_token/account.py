@@ -10,6 +10,7 @@ from adapters.forges.pacing import Pacer
 from adapters.forges.pictures import download_picture
 from adapters.forges.protocol import Forbidden, NotFound
 from adapters.git.remote import Identity, Remote
+from policy.forge import Person
 
 if TYPE_CHECKING:
     from adapters.forges.by_token.forge import TokenForge
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 
 class _Profile(BaseModel):
+    id: int
     username: str
     email: str | None = None
     commit_email: str | None = None
@@ -69,8 +71,8 @@ class Account(Api):
             url, self.forge.network, lambda hop: same_origin(hop, own), self._credential
         )
 
-    async def visitor(self, code: str, redirect: str) -> str:
-        """The login of the person who came back with `code`. Their token is used once and not kept."""
+    async def visitor(self, code: str, redirect: str) -> Person:
+        """The person who came back with `code`. Their token is used once and not kept."""
         settings = self.forge.settings
         if settings.client_secret is None:
             raise Forbidden("Logging in needs client_id and client_secret in the forge's settings.")
@@ -87,7 +89,8 @@ class Account(Api):
         except (Rejected, Forbidden) as error:
             raise Forbidden(f"The forge refused the login: {error}") from None
         theirs = {"Authorization": f"Bearer {grant.access_token}"}
-        return parse(_Profile, (await self.request("GET", "/user", headers=theirs)).content).username
+        profile = parse(_Profile, (await self.request("GET", "/user", headers=theirs)).content)
+        return Person(profile.username, id=profile.id)
 
     async def _own_profile(self) -> _Profile:
         if self._profile is None:

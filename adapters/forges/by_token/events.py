@@ -17,9 +17,9 @@ class Us:
     login: str | None = None
     """Learnt with the first request. Until then an event of our own only causes a needless look."""
 
-    def person(self, login: str, *, is_bot: bool) -> Person:
+    def person(self, login: str, *, is_bot: bool, id: int | None = None) -> Person:
         is_us = login == self.login
-        return NOBODY if login.casefold() in ("", "ghost") else Person(login, is_bot or is_us, is_us)
+        return NOBODY if login.casefold() in ("", "ghost") else Person(login, is_bot or is_us, is_us, id)
 
 
 def read_payload(shape: type[Model], body: bytes) -> Model:

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 from adapters.forges.by_token.events import Us
 from adapters.forges.settings import ForgeSettings
+from policy.forge import Person
 from sandbox.network import Network
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class TokenForge:
         }
         return f"{self.settings.url}{self.dialect.authorize_path}?{urlencode(query)}"
 
-    async def finish_login(self, *, code: str, redirect: str) -> str:
+    async def finish_login(self, *, code: str, redirect: str) -> Person:
         return await self.account.visitor(code, redirect)
 
     def secrets(self) -> Sequence[str]:

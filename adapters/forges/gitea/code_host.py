@@ -9,12 +9,26 @@ from adapters.forges.gitea.pulls import GiteaPulls
 from adapters.forges.gitea.shapes import RepositoryReply
 from adapters.forges.http import segment
 from adapters.forges.protocol import ForgeError
+from adapters.forges.rights import rule_matches
 from adapters.git.remote import Identity, Remote, UnsignedCommit
-from policy.forge import BranchRules, Check, CheckReport, MergeMethod, Repository, RequiredCheck
+from policy.forge import (
+    ANY_WRITER,
+    BranchRules,
+    Check,
+    CheckReport,
+    MergeMethod,
+    Person,
+    Repository,
+    RequiredCheck,
+)
 
 
 class _Protection(BaseModel):
     rule_name: str
+    enable_push: bool
+    enable_push_whitelist: bool
+    push_whitelist_usernames: list[str] | None = None
+    push_whitelist_teams: list[str] | None = None
     enable_merge_whitelist: bool
     merge_whitelist_usernames: list[str] | None = None
     merge_whitelist_teams: list[str] | None = None
@@ -64,31 +78,48 @@ class GiteaCodeHost(GiteaPulls):
     async def is_protected(self, branch: str) -> bool:
         return (await self.branch(branch)).protected
 
-    async def can_merge(self, login: str, branch: str) -> bool:
-        found = await self.branch(branch)
-        if not found.protected:
-            return True
-        rules = await self.api.get(f"{self.path}/branch_protections", list[_Protection])
-        rule = next(
-            (each for each in rules if each.rule_name == found.effective_branch_protection_name), None
-        )
+    async def can_merge(self, person: Person, branch: str) -> bool | None:
+        role, found = await self.role_of(person), await self.branch(branch)
+        if role is None or not found.protected:
+            return role is not None
+        name = found.effective_branch_protection_name
+        rule = next((each for each in await self._protections() if each.rule_name == name), None)
         if rule is None:
-            return False
-        if not rule.enable_merge_whitelist or login.casefold() in map(
-            str.casefold, rule.merge_whitelist_usernames or ()
-        ):
-            return True
-        return await self._is_in_team(login, rule.merge_whitelist_teams or [])
+            return role == "admin" or None
+        return not rule.enable_merge_whitelist or await self._is_listed(
+            person, role, rule.merge_whitelist_usernames, rule.merge_whitelist_teams
+        )
 
-    async def _is_in_team(self, login: str, names: list[str]) -> bool:
-        """Gitea shows a team's members only to its own and to the organisation's owners."""
-        teams = await self.api.get_optional(f"{self.path}/teams", list[_Team]) if names else None
-        for team in teams or ():
-            if team.name in names:
-                member = await self.api.get_optional(f"/teams/{team.id}/members/{segment(login)}", _Member)
-                if member is not None:
+    async def can_push(self, person: Person, branch: str) -> bool | None:
+        role = await self.role_of(person)
+        rule = next(
+            (each for each in await self._protections() if rule_matches(each.rule_name, branch)), None
+        )
+        if role is None or rule is None:
+            return role is not None
+        if not (rule.enable_push and rule.enable_push_whitelist):
+            return rule.enable_push
+        return await self._is_listed(person, role, rule.push_whitelist_usernames, rule.push_whitelist_teams)
+
+    async def _protections(self) -> list[_Protection]:
+        """By priority. Only the first that matches a branch applies to it."""
+        return await self.api.get(f"{self.path}/branch_protections", list[_Protection])
+
+    async def _is_listed(
+        self, person: Person, role: str, logins: list[str] | None, teams: list[str] | None
+    ) -> bool | None:
+        """Gitea shows a team only to its own members and to the organisation's owners."""
+        if person.login.casefold() in map(str.casefold, logins or ()):
+            return True
+        if person == ANY_WRITER or not teams:
+            return False
+        hidden = set(teams)
+        for team in await self.api.get_optional(f"{self.path}/teams", list[_Team]) or ():
+            if team.name in teams and await self.api.get_optional(f"/teams/{team.id}", _Team) is not None:
+                hidden.discard(team.name)
+                if await self.api.get_optional(f"/teams/{team.id}/members/{segment(person.login)}", _Member):
                     return True
-        return False
+        return (role == "admin" or None) if hidden else False
 
     async def sign(self, commit: UnsignedCommit) -> str:
         raise ForgeError("Gitea cannot sign a commit that is on no branch. Let it sign the merge instead.")

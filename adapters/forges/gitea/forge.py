@@ -6,7 +6,7 @@ from adapters.forges.by_token.forge import Dialect, TokenForge
 from adapters.forges.gitea.deliveries import read_delivery
 from adapters.forges.gitea.shapes import RepositoryReply
 from adapters.forges.protocol import CodeHost, Tracker
-from policy.forge import Address
+from policy.forge import Address, Person
 from policy.work_item import WorkItem
 
 
@@ -53,3 +53,8 @@ class Gitea(TokenForge):
         return Address(
             id=found.id, name=found.full_name, url=found.html_url, default_branch=found.default_branch
         )
+
+    async def person(self, who: Person) -> Person | None:
+        from adapters.forges.gitea.people import find_person
+
+        return await find_person(self.account, who)

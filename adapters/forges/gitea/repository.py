@@ -1,15 +1,24 @@
 """One repository's part of the API."""
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel
 
 from adapters.forges.by_token.account import Account
-from adapters.forges.gitea.shapes import Branch
+from adapters.forges.gitea.shapes import Branch, User
 from adapters.forges.http import MOST_PAGES, parse, segment
 from adapters.forges.protocol import ForgeError
+from adapters.forges.rights import membership
+from policy.forge import ANY_WRITER, Person
 
 T = TypeVar("T")
 
 LIMIT: dict[str, str | int] = {"limit": 50}
+
+
+class _Permission(BaseModel):
+    permission: str
+    user: User
 
 
 class InRepository:
@@ -23,6 +32,19 @@ class InRepository:
 
     async def branch(self, name: str) -> Branch:
         return await self.api.get(f"{self.path}/branches/{segment(name)}", Branch)
+
+    async def role_of(self, person: Person) -> Literal["admin", "write"] | None:
+        if person == ANY_WRITER:
+            return "write"
+        if not person.login:
+            return None
+        path = f"{self.path}/collaborators/{segment(person.login)}/permission"
+        found = await membership(self.api, self.path, lambda: self.api.get(path, _Permission))
+        if found is None or not person.has_id(found.user.id):
+            return None
+        if found.permission in ("admin", "owner"):
+            return "admin"
+        return "write" if found.permission == "write" else None
 
     async def counted(self, path: str, shape: type[T]) -> list[T]:
         """Every item of a list that gives no link to its next page."""

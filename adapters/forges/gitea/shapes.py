@@ -5,19 +5,19 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from adapters.forges.by_token.events import Us
-from adapters.forges.events import NOBODY, Name, Number
+from adapters.forges.events import NOBODY, Id, Name, Number
 from policy.forge import READY_LABEL, Comment, Person
 
 _ACTIONS_USER = -2
 
 
 class User(BaseModel):
-    id: int
+    id: Id
     login: Name
 
 
 def person(us: Us, user: User | None) -> Person:
-    return us.person(user.login, is_bot=user.id == _ACTIONS_USER) if user else NOBODY
+    return us.person(user.login, is_bot=user.id == _ACTIONS_USER, id=user.id) if user else NOBODY
 
 
 class Label(BaseModel):

@@ -13,7 +13,7 @@ from adapters.forges.gitea.repository import LIMIT, InRepository
 from adapters.forges.gitea.shapes import CommentReply, IssueReply, Label, User, person
 from adapters.forges.http import segment
 from adapters.forges.protocol import NotFound, Watched
-from policy.forge import READY_LABEL, Comment, Conversation, Edit, Issue, Labelling
+from policy.forge import READY_LABEL, Comment, Conversation, Edit, Issue, Labelling, Person
 from policy.work_item import WorkItem
 
 _ATTACHMENT = r"(?:{url})?(?:/?|/[\w.-]+/[\w.-]+/)attachments/([0-9a-f-]{{36}})"
@@ -38,10 +38,6 @@ class _Blocker(BaseModel):
     number: int
     state: str
     repository: _Home | None = None
-
-
-class _Permission(BaseModel):
-    permission: str
 
 
 class GiteaTracker(InRepository):
@@ -69,7 +65,7 @@ class GiteaTracker(InRepository):
     async def edits(self, number: int) -> Sequence[Edit] | None:
         bodies = await body_edits(self, number)
         # Only the author and people with write access can edit, so a writer's issue has no stranger's edit.
-        if bodies is None and not await self.can_write((await self.issue(number)).author.login):
+        if bodies is None and not await self.can_write((await self.issue(number)).author):
             return None
         titles = [
             Edit(editor=person(self.us, event.user), at=event.created_at.timestamp())
@@ -90,16 +86,8 @@ class GiteaTracker(InRepository):
             if one.state == "open"
         ]
 
-    async def can_write(self, login: str) -> bool:
-        if not login:
-            return False
-        try:
-            granted = await self.api.get(
-                f"{self.path}/collaborators/{segment(login)}/permission", _Permission
-            )
-        except NotFound:
-            return False
-        return granted.permission in ("write", "admin", "owner")
+    async def can_write(self, person: Person) -> bool:
+        return await self.role_of(person) is not None
 
     async def comments(self, conversation: Conversation) -> Sequence[Comment]:
         found = await self.api.get_all(f"{self.path}/issues/{conversation.number}/comments", CommentReply)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,11 @@ from adapters.forges.etags import EtagCache
 from adapters.forges.github.addresses import API_HEADERS, rest_url
 from adapters.forges.github.installation import Installation, InstallationApi, RepositoryApi
 from adapters.forges.github.limits import Limits, rate_limit
-from adapters.forges.github.people import Us
-from adapters.forges.http import TIMEOUT, USER_AGENT, BaseApi, error_for
+from adapters.forges.github.people import Us, User
+from adapters.forges.http import TIMEOUT, USER_AGENT, BaseApi, error_for, segment
 from adapters.forges.protocol import Forbidden, ForgeError, NotFound
 from adapters.forges.settings import ForgeSettings
-from policy.forge import Address
+from policy.forge import Address, Person
 from sandbox.network import Network
 
 if TYPE_CHECKING:
@@ -62,13 +62,28 @@ class App(BaseApi):
 
     async def repositories(self) -> list[Listed]:
         found: list[Listed] = []
-        for installation in await self.get_all("/app/installations", Installation, {"per_page": 100}):
-            if installation.suspended_at is None:
-                pages = self._lister(installation).pages(
-                    "/installation/repositories", _Listing, {"per_page": 100}
-                )
-                found += [one async for page in pages for one in page.repositories]
+        for api in await self._installations():
+            pages = api.pages("/installation/repositories", _Listing, {"per_page": 100})
+            found += [one async for page in pages for one in page.repositories]
         return found
+
+    async def person(self, who: Person) -> Person | None:
+        """A managed user is shown only to an installation in their own enterprise."""
+        path = f"/user/{who.id}" if who.id else f"/users/{segment(who.login)}"
+        for api in list(self._listers.values())[:1]:  # Saves listing the installations.
+            with suppress(NotFound, Forbidden):
+                return self.us.person(await api.get(path, User))
+        installations = await self._installations()
+        if not installations:
+            raise Forbidden("The App is not installed anywhere, so it can look up no account.")
+        for api in installations:
+            with suppress(NotFound):
+                return self.us.person(await api.get(path, User))
+        return None
+
+    async def _installations(self) -> list[InstallationApi]:
+        listed = await self.get_all("/app/installations", Installation, {"per_page": 100})
+        return [self._lister(one) for one in listed if one.suspended_at is None]
 
     async def address(self, name: str, id: int | None) -> Address:
         """GitHub documents no request by id, so a repository that has left its name is sought in the listing."""

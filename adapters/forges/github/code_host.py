@@ -9,11 +9,12 @@ from adapters.forges.github.addresses import host
 from adapters.forges.github.checks import read_checks, rerun_jobs, stream_log
 from adapters.forges.github.installation import Connection
 from adapters.forges.github.pulls import GitHubPulls
-from adapters.forges.github.rules import Branch, permission_of, read_rules, restricts_updates, rule_urls
+from adapters.forges.github.restrictions import can_move
+from adapters.forges.github.rules import Branch, read_rules, rule_urls
 from adapters.forges.github.shapes import Oid
 from adapters.forges.http import segment
 from adapters.git.remote import Identity, Remote, UnsignedCommit
-from policy.forge import BranchRules, Check, CheckReport, MergeMethod, Repository
+from policy.forge import BranchRules, Check, CheckReport, MergeMethod, Person, Repository
 
 
 class _Repository(BaseModel):
@@ -72,11 +73,11 @@ class GitHubCodeHost(GitHubPulls):
     async def is_protected(self, branch: str) -> bool:
         return (await self._api.get(rule_urls(self._api, branch)[0], Branch)).protected
 
-    async def can_merge(self, login: str, branch: str) -> bool:
-        """Who may pass a restriction is hidden from us, so only an administrator is taken to."""
-        return (
-            not await restricts_updates(self._api, branch) or await permission_of(self._api, login) == "admin"
-        )
+    async def can_merge(self, person: Person, branch: str) -> bool | None:
+        return await can_move(self._api, person, branch, by_merge=True)
+
+    async def can_push(self, person: Person, branch: str) -> bool | None:
+        return await can_move(self._api, person, branch, by_merge=False)
 
     async def sign(self, commit: UnsignedCommit) -> str:
         return await signing.sign(self._api, commit)

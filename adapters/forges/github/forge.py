@@ -10,7 +10,7 @@ from adapters.forges.github.deliveries import read_delivery
 from adapters.forges.github.people import Us
 from adapters.forges.protocol import CodeHost, ForgeError, Tracker
 from adapters.forges.settings import ForgeSettings
-from policy.forge import Address
+from policy.forge import Address, Person
 from policy.work_item import WorkItem
 from sandbox.network import Network
 
@@ -75,10 +75,13 @@ class GitHub:
         query = urlencode({"client_id": self._settings.client_id, "state": state, "redirect_uri": redirect})
         return f"{self._settings.url}/login/oauth/authorize?{query}"
 
-    async def finish_login(self, *, code: str, redirect: str) -> str:
+    async def finish_login(self, *, code: str, redirect: str) -> Person:
         from adapters.forges.github.login import finish_login
 
         return await finish_login(self._settings, self._network, code=code, redirect=redirect)
+
+    async def person(self, who: Person) -> Person | None:
+        return await self.app.person(who)
 
     def secrets(self) -> Sequence[str]:
         minted = self.app.secrets() if "app" in vars(self) else []

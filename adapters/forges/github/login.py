@@ -7,6 +7,7 @@ from adapters.forges.github.people import User
 from adapters.forges.http import Api, open_client
 from adapters.forges.protocol import Forbidden
 from adapters.forges.settings import ForgeSettings
+from policy.forge import Person
 from sandbox.network import Network
 
 
@@ -15,7 +16,7 @@ class _Grant(BaseModel):
     error_description: str = "no reason was given."
 
 
-async def finish_login(settings: ForgeSettings, network: Network, *, code: str, redirect: str) -> str:
+async def finish_login(settings: ForgeSettings, network: Network, *, code: str, redirect: str) -> Person:
     if settings.client_secret is None:
         raise Forbidden("Logging in with GitHub needs client_id and client_secret in the settings.")
     exchange = {
@@ -30,4 +31,5 @@ async def finish_login(settings: ForgeSettings, network: Network, *, code: str, 
         raise Forbidden(f"GitHub refused the login: {grant.error_description}")
     headers = {**API_HEADERS, "Authorization": f"Bearer {grant.access_token}"}
     async with open_client(rest_url(settings), network, headers) as client:
-        return (await Api(client).get("/user", User)).login
+        user = await Api(client).get("/user", User)
+    return Person(user.login, id=user.id)

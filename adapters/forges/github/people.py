@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from adapters.forges.events import Id
 from policy.forge import Person
 
 
 class User(BaseModel):
+    id: Id | None = None
     login: str
     type: str = "User"
 
@@ -22,7 +24,7 @@ class Us:
         if user is None or user.login == "ghost":
             return Person("")
         if user.type != "Bot":
-            return Person(user.login)
+            return Person(user.login, id=user.id)
         # GraphQL leaves the suffix out, and a person may have the bare name.
         login = user.login.removesuffix("[bot]") + "[bot]"
-        return Person(login, is_bot=True, is_us=login == self.login)
+        return Person(login, is_bot=True, is_us=login == self.login, id=user.id)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-_ACTOR = "{ login type: __typename }"
+_ACTOR = "{ login type: __typename ... on User { id: databaseId } ... on Bot { id: databaseId } }"
 _MORE = "pageInfo { hasNextPage endCursor }"
 _PULL = """id number url state isDraft isCrossRepository headRefOid baseRefName mergeable mergeStateStatus
     isInMergeQueue mergeCommit { oid } labels(first: 100) { nodes { name } }"""
@@ -48,6 +48,12 @@ PROTECTION = _query(
     """mergeQueue(branch: $branch) { id }
     ref(qualifiedName: $ref) {
         refUpdateRule { requiredApprovingReviewCount requiresSignatures requiresLinearHistory } }""",
+)
+PUSH_RESTRICTIONS = _query(
+    "PushRestrictions",
+    "$after: String",
+    f"""branchProtectionRules(first: 50, after: $after) {{ {_MORE} nodes {{ pattern restrictsPushes
+        pushAllowances(first: 100) {{ nodes {{ actor {{ ... on User {{ databaseId }} }} }} }} }} }}""",
 )
 MARK_READY = """mutation MarkReady($pull: ID!) {
     markPullRequestReadyForReview(input: {pullRequestId: $pull}) { clientMutationId } }"""

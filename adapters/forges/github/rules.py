@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from adapters.forges.github import queries
 from adapters.forges.github.installation import RepositoryApi
 from adapters.forges.github.shapes import PER_PAGE, Sha
-from adapters.forges.http import segment, with_query
-from adapters.forges.protocol import ForgeError, NotFound
+from adapters.forges.http import with_query
+from adapters.forges.protocol import ForgeError
 from policy.forge import BranchRules, MergeMethod, RequiredCheck
 
 _METHODS: tuple[MergeMethod, ...] = get_args(MergeMethod)
@@ -75,21 +75,6 @@ class _Rule(BaseModel):
     parameters: _Parameters = _Parameters()
 
 
-class _Permission(BaseModel):
-    permission: str
-
-
-async def permission_of(api: RepositoryApi, login: str) -> str:
-    if not login:
-        return "none"
-    try:
-        return (
-            await api.get(f"{api.path}/collaborators/{segment(login)}/permission", _Permission)
-        ).permission
-    except NotFound:
-        return "none"
-
-
 def rule_urls(api: RepositoryApi, branch: str) -> tuple[str, str]:
     name = quote(branch)
     return f"{api.path}/branches/{name}", with_query(f"{api.path}/rules/branches/{name}", PER_PAGE)
@@ -110,19 +95,26 @@ async def read_rules(api: RepositoryApi, branch: str, *, sign_off: bool) -> Bran
     )
 
 
-async def restricts_updates(api: RepositoryApi, branch: str) -> bool:
+async def rule_types(api: RepositoryApi, branch: str) -> set[str]:
+    """Of the rulesets that apply to the branch, which need not exist."""
+    return {rule.type for rule in await _rules(api, branch)}
+
+
+async def _rules(api: RepositoryApi, branch: str) -> list[_Rule]:
     try:
-        return any(rule.type == "update" for rule in await api.get_all(rule_urls(api, branch)[1], _Rule))
-    except ForgeError:
-        return False
+        return await api.get_all(rule_urls(api, branch)[1], _Rule)
+    except ForgeError as error:
+        # A private repository on the free plan is refused because it can have no ruleset.
+        if "Upgrade to GitHub" in str(error):
+            return []
+        raise
 
 
 async def _rulesets(api: RepositoryApi, branch: str) -> list[BranchRules]:
     try:
-        return [_from_rule(rule) for rule in await api.get_all(rule_urls(api, branch)[1], _Rule)]
-    except ForgeError as error:
-        # A private repository on the free plan is refused because it can have no ruleset.
-        return [] if "Upgrade to GitHub" in str(error) else [_UNREADABLE]
+        return [_from_rule(rule) for rule in await _rules(api, branch)]
+    except ForgeError:
+        return [_UNREADABLE]
 
 
 def _from_rule(rule: _Rule) -> BranchRules:

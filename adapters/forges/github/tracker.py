@@ -11,11 +11,11 @@ from adapters.forges.github.attachments import fetch_attachment
 from adapters.forges.github.installation import Connection, RepositoryApi
 from adapters.forges.github.people import User
 from adapters.forges.github.polling import poll
-from adapters.forges.github.rules import permission_of
+from adapters.forges.github.restrictions import permission_of
 from adapters.forges.github.shapes import PER_PAGE, IssueReply, Label, label_names
 from adapters.forges.http import segment
 from adapters.forges.protocol import ForgeError, NotFound, Watched
-from policy.forge import Comment, Conversation, Edit, Issue, Labelling
+from policy.forge import Comment, Conversation, Edit, Issue, Labelling, Person
 from policy.work_item import WorkItem
 
 
@@ -102,8 +102,8 @@ class GitHubTracker:
             return []
         return [self._reference(blocker) for blocker in blockers if blocker.state == "open"]
 
-    async def can_write(self, login: str) -> bool:
-        return await permission_of(self._api, login) in ("write", "admin")
+    async def can_write(self, person: Person) -> bool:
+        return await permission_of(self._api, person) in ("write", "admin")
 
     async def comments(self, conversation: Conversation) -> Sequence[Comment]:
         found = await self._api.get_all(f"{self._issues}/{conversation.number}/comments", _Comment, PER_PAGE)

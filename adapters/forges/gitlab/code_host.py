@@ -1,7 +1,7 @@
 """One project's branches and CI, on top of its merge requests."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from fnmatch import fnmatchcase
 
 from pydantic import BaseModel
@@ -9,12 +9,12 @@ from pydantic import BaseModel
 from adapters.forges.by_token.account import Account
 from adapters.forges.gitlab.merge_requests import GitLabMergeRequests
 from adapters.forges.gitlab.pipelines import Pipelines
-from adapters.forges.gitlab.project import Member
-from adapters.forges.gitlab.shapes import PER_PAGE, ProjectReply
+from adapters.forges.gitlab.project import Branch, Member
+from adapters.forges.gitlab.shapes import MAINTAINER, PER_PAGE, ProjectReply
 from adapters.forges.http import reason, segment
 from adapters.forges.protocol import Forbidden, ForgeError, ForgeHiccup, NotFound
 from adapters.git.remote import Identity, Remote, UnsignedCommit
-from policy.forge import CHECK_NAME, BranchRules, Check, CheckReport, MergeMethod, Repository
+from policy.forge import CHECK_NAME, BranchRules, Check, CheckReport, MergeMethod, Person, Repository
 
 # Our status joins the commit's pipeline. A pending one would keep that from ever finishing, and so
 # withhold the event by which we learn that the rest has.
@@ -104,30 +104,49 @@ class GitLabCodeHost(GitLabMergeRequests):
     async def is_protected(self, branch: str) -> bool:
         return (await self.branch(branch)).protected
 
-    async def can_merge(self, login: str, branch: str) -> bool:
-        """The most permissive of the matching rules counts, and whoever may push may merge."""
-        member = await self.writer(login)
+    async def can_merge(self, person: Person, branch: str) -> bool | None:
+        """Whoever may push may merge."""
+        return await self._is_granted(
+            person, branch, lambda rule: rule.merge_access_levels + rule.push_access_levels
+        )
+
+    async def can_push(self, person: Person, branch: str) -> bool | None:
+        return await self._is_granted(person, branch, lambda rule: rule.push_access_levels)
+
+    async def _is_granted(
+        self, person: Person, branch: str, grants_of: Callable[[_Protection], list[_Grant]]
+    ) -> bool | None:
+        """The most permissive of the matching rules counts. A Maintainer administers them."""
+        member = await self.writer(person)
         if member is None:
             return False
+        in_doubt = member.access_level >= MAINTAINER or None
         try:
             rules = await self.api.get_all(f"{self.path}/protected_branches", _Protection, PER_PAGE)
         except Forbidden:
-            rules = []
-        for rule in rules:
-            if fnmatchcase(branch, rule.name):
-                for grant in (*rule.merge_access_levels, *rule.push_access_levels):
-                    if await self._is_for(grant, member):
-                        return True
-        found = await self.branch(branch)
-        return not found.protected or found.developers_can_merge
+            return await self._is_unprotected(branch) or in_doubt
+        rules = [rule for rule in rules if fnmatchcase(branch, rule.name)]
+        if not rules:
+            # Older versions leave a group's rules out of the list.
+            found = await self.api.get_optional(self.branch_path(branch), Branch)
+            return found is None or not found.protected or in_doubt
+        answers = [await self._is_for(grant, member) for rule in rules for grant in grants_of(rule)]
+        return any(answers) or (in_doubt if None in answers else False)
 
-    async def _is_for(self, grant: _Grant, member: Member) -> bool:
+    async def _is_unprotected(self, branch: str) -> bool:
+        found = await self.api.get_optional(self.branch_path(branch), Branch)
+        return found is not None and not found.protected
+
+    async def _is_for(self, grant: _Grant, member: Member) -> bool | None:
+        """None for a group that we cannot see."""
         if grant.user_id or grant.deploy_key_id:
             return grant.user_id == member.id
-        if grant.group_id:
-            found = await self.api.get_optional(f"/groups/{grant.group_id}/members/{member.id}", Member)
-            return found is not None and found.may_push
-        return 0 < (grant.access_level or 0) <= member.access_level
+        if not grant.group_id:
+            return 0 < (grant.access_level or 0) <= member.access_level
+        group = f"/groups/{grant.group_id}"
+        if found := await self.api.get_optional(f"{group}/members/{member.id}", Member):
+            return found.may_push
+        return False if await self.api.get_optional(group, _Named) else None
 
     async def sign(self, commit: UnsignedCommit) -> str:
         raise ForgeError(

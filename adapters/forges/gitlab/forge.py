@@ -8,7 +8,7 @@ from adapters.forges.by_token.forge import Dialect, TokenForge
 from adapters.forges.gitlab.deliveries import read_delivery
 from adapters.forges.gitlab.shapes import DEVELOPER, PER_PAGE, ProjectReply
 from adapters.forges.protocol import CodeHost, Tracker
-from policy.forge import Address
+from policy.forge import Address, Person
 from policy.work_item import WorkItem
 
 
@@ -59,3 +59,8 @@ class GitLab(TokenForge):
             url=found.web_url,
             default_branch=found.default_branch,
         )
+
+    async def person(self, who: Person) -> Person | None:
+        from adapters.forges.gitlab.project import find_person
+
+        return await find_person(self.account, who)

@@ -7,7 +7,8 @@ from adapters.forges.events import has_command
 from adapters.forges.gitlab.shapes import DEVELOPER, PER_PAGE, Note, User, person
 from adapters.forges.http import segment
 from adapters.forges.protocol import NotFound
-from policy.forge import Conversation
+from adapters.forges.rights import membership
+from policy.forge import ANY_WRITER, Conversation, Person
 
 OLDEST_FIRST = {"order_by": "created_at", "sort": "asc", **PER_PAGE}
 
@@ -35,7 +36,16 @@ class _Commit(BaseModel):
 class Branch(BaseModel):
     commit: _Commit
     protected: bool
-    developers_can_merge: bool = False
+
+
+async def find_person(api: Account, who: Person) -> Person | None:
+    if not who.id:
+        users = await api.get("/users", list[User], {"username": who.login}) if who.login else []
+        return person(api.forge.us, users[0]) if users else None
+    try:
+        return person(api.forge.us, await api.get(f"/users/{who.id}", User))
+    except NotFound:
+        return None
 
 
 class InProject:
@@ -48,18 +58,21 @@ class InProject:
     def path_of(self, conversation: Conversation) -> str:
         return f"{self.path}/{'issues' if conversation.kind == 'issue' else 'merge_requests'}/{conversation.number}"
 
-    async def writer(self, login: str) -> Member | None:
-        users = await self.api.get("/users", list[User], {"username": login}) if login else []
-        if not users:
+    async def writer(self, who: Person) -> Member | None:
+        if who == ANY_WRITER:
+            return Member(id=0, access_level=DEVELOPER, state="active")
+        found = who if who.id else await find_person(self.api, who)
+        if found is None:
             return None
-        try:
-            member = await self.api.get(f"{self.path}/members/all/{users[0].id}", Member)
-        except NotFound:
-            return None
-        return member if member.may_push else None
+        path = f"{self.path}/members/all/{found.id}"
+        member = await membership(self.api, self.path, lambda: self.api.get(path, Member))
+        return member if member and member.may_push else None
 
     async def branch(self, name: str) -> Branch:
-        return await self.api.get(f"{self.path}/repository/branches/{segment(name)}", Branch)
+        return await self.api.get(self.branch_path(name), Branch)
+
+    def branch_path(self, name: str) -> str:
+        return f"{self.path}/repository/branches/{segment(name)}"
 
     async def notes(self, conversation: Conversation) -> list[Note]:
         found = await self.api.get_all(f"{self.path_of(conversation)}/notes", Note, OLDEST_FIRST)

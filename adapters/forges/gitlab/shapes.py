@@ -6,24 +6,28 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from adapters.forges.by_token.events import Us
-from adapters.forges.events import NOBODY, Name
+from adapters.forges.events import NOBODY, Id, Name
 from policy.forge import READY_LABEL, Comment, Person
 
 PER_PAGE: dict[str, str | int] = {"per_page": 100}
-DEVELOPER = 30
+DEVELOPER, MAINTAINER = 30, 40
 
 # Most replies name a user without saying whether it is a bot, but GitLab names its own by a pattern.
 _BOT_NAME = re.compile(r"(?:project|group)_\d+_bot|service_account_|(?:alert|support|visual-review)-bot$")
 
 
 class User(BaseModel):
-    id: int = 0
+    id: Id = 0
     username: Name = ""
     bot: bool = False
 
 
 def person(us: Us, user: User | None) -> Person:
-    return us.person(user.username, is_bot=bool(_BOT_NAME.match(user.username))) if user else NOBODY
+    return (
+        us.person(user.username, is_bot=bool(_BOT_NAME.match(user.username)), id=user.id or None)
+        if user
+        else NOBODY
+    )
 
 
 class Issuable(BaseModel):

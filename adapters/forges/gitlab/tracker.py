@@ -12,7 +12,7 @@ from adapters.forges.by_token.polling import Poll, Updated
 from adapters.forges.gitlab.project import InProject
 from adapters.forges.gitlab.shapes import PER_PAGE, Issuable, Note, User, person
 from adapters.forges.protocol import CodeHost, Watched
-from policy.forge import READY_LABEL, Comment, Conversation, Edit, Issue, Labelling
+from policy.forge import READY_LABEL, Comment, Conversation, Edit, Issue, Labelling, Person
 from policy.work_item import WorkItem
 
 _EDIT_NOTE = re.compile(
@@ -84,9 +84,9 @@ class GitLabTracker(InProject):
             if (one.link_type, one.state) == ("is_blocked_by", "opened")
         ]
 
-    async def can_write(self, login: str) -> bool:
+    async def can_write(self, person: Person) -> bool:
         """No bot can: a service account may have any name, so only here is it known for one."""
-        member = await self.writer(login)
+        member = await self.writer(person)
         return member is not None and not (await self.api.get(f"/users/{member.id}", User)).bot
 
     async def comments(self, conversation: Conversation) -> Sequence[Comment]:

@@ -31,6 +31,7 @@ def _identities() -> None:
         sa.PrimaryKeyConstraint("forge", "login", name=op.f("pk_trusted_accounts")),
     )
     op.add_column("workflows", sa.Column("storage_key", sa.Text))
+    op.add_column("tokens", sa.Column("login", sa.Text))
 
 
 def _baselines() -> None:

@@ -3,12 +3,11 @@
 import re
 from urllib.parse import parse_qs, urlsplit
 
-import httpx
 import pytest
 
 from adapters.forges.protocol import Forbidden, Watched
 from policy.ci_logs import LogCutter
-from policy.forge import CheckState, Conversation, Merged
+from policy.forge import CheckState, Conversation, Merged, Person
 from policy.text.outbound import code, commit_text, fenced, inert, inline
 from policy.work_item import Topic
 from tests.support.real_gitea.server import ORGANISATION, PASSWORD
@@ -116,7 +115,7 @@ async def test_in_a_private_repository_only_a_writer_s_issue_can_be_vouched_for(
 async def test_without_the_administrator_role_trust_is_refused_with_the_remedy(site, tracker):
     await site.api("PUT", f"collaborators/{US}", permission="write")
     with pytest.raises(Forbidden, match="Administrator role"):
-        await tracker.can_write(MAINTAINER)
+        await tracker.can_write(Person(MAINTAINER))
 
 
 async def test_long_lists_are_read_to_their_end(site, tracker, host):
@@ -195,23 +194,11 @@ async def test_a_form_encoded_delivery_is_read(site, inbox):
 
 async def test_a_person_logs_in_once_with_each_code(site, forge_with):
     back = f"{site.gitea.url}/back"
-    client = await site.api(
-        "POST", "/user/applications/oauth2", name="page", redirect_uris=[back], confidential_client=True
-    )
-    forge = forge_with(client_id=client["client_id"], client_secret=client["client_secret"])
-    async with httpx.AsyncClient(base_url=site.gitea.url, trust_env=False) as browser:
+    forge = forge_with(**await site.add_oauth_client(back))
+    granted = await site.authorise(COLLEAGUE, forge.login_url(state="s", redirect=back))
+    [code] = parse_qs(urlsplit(granted).query)["code"]
 
-        async def submit(page, to, **typed):
-            hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', (await browser.get(page)).text)
-            return await browser.post(to, data=dict(hidden) | typed)
-
-        await submit("/user/login", "/user/login", user_name=COLLEAGUE, password=PASSWORD)
-        granted = await submit(
-            forge.login_url(state="s", redirect=back), "/login/oauth/grant", granted="true"
-        )
-    [code] = parse_qs(urlsplit(granted.headers["location"]).query)["code"]
-
-    assert await forge.finish_login(code=code, redirect=back) == COLLEAGUE
+    assert (await forge.finish_login(code=code, redirect=back)).login == COLLEAGUE
     with pytest.raises(Forbidden):
         await forge.finish_login(code=code, redirect=back)
 
@@ -219,7 +206,7 @@ async def test_a_person_logs_in_once_with_each_code(site, forge_with):
 async def test_the_merge_allowlist_says_who_can_merge(site, host):
     async def allowed(**rule):
         await site.api("PATCH", "branch_protections/main", **rule)
-        return [each for each in (MAINTAINER, COLLEAGUE) if await host.can_merge(each, "main")]
+        return [each for each in (MAINTAINER, COLLEAGUE) if await host.can_merge(Person(each), "main")]
 
     await site.protect()
     assert await allowed(enable_merge_whitelist=False) == [MAINTAINER, COLLEAGUE]
@@ -236,8 +223,10 @@ async def test_the_merge_allowlist_says_who_can_merge(site, host):
     try:
         await site.api("PUT", f"teams/{name}")
         await site.api("PUT", f"/teams/{team['id']}/members/{MAINTAINER}")
-        assert await allowed(merge_whitelist_usernames=[], merge_whitelist_teams=[name]) == []
+        assert await allowed(merge_whitelist_usernames=[], merge_whitelist_teams=[name]) == [MAINTAINER]
+        assert await host.can_merge(Person(COLLEAGUE), "main") is None
         await site.api("PUT", f"/teams/{team['id']}/members/{US}")
         assert await allowed(enable_merge_whitelist=True) == [MAINTAINER]
+        assert await host.can_merge(Person(COLLEAGUE), "main") is False
     finally:
         await site.api("DELETE", f"/teams/{team['id']}")

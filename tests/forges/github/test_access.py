@@ -14,7 +14,7 @@ from adapters.forges.github.addresses import graphql_url, rest_url
 from adapters.forges.pacing import RateLimited
 from adapters.forges.protocol import Forbidden, ForgeError, ForgeHiccup
 from adapters.forges.settings import ForgeSettings
-from policy.forge import Conversation
+from policy.forge import Conversation, Person
 from tests.support.fake_github import lose_reply, rate_limited, server_error, unauthorized
 from tests.support.site import COLLEAGUE, MAINTAINER
 
@@ -27,8 +27,8 @@ def mints(github):
 
 async def test_many_callers_share_one_token_for_their_one_repository(site, github, forge):
     other = site.add_repository("acme/other", {"a": ""})
-    await asyncio.gather(*(forge.tracker(site.repository).can_write(MAINTAINER) for _ in range(20)))
-    await forge.tracker(other.repository).can_write(MAINTAINER)
+    await asyncio.gather(*(forge.tracker(site.repository).can_write(Person(MAINTAINER)) for _ in range(20)))
+    await forge.tracker(other.repository).can_write(Person(MAINTAINER))
     assert mints(github) == [{"repositories": ["app"]}, {"repositories": ["other"]}]
 
 
@@ -212,7 +212,7 @@ async def test_a_person_logs_in_once_with_each_code(github, forge, forge_with):
     query = parse_qs(urlsplit(sent_to).query)
 
     assert query["state"] == ["a&b"]
-    assert await forge.finish_login(code=query["code"][0], redirect=back) == COLLEAGUE
+    assert (await forge.finish_login(code=query["code"][0], redirect=back)).login == COLLEAGUE
     with pytest.raises(Forbidden, match="incorrect or expired"):
         await forge.finish_login(code=query["code"][0], redirect=back)
     assert forge_with(client_id=None, client_secret=None).login_url(state="s", redirect=back) is None

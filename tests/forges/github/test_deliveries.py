@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from adapters.forges.protocol import BadSignature, MalformedDelivery
 from adapters.forges.registry import open_forge
 from adapters.forges.settings import ForgeSettings
-from policy.forge import Button, CheckReport, Conversation
+from policy.forge import Button, CheckReport, Conversation, Person
 from policy.work_item import Topic
 from sandbox.network import Network
 from tests.support.fake_github.webhooks import SECRET, Delivery
@@ -197,7 +197,7 @@ async def test_bots_and_unfinished_checks_wake_nothing(site, inbox):
 
 
 async def test_ci_for_our_own_push_wakes_although_we_are_its_sender(site, tracker, inbox):
-    await tracker.can_write(STRANGER)
+    await tracker.can_write(Person(STRANGER))
     await site.set_ci(await site.head("main"), "tests", "passed")
     [item] = await inbox.take()
     assert (item.actor.is_us, item.topics) == (True, CI)

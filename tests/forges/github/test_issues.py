@@ -41,8 +41,8 @@ async def test_deleted_accounts_bots_and_namesakes_are_told_apart(site, tracker)
 
     assert [(one.author, one.body) for one in await tracker.comments(FIRST)] == [
         (Person(""), "One"),
-        (Person("other-bot[bot]", is_bot=True), "Three"),
-        (Person("mergewright"), "Four"),
+        (Person("other-bot[bot]", is_bot=True, id=site.github.account_id("other-bot[bot]")), "Three"),
+        (Person("mergewright", id=site.github.account_id("mergewright")), "Four"),
     ]
     assert (await tracker.issue(1)).author == Person("")
     assert [edit.editor for edit in await tracker.edits(1)] == [Person("")]
@@ -69,7 +69,7 @@ async def test_an_issue_that_is_gone_is_not_found(site, tracker, transfer):
 async def test_permission_is_read_afresh_and_triage_is_not_enough(site, tracker):
     for role, can_write in [("maintain", True), ("triage", False), ("write", True), ("read", False)]:
         site.repo.roles[STRANGER] = role
-        assert await tracker.can_write(STRANGER) is can_write
+        assert await tracker.can_write(Person(STRANGER)) is can_write
 
 
 async def test_only_open_blockers_block(site, tracker):

@@ -45,7 +45,7 @@ def test_polling_is_quicker_without_webhooks(secret, seconds):
 def test_names_match_in_any_letter_case():
     settings = ForgeSettings(**APP, trusted=["@Friend"])
     assert [settings.allows(name) for name in ("ACME/app", "acme/a/b", "acme-x/app")] == [True, True, False]
-    assert [settings.trusts(login) for login in ("friend", "fiend", "")] == [True, False, False]
+    assert settings.trusted_logins == {"friend"}
 
 
 async def test_a_burst_goes_at_once_then_writes_are_spaced_then_refused(monkeypatch):

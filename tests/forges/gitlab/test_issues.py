@@ -3,7 +3,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from adapters.forges.protocol import Forbidden, ForgeHiccup, Watched
-from policy.forge import Conversation
+from policy.forge import Conversation, Person
 from policy.work_item import Topic
 from tests.support.fake_gitlab.records import GUEST
 from tests.support.fake_gitlab.server import CLIENT
@@ -15,7 +15,9 @@ ON_ISSUE = Conversation("issue", 1)
 async def test_guests_blocked_people_and_service_accounts_cannot_write(project, tracker):
     project.users[COLLEAGUE].level = GUEST
     project.users[MAINTAINER].state = "blocked"
-    assert [await tracker.can_write(login) for login in (COLLEAGUE, MAINTAINER, OTHER_BOT)] == [False] * 3
+    assert [await tracker.can_write(Person(login)) for login in (COLLEAGUE, MAINTAINER, OTHER_BOT)] == [
+        False
+    ] * 3
 
 
 async def test_long_lists_are_read_to_their_end(site, tracker, clock):
@@ -87,7 +89,7 @@ async def test_a_person_logs_in_once_with_each_code(site, forge, forge_with):
     asked = parse_qs(urlsplit(forge.login_url(state="s", redirect="http://page/back")).query)
     code = site.server.authorise(COLLEAGUE, asked["redirect_uri"][0])
 
-    assert await forge.finish_login(code=code, redirect="http://page/back") == COLLEAGUE
+    assert (await forge.finish_login(code=code, redirect="http://page/back")).login == COLLEAGUE
     with pytest.raises(Forbidden):
         await forge.finish_login(code=code, redirect="http://page/back")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from policy.forge import Conversation, Mergeability, Merged
+from policy.forge import Conversation, Mergeability, Merged, Person
 from policy.text.outbound import code, commit_text, fenced, inert, inline
 from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER, US
 
@@ -171,7 +171,7 @@ async def test_a_merge_keeps_its_commits_where_squashing_is_the_default(site, pr
         ("main", "push", {"access_level": 30}, [MAINTAINER, COLLEAGUE]),
         ("other", "merge", {"access_level": 30}, []),
         ("main", "merge", {"access_level": 40, "user_id": 2}, [COLLEAGUE]),
-        ("main", "merge", {"access_level": 40, "group_id": 9}, []),
+        ("main", "merge", {"access_level": 40, "group_id": 9}, [MAINTAINER]),
         ("main", "push", {"access_level": 40, "deploy_key_id": 1}, []),
     ],
 )
@@ -181,5 +181,12 @@ async def test_the_most_permissive_rule_says_who_can_merge(project, host, name, 
         {"name": name, f"{action}_access_levels": [grant]},
     ]
     assert [
-        each for each in (MAINTAINER, COLLEAGUE, STRANGER) if await host.can_merge(each, "main")
+        each for each in (MAINTAINER, COLLEAGUE, STRANGER) if await host.can_merge(Person(each), "main")
     ] == allowed
+
+
+async def test_a_wildcard_reserves_a_branch_that_does_not_exist_yet(project, host):
+    grants = {"merge_access_levels": [{"access_level": 30}], "push_access_levels": [{"access_level": 40}]}
+    project.protected_branches.append({"name": "release/*", **grants})
+    asked = [(COLLEAGUE, "release/9"), (MAINTAINER, "release/9"), (COLLEAGUE, "topic")]
+    assert [await host.can_push(Person(login), branch) for login, branch in asked] == [False, True, True]

@@ -158,8 +158,11 @@ class Forge:
     def last_labelling(self, conversation, label):
         return self.labellings[conversation.number] if label == READY_LABEL else None
 
-    def can_write(self, login):
-        return login == MAINTAINER.login
+    def can_write(self, person):
+        return person == MAINTAINER
+
+    def person(self, who):
+        return who
 
     def comments(self, conversation):
         return list(self.said[conversation])

@@ -62,7 +62,17 @@ def _user(ask):
 
 @Route("GET", "/users/{username}", "metadata")
 def _profile(ask, login):
+    if login in ask.hub.deleted_users:
+        raise not_found()
     return shapes.profile(ask.hub, login)
+
+
+@Route("GET", "/user/{account_id}", "metadata")
+def _profile_by_id(ask, id):
+    for login, its_id in ask.hub.account_ids.items():
+        if its_id == id and login not in ask.hub.deleted_users:
+            return shapes.profile(ask.hub, login)
+    raise not_found()
 
 
 @Route("POST", "/markdown", "metadata")

@@ -42,7 +42,7 @@ class _Root:
         self._hub, self._token = hub, token
 
     def repository(self, _, owner, name):
-        return _repository(self._hub.repo(owner, name, self._token))
+        return _repository(self._hub.repo(owner, name, self._token), self._token)
 
     def node(self, _, id):
         repo, _, thread = self._find_thread(id)
@@ -117,11 +117,15 @@ def _actor(repo, login):
     return (
         None
         if login in repo.hub.deleted_users
-        else {"__typename": kind, "login": login.removesuffix("[bot]")}
+        else {
+            "__typename": kind,
+            "login": login.removesuffix("[bot]"),
+            "databaseId": repo.hub.account_id(login),
+        }
     )
 
 
-def _repository(repo):
+def _repository(repo, token):
     def issues(info, labels, states, **paging):
         found = [
             one
@@ -143,7 +147,19 @@ def _repository(repo):
         }
         return {"refUpdateRule": rule}
 
+    def protection_rules(info, **paging):
+        token.demand("administration", "read")
+        return _connection([repo.classic] if repo.classic else [], protection_rule)(info, **paging)
+
+    def protection_rule(rules):
+        return {
+            "pattern": repo.git.default_branch,
+            "restrictsPushes": rules.pushers is not None,
+            "pushAllowances": _connection(rules.pushers or (), lambda login: {"actor": _actor(repo, login)}),
+        }
+
     return {
+        "branchProtectionRules": protection_rules,
         "issue": lambda _, number: _issue(repo, repo.issue(number)),
         "issues": issues,
         "pullRequest": lambda _, number: _pull(repo, repo.pulls.get(number)),

@@ -33,6 +33,7 @@ class Hub:
         """OAuth codes and user tokens, each with its login."""
         self.attachments = {}
         self.problems = []
+        self.account_ids = {}
         self._before, self._after = [], []
 
         # What a test may read or set.
@@ -71,6 +72,17 @@ class Hub:
 
     def installation_id(self, owner):
         return number_for(owner) + self.installations
+
+    def account_id(self, login):
+        return self.account_ids.setdefault(login.casefold(), number_for(f"{login} {len(self.account_ids)}"))
+
+    def rename_account(self, old, new):
+        """Its roles follow it, and the old login is free for a new account. What it wrote is not renamed."""
+        self.account_ids[new] = self.account_id(old)
+        del self.account_ids[old]
+        for repo in self.repos.values():
+            if old in repo.roles:
+                repo.roles[new] = repo.roles.pop(old)
 
     def token(self, text):
         token = self.tokens.get(text)

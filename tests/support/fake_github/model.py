@@ -45,6 +45,8 @@ class Rules:
     signatures: bool = False
     linear_history: bool = False
     merge_queue: bool = False
+    pushers: tuple[str, ...] | None = None
+    """Who can push; classic protection only. The App is taken to be on the list."""
     merge_methods: tuple[str, ...] = METHODS
     """Rulesets only."""
     commit_pattern: str | None = None

@@ -32,6 +32,7 @@ class Repo:
 
         # What a test may set.
         self.roles = {MAINTAINER: "admin", COLLEAGUE: "write"}
+        self.owner_type = "Organization"
         self.installed = True
         self.private = False
         self.archived = False

@@ -37,7 +37,7 @@ def _hrefs(url, names):
 
 def user(hub, login):
     login = "ghost" if login in hub.deleted_users else login
-    return _node("U", number_for(login), f"{hub.api_url}/users/{login}", _USER_LINKS) | {
+    return _node("U", hub.account_id(login), f"{hub.api_url}/users/{login}", _USER_LINKS) | {
         "login": login,
         "type": "Bot" if login.endswith("[bot]") else "User",
         "gravatar_id": "",
@@ -103,7 +103,7 @@ def repository(repo, owner=None):
         **dict.fromkeys(_REPOSITORY_FLAGS.split(), False),
         "name": repo.short_name,
         "full_name": full_name,
-        "owner": user(repo.hub, owner),
+        "owner": user(repo.hub, owner) | {"type": repo.owner_type},
         "private": repo.private,
         "archived": repo.archived,
         "has_issues": True,

@@ -15,7 +15,7 @@ from starlette.responses import Response
 from tests.support.hosted_git import HostedRepository
 from tests.support.loopback import serve_on_loopback
 from tests.support.real_gitea.runner import LABEL, Runner
-from tests.support.real_gitea.server import ORGANISATION, server
+from tests.support.real_gitea.server import ADMIN, ORGANISATION, PASSWORD, server
 from tests.support.site import (
     COLLEAGUE,
     MAINTAINER,
@@ -195,6 +195,47 @@ class GiteaSite:
     async def rename_default_branch(self, name):
         await self.api("PATCH", f"branches/{self.default_branch}", name=name)
         self.default_branch = self._clone.default_branch = name
+
+    async def add_account(self, login, permission=None):
+        """The server's own accounts are shared by all tests, so one that is to be renamed is made anew."""
+        account = {"username": login, "email": f"{next(_numbers)}@example.com", "password": PASSWORD}
+        await self.api("POST", "/admin/users", ADMIN, must_change_password=False, **account)
+        made = await self.client.post(
+            f"{self.gitea.url}/api/v1/users/{login}/tokens",
+            json={"name": "tests", "scopes": ["all"]},
+            auth=(login, PASSWORD),
+        )
+        self.gitea.tokens[login] = made.raise_for_status().json()["sha1"]
+        if permission:
+            await self.api("PUT", f"collaborators/{login}", permission=permission)
+
+    async def rename_account(self, old, new):
+        await self.api("POST", f"/admin/users/{old}/rename", ADMIN, new_username=new)
+        self.gitea.tokens[new] = self.gitea.tokens.pop(old)
+
+    async def add_oauth_client(self, redirect):
+        """Returns the two settings by which people log in."""
+        made = await self.api(
+            "POST",
+            "/user/applications/oauth2",
+            name="page",
+            redirect_uris=[redirect],
+            confidential_client=True,
+        )
+        return {key: made[key] for key in ("client_id", "client_secret")}
+
+    async def authorise(self, login, url):
+        """Logs in to Gitea and grants the request at `url`. Returns where the browser is sent then."""
+        async with httpx.AsyncClient(base_url=self.gitea.url, trust_env=False) as browser:
+
+            async def submit(page, to, **typed):
+                hidden = re.findall(
+                    r'type="hidden" name="(\w+)" value="([^"]*)"', (await browser.get(page)).text
+                )
+                return await browser.post(to, data=dict(hidden) | typed)
+
+            await submit("/user/login", "/user/login", user_name=login, password=PASSWORD)
+            return (await submit(url, "/login/oauth/grant", granted="true")).headers["location"]
 
     # CI.
 

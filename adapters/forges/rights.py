@@ -1,0 +1,46 @@
+"""What the adapters share in telling who may do what."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from adapters.forges.http import BaseApi
+from adapters.forges.protocol import NotFound
+
+T = TypeVar("T")
+
+_GLOB_PART = re.compile(r"\*\*/?|\[[^\]]+\]|\\?.", re.DOTALL)
+_AS_REGEX = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+async def membership(api: BaseApi, repository: str, ask: Callable[[], Awaitable[T]]) -> T | None:
+    """The answer about one account, or None if the forge has none. `repository` is its path in the API.
+
+    A 404 is also the answer for a repository that has moved, and for a passing fault. So it counts as a no
+    only when the repository is there and the question gets it again.
+    """
+    try:
+        return await ask()
+    except NotFound:
+        await api.page(repository)
+    try:
+        return await ask()
+    except NotFound:
+        return None
+
+
+def rule_matches(pattern: str, branch: str) -> bool:
+    """Whether a protection rule of GitHub or Gitea covers the branch. A pattern that cannot be read does."""
+    regex, depth = "", 0
+    for part in _GLOB_PART.findall(pattern):
+        if part == "{" or (depth and part in (",", "}")):
+            regex += {"{": "(?:", ",": "|", "}": ")"}[part]
+            depth += {"{": 1, ",": 0, "}": -1}[part]
+        elif part.startswith("[") and len(part) > 1:
+            regex += re.sub(r"\A\[!", "[^", part)
+        else:
+            regex += _AS_REGEX.get(part) or re.escape(part[-1])
+    try:
+        return pattern.casefold() == branch.casefold() or re.fullmatch(regex, branch) is not None
+    except re.error:
+        return True
