@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -11,6 +12,9 @@ WEB_PORTS = (80, 443)
 AUTHORITY = re.compile(
     r"(?:\[(?P<ipv6>[0-9a-f:.]{2,45})\]|(?P<name>[a-z0-9_.-]{1,254}))(?::(?P<port>[0-9]{1,5}))?"
 )
+URL = re.compile(rf"https?://(?:[^\s/@]{{0,1000}}@)?({AUTHORITY.pattern})")
+OWN_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+MOST_FORESEEN = 20
 GLOBAL_IPV6 = ip_network("2000::/3")
 NAT64 = ip_network("64:ff9b::/96")
 # Public to some versions of Python, but they lead to the host's own network: protocol assignments,
@@ -46,10 +50,11 @@ class Entry:
     subdomains: bool
 
     def covers(self, destination: Destination) -> bool:
-        named = (
-            destination.host.endswith(f".{self.host}") if self.subdomains else destination.host == self.host
-        )
-        return named and destination.port in (WEB_PORTS if self.port is None else (self.port,))
+        ports = WEB_PORTS if self.port is None else (self.port,)
+        return self.names(destination.host) and destination.port in ports
+
+    def names(self, host: str) -> bool:
+        return host.endswith(f".{self.host}") if self.subdomains else host == self.host
 
 
 def split_authority(text: str) -> tuple[str, int | None]:
@@ -74,11 +79,25 @@ def parse_entry(text: str) -> Entry:
         ) from None
 
 
+def entries_in(text: str) -> list[Entry]:
+    """The hosts of the text's first URLs, but for the sandbox's own loopback."""
+    entries: dict[Entry, None] = {}
+    for found in URL.finditer(text.lower()):
+        with suppress(ValueError):
+            entries[parse_entry(found[1])] = None
+    return [entry for entry in entries if entry.host not in OWN_LOOPBACK][:MOST_FORESEEN]
+
+
 def literal_address(host: str) -> Address | None:
     try:
         return ip_address(host)
     except ValueError:
         return None
+
+
+def is_loopback(host: str) -> bool:
+    address = literal_address(host)
+    return address.is_loopback if address else host == "localhost"
 
 
 def _unwrapped(address: Address) -> Address:
@@ -107,17 +126,30 @@ class Rules:
     allowed: Sequence[Entry]
     also_public: Sequence[Entry]
     any_public: bool
+    registries: Sequence[Entry] = ()
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self.also_public, *self.allowed, *self.registries]
+
+    def may_name(self, host: str) -> bool:
+        """A look-up tells the name to its owner's server, so a name is judged before it is resolved."""
+        return self.any_public or any(entry.names(host) for entry in self.entries)
 
     def may_look_up(self, destination: Destination) -> bool:
-        """A look-up tells the name to its owner's server, so a name is judged before it is resolved."""
-        entries = (*self.allowed, *self.also_public)
-        return self.any_public or any(entry.covers(destination) for entry in entries)
+        return self.any_public or any(entry.covers(destination) for entry in self.entries)
+
+    def may_upload(self, destination: Destination) -> bool:
+        """Never to a registry, where the proxy adds credentials that may be good for publishing."""
+        if any(entry.covers(destination) for entry in self.registries):
+            return False
+        return self.any_public or any(entry.covers(destination) for entry in self.allowed)
 
     def permitted(self, destination: Destination, addresses: Iterable[Address]) -> list[Address]:
         """Of the addresses that the destination resolved to, those that may be connected to."""
         if not self.may_look_up(destination):
             return []
-        listed = [entry for entry in self.allowed if entry.covers(destination)]
+        listed = [entry for entry in (*self.allowed, *self.registries) if entry.covers(destination)]
         if any(not entry.subdomains for entry in listed):
             return list(addresses)
         if listed:

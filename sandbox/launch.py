@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 GATEWAY_PORT = 47801
 EGRESS_PORT = 47802
@@ -15,7 +15,16 @@ TASK_FILES = "/run/task"
 StoppedBy = Literal["time", "memory", "processes", "service", "long_pause"]
 
 Door = Callable[[socket.socket], AbstractAsyncContextManager[object]]
-"""Serves a listener on the sandbox's own loopback for as long as the context is open."""
+"""Serves a listener inside the sandbox's network namespace for as long as the context is open."""
+
+
+class Endpoint(NamedTuple):
+    address: str
+    port: int
+    is_udp: bool = False
+
+
+RESOLVER = Endpoint("127.0.0.53", 53, is_udp=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +32,7 @@ class DoorWithOthers:
     """A door that brings further doors, by port, into any launch that uses it."""
 
     serve: Door
-    others: Mapping[int, Door]
+    others: Mapping[int | Endpoint, Door]
 
     def __call__(self, listener: socket.socket) -> AbstractAsyncContextManager[object]:
         return self.serve(listener)

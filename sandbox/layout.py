@@ -2,32 +2,53 @@
 
 import os
 import py_compile
-import ssl
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from sandbox import overlay
+from sandbox import overlay, trust
 from sandbox.account import SYSTEM_PATH
-from sandbox.launch import EGRESS_PORT, HOME, Mount
+from sandbox.launch import HOME, RESOLVER, Mount
 from sandbox.launcher import PROGRAMS, PYTHON
 from sandbox.network import Network
 
 INNER_ID = 1000
 INIT = "/etc/sandbox-init.pyc"
-CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 SYSTEM_FOLDERS = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
 ISOLATION = (
-    *("--unshare-all", "--unshare-user", "--disable-userns", "--new-session", "--as-pid-1", "--clearenv"),
-    *("--uid", str(INNER_ID), "--gid", str(INNER_ID), "--cap-drop", "ALL", "--hostname", "sandbox"),
+    "--unshare-all",
+    "--unshare-user",
+    "--new-session",
+    "--as-pid-1",
+    "--clearenv",
+    "--cap-drop",
+    "ALL",
+)
+FOR_MAINTENANCE = (
+    *("--disable-userns", "--uid", str(INNER_ID), "--gid", str(INNER_ID), "--cap-add", "CAP_DAC_OVERRIDE"),
+)
+# The init sets the network up as root of the sandbox's user namespace, and gives that up before anything runs.
+FOR_COMMANDS = (
+    *("--uid", "0", "--gid", "0", "--cap-add", "CAP_NET_ADMIN", "--cap-add", "CAP_NET_BIND_SERVICE"),
+    *("--cap-add", "CAP_SYS_RESOURCE", "--cap-add", "CAP_SETFCAP"),
 )
 
 # Only what toolchains need. Their settings that may hold a registry's password (pip.conf, npmrc,
 # gitconfig, Maven's settings.xml, Java's net.properties and management folder) are left out.
 COPIED_FROM_ETC = (
     *("ld.so.cache", "ld.so.conf", "ld.so.conf.d/*", "os-release", "debian_version", "mime.types"),
-    *("protocols", "services", "locale.alias", "ssl/openssl.cnf", "ssl/certs/java/cacerts"),
+    *("protocols", "services", "locale.alias", "ssl/openssl.cnf", "shells"),
+    *(
+        "chromium.d/README",
+        "chromium.d/de*",
+        "chromium/master_preferences",
+        "magic",
+        "magic.mime",
+        "xml/*",
+        "ImageMagick-*/*",
+    ),
+    *("php/*/cli/php.ini", "php/*/cli/conf.d/*", "mono/config", "mono/*/machine.config", "gai.conf"),
     *("maven/m2.conf", "maven/logging/*", "python3*/sitecustomize.py", "python3/debian_config"),
     *(
         "java*/*.cfg",
@@ -49,20 +70,10 @@ WRITTEN_TO_ETC = {
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost ip6-localhost\n",
     "host.conf": "multi on\n",
     "hostname": "sandbox\n",
-    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
-    # Maven takes its proxy from here and not from the environment.
-    "maven/settings.xml": "<settings><proxies>{}</proxies></settings>\n".format(
-        "".join(
-            f"<proxy><id>{scheme}</id><protocol>{scheme}</protocol><host>127.0.0.1</host>"
-            f"<port>{EGRESS_PORT}</port></proxy>"
-            for scheme in ("http", "https")
-        )
-    ),
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    "resolv.conf": f"nameserver {RESOLVER.address}\n",
+    "maven/settings.xml": "<settings/>\n",
 }
-CA_VARIABLES = (
-    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT"),
-    *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"),
-)
 # Debian's PostgreSQL insists on /run/postgresql for its socket.
 LINKS = {"/var/tmp": "/tmp", "/var/run": "/run", "/run/postgresql": "/tmp"}
 
@@ -102,18 +113,10 @@ def _build_etc(etc: Path, network: Network) -> None:
         write_file(etc / name, text.encode())
     for name in BOUND_FROM_ETC:
         (etc / name).mkdir()
-    write_file(etc / Path(CA_BUNDLE).relative_to("/etc"), _certificates(network))
+    for name, content in trust.trust_files(network).items():
+        write_file(etc / Path(name).relative_to("/etc"), content)
     py_compile.compile(str(PROGRAMS / "init.py"), str(etc / Path(INIT).name), "init.py", doraise=True)
     open_to_all(etc)
-
-
-def _certificates(network: Network) -> bytes:
-    """Certificates only: an operator's bundle may have a private key in the same file."""
-    candidates = (network.ca_bundle, CA_BUNDLE, ssl.get_default_verify_paths().cafile)
-    bundle = next((Path(path) for path in candidates if path and Path(path).exists()), None)
-    begin, end = ssl.PEM_HEADER.encode(), ssl.PEM_FOOTER.encode()
-    blocks = bundle.read_bytes().split(begin)[1:] if bundle else []
-    return b"".join(begin + block.partition(end)[0] + end + b"\n" for block in blocks)
 
 
 def _check_targets(mounts: Sequence[Mount]) -> None:
@@ -179,7 +182,7 @@ class Layout:
         basics = {"PATH": path, "HOME": HOME, "USER": "agent", "LOGNAME": "agent", "SHELL": "/bin/bash"}
         if maintenance:
             basics |= _own_python(mounts)[1]
-        return basics | {"LANG": "C.UTF-8", "TMPDIR": "/tmp"} | dict.fromkeys(CA_VARIABLES, CA_BUNDLE)
+        return basics | {"LANG": "C.UTF-8", "TMPDIR": "/tmp"} | trust.VARIABLES
 
     def arguments(
         self, mounts: Sequence[Mount], memory_mb: int, *, maintenance: bool, reach: Callable[[Path], str]
@@ -196,9 +199,8 @@ class Layout:
             *mounts,
         ]
         _check_targets(mounts)
-        arguments = [*ISOLATION, *self._system, "--proc", "/proc", "--dev", "/dev"]
-        if maintenance:
-            arguments += ["--cap-add", "CAP_DAC_OVERRIDE"]
+        arguments = [*ISOLATION, *(FOR_MAINTENANCE if maintenance else FOR_COMMANDS), "--hostname", "sandbox"]
+        arguments += [*self._system, "--proc", "/proc", "--dev", "/dev"]
         arguments += ["--ro-bind", reach(self._etc), "/etc"]
         for name in BOUND_FROM_ETC:
             arguments += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from sandbox.destinations import Destination, literal_address, split_authority
+from sandbox.destinations import WEB_PORTS, Destination, Entry, is_loopback, split_authority
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +33,16 @@ class Registry:
         destination = Destination(host, port or (443 if is_tls else 80))
         return cls(destination, is_tls, unquote(parts.path).rstrip("/") + "/", authorization)
 
+    @property
+    def entry(self) -> Entry:
+        host, port = self.destination.host, self.destination.port
+        return Entry(host, None if port in WEB_PORTS and not is_loopback(host) else port, subdomains=False)
+
     def holds(self, target: str) -> bool:
         """Whether a request's target lies below `folder`, however the server reads it."""
         path = unquote(target.partition("?")[0])
         steps = (step.partition(";")[0] for step in unquote(path).replace("\\", "/").split("/"))
         return self.folder == "/" or (f"{path}/".startswith(self.folder) and ".." not in steps)
-
-
-def is_loopback(host: str) -> bool:
-    address = literal_address(host)
-    return address.is_loopback if address else host == "localhost"
 
 
 def authorization_for(

@@ -11,9 +11,11 @@ from typing import cast
 from sandbox import cgroups
 from sandbox.brake import Brake
 from sandbox.cgroups import Cgroup
-from sandbox.launch import Door, DoorWithOthers, Launch, Outcome, StoppedBy
+from sandbox.launch import Door, DoorWithOthers, Endpoint, Launch, Outcome, StoppedBy
 from sandbox.launcher import memory_file
+from sandbox.layout import INNER_ID
 from sandbox.output import Kept, Lines, Pipe
+from sandbox.routes import routes_for
 from sandbox.system_calls import seccomp_filter
 
 KILLED = 137
@@ -44,9 +46,12 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
-def _all_doors(doors: Mapping[int, Door]) -> dict[int, Door]:
+def _all_doors(doors: Mapping[int, Door]) -> dict[Endpoint, Door]:
     brought = [door.others for door in doors.values() if isinstance(door, DoorWithOthers)]
-    return {port: door for group in (*brought, doors) for port, door in group.items()}
+    return {
+        Endpoint("127.0.0.1", at) if isinstance(at, int) else at: door
+        for at, door in (*(pair for group in brought for pair in group.items()), *doors.items())
+    }
 
 
 class Supervision:
@@ -66,7 +71,7 @@ class Supervision:
         self._stderr = Kept(1 << 18, 3 << 18)
         self._service_log, self._complaints = Kept(2048, 8192), Kept(2048, 2048)
         self._pipes: list[Pipe] = []
-        self._listeners: dict[int, socket.socket] = {}
+        self._listeners: dict[Endpoint, socket.socket] = {}
         self._news = asyncio.Event()
         self._failure: Exception | None = None
         self._opened = False
@@ -108,7 +113,9 @@ class Supervision:
             "cwd": launch.cwd,
             "env": dict(launch.env),
             "has_input": launch.stdin != b"",
-            "ports": list(self._doors),
+            "endpoints": [*map(tuple, self._doors)],
+            "routes": routes_for(endpoint.address for endpoint in self._doors),
+            "inner_id": INNER_ID,
             "seccomp": seccomp_filter(),
             "services": [(service.name, service.run, service.ready) for service in launch.services],
             "writable": [mount.target for mount in launch.mounts if mount.writable],
@@ -128,8 +135,8 @@ class Supervision:
             while self._end is None:
                 self._news.clear()
                 while self._opened and unserved:
-                    port, door = unserved.popitem()
-                    listener = open_doors.enter_context(self._listeners.pop(port))
+                    endpoint, door = unserved.popitem()
+                    listener = open_doors.enter_context(self._listeners.pop(endpoint))
                     await open_doors.enter_async_context(door(listener))
                 seconds, reason = self._next_deadline()
                 if seconds <= 0:
@@ -182,9 +189,9 @@ class Supervision:
     def _take(self, descriptors: list[int]) -> None:
         sinks = (self._add_stdout, self._stderr.add, self._service_log.add)
         self._pipes = [Pipe(*pair) for pair in zip(descriptors[:3], sinks, strict=True)]
-        for port, descriptor in zip(self._doors, descriptors[3:], strict=True):
-            self._listeners[port] = socket.socket(fileno=descriptor)
-            self._listeners[port].setblocking(False)
+        for endpoint, descriptor in zip(self._doors, descriptors[3:], strict=True):
+            self._listeners[endpoint] = socket.socket(fileno=descriptor)
+            self._listeners[endpoint].setblocking(False)
         self._opened = True
 
     def _add_stdout(self, chunk: bytes) -> None:

@@ -20,17 +20,24 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any, NoReturn
 
-PR_SET_DUMPABLE, PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 4, 22, 2
+PR_SET_DUMPABLE, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, PR_CAPBSET_DROP = 4, 22, 2, 24
+CLONE_NEWUSER, CAPABILITY_VERSION, IP_FREEBIND = 0x10000000, 0x20080522, 15
 WATCH_MILLISECONDS = 100
 UNTIL_READY = """until said=$(bash -c "$0" 2>&1); do
   [ "$said" = "$last" ] || echo "$said"; last=$said; sleep 0.05
 done"""
 
 
-def prctl(*arguments: object) -> None:
-    function = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
-    if _ctypes.call_function(function, arguments):
-        raise OSError(f"prctl {arguments[0]} failed")
+def call(name: str, *arguments: object) -> int:
+    """Calls a function of the C library."""
+    function = _ctypes.dlsym(_ctypes.dlopen(None), name)  # type: ignore[arg-type]
+    result: int = _ctypes.call_function(function, arguments)
+    return result
+
+
+def require(name: str, *arguments: object) -> None:
+    if call(name, *arguments):
+        raise OSError(f"{name} {arguments[0]!r} is not permitted")
 
 
 class Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
@@ -41,7 +48,7 @@ class Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
 
 def filter_system_calls(instructions: bytes) -> None:
     sock_fprog = _struct.pack("HP", len(instructions) // 8, *_struct.unpack("P", Pointer(instructions)))
-    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, sock_fprog)
+    require("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, sock_fprog)
 
 
 def read(path: str) -> bytes:
@@ -50,6 +57,49 @@ def read(path: str) -> bytes:
             return file.read()
     except OSError:
         return b""
+
+
+def write(path: str, text: str) -> None:
+    with open(path, "wb", buffering=0) as file:  # noqa: PTH123
+        file.write(text.encode())
+
+
+def add_routes(requests: list[bytes]) -> None:
+    kernel = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW)
+    for request in requests:
+        kernel.send(request)
+        if error := -_struct.unpack_from("i", kernel.recv(4096), 16)[0]:
+            raise OSError(error, f"Cannot add a route: {posix.strerror(error)}")
+    kernel.close()
+    # A connection to an address that leads nowhere gives up after seconds, not minutes.
+    write("/proc/sys/net/ipv4/tcp_syn_retries", "3")
+
+
+def listen(address: str, port: int, is_udp: bool) -> int:
+    family = _socket.AF_INET6 if ":" in address else _socket.AF_INET
+    listener = _socket.socket(family, _socket.SOCK_DGRAM if is_udp else _socket.SOCK_STREAM)
+    listener.setsockopt(_socket.SOL_IP, IP_FREEBIND, 1)
+    listener.bind((address, port))
+    if not is_udp:
+        listener.listen(512)
+    return listener.detach()
+
+
+def give_up_privileges(inner_id: int) -> None:
+    """Does what bubblewrap's --disable-userns does, which would come too early to set the network up.
+
+    The new user namespace owns none of the sandbox's other namespaces, and is the last that can be made.
+    """
+    write("/proc/sys/user/max_user_namespaces", "1")
+    require("unshare", CLONE_NEWUSER)
+    write("/proc/self/setgroups", "deny")
+    for name in "uid_map", "gid_map":
+        write(f"/proc/self/{name}", f"{inner_id} 0 1")
+    if call("unshare", CLONE_NEWUSER) == 0:
+        raise OSError("Further user namespaces cannot be forbidden")
+    for capability in range(int(read("/proc/sys/kernel/cap_last_cap")) + 1):
+        require("prctl", PR_CAPBSET_DROP, capability, 0, 0, 0)
+    require("capset", _struct.pack("Ii", CAPABILITY_VERSION, 0), bytes(24))
 
 
 def total(file: str, *fields: bytes) -> int:
@@ -68,7 +118,6 @@ def signal_all(number: int) -> None:
 
 class Init:
     def __init__(self) -> None:
-        prctl(PR_SET_DUMPABLE, 0)
         # Process 1 receives from its own namespace only the signals that it handles.
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
         self.control = _socket.socket(fileno=0)
@@ -86,16 +135,11 @@ class Init:
         self.events.register(0, select.POLLIN)
         self.events.register(self.child_ended, select.POLLIN)
 
-    def hand_out(self) -> None:
+    def hand_out(self, listeners: list[int]) -> None:
         """The pipes are made here so that their owner can reopen them, as /dev/stdout."""
         readers, writers = zip(*(posix.pipe() for _ in range(3)), strict=True)
         self.stdout, self.stderr, self.service_log = writers
-        handed = list(readers)
-        for port in self.request["ports"]:
-            listener = _socket.socket()
-            listener.bind(("127.0.0.1", port))
-            listener.listen(512)
-            handed.append(listener.detach())
+        handed = [*readers, *listeners]
         packed = _struct.pack(f"{len(handed)}i", *handed)
         self.control.sendmsg([b"open"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
         for descriptor in handed:
@@ -194,10 +238,16 @@ class Init:
         posix._exit(0)
 
     def run(self) -> None:
+        listeners = []
+        if posix.getuid() == 0:  # Only maintenance starts as another user, and it has no network.
+            add_routes(self.request["routes"])
+            listeners = [listen(*endpoint) for endpoint in self.request["endpoints"]]
+            give_up_privileges(self.request["inner_id"])
+        require("prctl", PR_SET_DUMPABLE, 0)
         if self.request["seccomp"]:
             filter_system_calls(self.request["seccomp"])
         self.reopen_mounts()
-        self.hand_out()
+        self.hand_out(listeners)
         log = self.service_log
         for name, command, ready in self.request["services"]:
             self.services[self.spawn(["bash", "-c", command], None, log, log)] = name

@@ -1,3 +1,4 @@
+from tests.support.egress import looked_up
 from tests.support.sandboxes import sandbox
 
-__all__ = ["sandbox"]
+__all__ = ["looked_up", "sandbox"]

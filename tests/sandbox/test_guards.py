@@ -11,6 +11,7 @@ import pytest
 
 from sandbox.launch import IsolationUnavailable, Mount
 from sandbox.network import Network
+from sandbox.proxy.authority import own_certificate
 from sandbox.system_calls import REFUSED, seccomp_filter
 from tests.support.sandboxes import (
     new_marker,
@@ -62,7 +63,10 @@ async def test_a_private_key_in_the_operators_bundle_stays_outside(tmp_path):
     (tmp_path / "ca.pem").write_text(f"key material\n{certificate}\nmore key material\n")
 
     async with open_sandbox(tmp_path / "sandbox", network=Network(ca_bundle=tmp_path / "ca.pem")) as sandbox:
-        assert await output_of(sandbox, "cat $SSL_CERT_FILE") == certificate
+        assert (
+            await output_of(sandbox, "cat $SSL_CERT_FILE")
+            == f"{certificate}\n{own_certificate().decode()}".strip()
+        )
 
 
 async def test_another_workflow_and_another_lines_home_are_out_of_sight(sandbox):
@@ -125,9 +129,20 @@ print(socket.socket(socket.AF_UNIX).connect_ex("\\0{name}"))"""
 
 
 async def test_the_init_cannot_be_read_or_stopped(sandbox):
-    script = "ls /proc/1/fd; for s in STOP KILL INT TERM; do kill -$s 1; done; sleep 0.05; ls /proc/$$/fd; :"
+    script = """
+        readlink /proc/1/fd/* /proc/1/root
+        for file in /proc/1/{mem,environ,maps,fd/*}; do (: <$file) && echo $file; done
+        for s in STOP KILL INT TERM; do kill -$s 1; done; sleep 0.05; ls /proc/$$/fd; :"""
 
     assert (await output_of(sandbox, script)).split() == ["0", "1", "2"]
+
+
+async def test_the_init_keeps_nothing_of_the_privileges_that_set_the_network_up(sandbox):
+    capabilities = await output_of(sandbox, "cat /proc/1/status /proc/self/status | grep ^Cap | cut -f2")
+    change = await sandbox.run(shell("echo 1 >/proc/sys/net/ipv4/ip_forward"))
+
+    assert {int(each, 16) for each in capabilities.split()} == {0}
+    assert change.exit_code != 0 and await output_of(sandbox, "id -u; id -g") == "1000\n1000"
 
 
 async def test_no_new_user_namespace_can_be_made(sandbox):

@@ -1,0 +1,1 @@
+"""The parts of the egress proxy. `sandbox.egress` puts them together."""

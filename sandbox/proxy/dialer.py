@@ -1,0 +1,116 @@
+"""The egress proxy's side towards the network: it judges a destination, resolves it and connects."""
+
+import asyncio
+import socket
+from base64 import b64encode
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from http import HTTPStatus
+from ipaddress import ip_address
+from urllib.parse import unquote, urlsplit
+
+import h11
+
+from sandbox.destinations import Address, Destination, Rules, literal_address
+from sandbox.network import Network
+from sandbox.proxy.connections import REQUEST_SECONDS, Refusal, Streams
+
+CONNECT_SECONDS = 10
+MOST_NAMES = 1000
+
+
+class Dialer:
+    """`used` and `blocked` name destinations as entries, ready to be listed."""
+
+    def __init__(self, rules: Rules, network: Network) -> None:
+        self.rules, self.network = rules, network
+        self.used: set[str] = set()
+        self.blocked: set[str] = set()
+
+    def proxy_for(self, destination: Destination) -> str | None:
+        proxy = self.network.proxy_for(f"https://{destination.authority}")
+        return proxy if not proxy or "//" in proxy else f"http://{proxy}"
+
+    async def knows(self, host: str) -> bool:
+        """Whether a sandbox gets an address for the name. One that it may not reach is not even looked up."""
+        destination = Destination(host, 443)
+        if not self.rules.may_name(host):
+            _note(self.blocked, destination)
+            return False
+        # On many networks only the proxy can resolve outside names.
+        return self.proxy_for(destination) is not None or bool(await resolve(host))
+
+    async def judge(self, destination: Destination) -> list[Address]:
+        """The addresses that may be connected to. Raises Refusal."""
+        is_behind_proxy = self.proxy_for(destination) is not None
+        if self.rules.may_look_up(destination):
+            found = await resolve(destination.host)
+            if not found:
+                if is_behind_proxy:
+                    return []
+                raise Refusal(HTTPStatus.BAD_GATEWAY, f"Cannot resolve {destination.host}.")
+            permitted = self.rules.permitted(destination, found)
+            # The operator's proxy picks an address by itself, so there every one of them must pass.
+            if permitted and (permitted == found or not is_behind_proxy):
+                return permitted
+        _note(self.blocked, destination)
+        remedy = "The operator can name it under `[[registries]]` or `egress`."
+        raise Refusal(HTTPStatus.FORBIDDEN, f"The sandbox may not reach {destination.entry}. {remedy}")
+
+    def note_use(self, destination: Destination) -> None:
+        _note(self.used, destination)
+
+    def unreachable(self, destination: Destination) -> Refusal:
+        way = " through the operator's proxy" if self.proxy_for(destination) else ""
+        return Refusal(HTTPStatus.BAD_GATEWAY, f"Cannot reach {destination.authority}{way}.")
+
+    async def tunnel(self, destination: Destination, stack: AsyncExitStack) -> Streams:
+        addresses, proxy = await self.judge(destination), self.proxy_for(destination)
+        if proxy:
+            url = urlsplit(proxy)
+            tls = self.network.tls() if url.scheme == "https" else None
+            attempts = [
+                partial(asyncio.open_connection, url.hostname, url.port or (443 if tls else 80), ssl=tls)
+            ]
+        else:
+            attempts = [partial(asyncio.open_connection, str(found), destination.port) for found in addresses]
+        for attempt in attempts:
+            with suppress(OSError):
+                streams = await asyncio.wait_for(attempt(), CONNECT_SECONDS)
+                stack.callback(streams[1].transport.abort)
+                if proxy:
+                    await _connect_through(proxy, destination, streams)
+                self.note_use(destination)
+                return streams
+        raise self.unreachable(destination)
+
+
+async def resolve(host: str) -> list[Address]:
+    if address := literal_address(host):
+        return [address]
+    try:
+        answers = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except OSError:
+        return []
+    # IPv4 first: a route for IPv6 that leads nowhere is common, and costs a whole timeout.
+    return sorted(
+        dict.fromkeys(ip_address(answer[4][0]) for answer in answers), key=lambda found: found.version
+    )
+
+
+async def _connect_through(proxy: str, destination: Destination, streams: Streams) -> None:
+    url, headers = urlsplit(proxy), [("Host", destination.authority)]
+    if url.username is not None:
+        login = b64encode(f"{unquote(url.username)}:{unquote(url.password or '')}".encode())
+        headers.append(("Proxy-Authorization", f"Basic {login.decode()}"))
+    request = h11.Request(method="CONNECT", target=destination.authority, headers=headers)
+    streams[1].write(h11.Connection(h11.CLIENT).send(request))
+    async with asyncio.timeout(REQUEST_SECONDS):
+        status = (await streams[0].readuntil(b"\r\n\r\n"))[9:12].decode("ascii", "replace")
+    if not status.startswith("2"):
+        raise Refusal(HTTPStatus.BAD_GATEWAY, f"The operator's proxy answered {status}.")
+
+
+def _note(names: set[str], destination: Destination) -> None:
+    if len(names) < MOST_NAMES:
+        names.add(destination.entry)
