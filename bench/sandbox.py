@@ -39,8 +39,8 @@ async def measure() -> list[Row]:
             tree, git, home = (sandbox.area / name for name in ("tree", "git", "home"))
             await sandbox.make_folders(tree, git, home)
             mounts = [Mount(tree, "/workspace", True), Mount(git, "/git"), Mount(home, HOME, True)]
-            door = Egress([], any_public=False, network=Network()).door
-            launch = Launch(argv=["true"], mounts=mounts, files={"prompt": b"."}, doors={EGRESS_PORT: door})
+            doors = Egress([], any_public=False, network=Network()).doors
+            launch = Launch(argv=["true"], mounts=mounts, files={"prompt": b"."}, doors=doors)
 
             async def run() -> None:
                 assert (await sandbox.run(launch)).exit_code == 0

@@ -12,6 +12,7 @@ from controller.sources import sources_of
 from policy.ci_logs import cut_output
 from policy.config import Command
 from policy.evidence import CommandRun
+from policy.gates.blocked_hosts import hosts_to_blame
 from policy.holds import Hold, Reason
 from policy.results import Line
 from policy.setbacks import not_its_fault
@@ -19,7 +20,7 @@ from policy.workflow import Workflow, known
 from sandbox import launch as sandbox
 from sandbox.brake import Brake
 from sandbox.egress import Egress
-from sandbox.launch import EGRESS_PORT, Launch, Limits, Outcome
+from sandbox.launch import Launch, Limits, Outcome
 
 SETUP = "setup"
 LIMIT_SETTINGS = {"memory": "sandbox.memory_mb", "processes": "sandbox.processes"}
@@ -44,9 +45,7 @@ class Runner(Case):
         run = await self.shell(
             workspace, command.name, command.run, egress=egress, seconds=command.timeout_seconds
         )
-        # Tools call home all the time. A refusal is the cause only if the failure speaks of it.
-        blamed = sorted(entry for entry in egress.blocked if entry.rsplit(":", 1)[0] in run.output)
-        if blamed and not run.passed:
+        if blamed := hosts_to_blame(run, egress.blocked):
             raise halt(Hold(Reason.BLOCKED_HOST, ", ".join(blamed), run.output))
         return run
 
@@ -102,10 +101,9 @@ class Runner(Case):
             env={
                 **isolation.env,
                 **{key: value for each in services for key, value in each.env.items()},
-                **egress.env,
                 **launch.env,
             },
-            doors={**launch.doors, EGRESS_PORT: egress.door},
+            doors={**egress.doors, **launch.doors},
             services=[sandbox.Service(name=each.name, run=each.run, ready=each.ready) for each in services],
             limits=limits,
         )
@@ -129,11 +127,13 @@ class Runner(Case):
         return cut_output((outcome.stdout + outcome.stderr).decode(errors="replace"), self.service.redact)
 
     def egress(self, *, any_public: bool = False) -> Egress:
-        """`egress` is read from today's settings, so that allowing a host lets a stopped workflow go on."""
-        is_public = not known(self.workflow.base).repository.private
+        """The settings are today's, so that allowing a host lets a stopped workflow go on."""
+        settings = self.service.settings
         return Egress(
-            self.service.settings.policy.egress,
+            settings.policy.egress,
             any_public=any_public,
             network=self.service.network,
-            also_public=sorted(self.setup_hosts) if is_public else (),
+            also_public=sorted(self.setup_hosts),
+            registries=[each.resolved() for each in settings.registries],
+            foreseen=" ".join([*settings.sandbox.env.values(), self.workflow.policy.setup or ""]),
         )

@@ -32,6 +32,7 @@ from adapters.forges.settings import ForgeSettings
 from policy.config import Policy, Section, Variable
 from policy.definition import LOCAL, AgentChoice
 from policy.results import Line
+from policy.text.settings_values import credentials_in, private_values
 from policy.toml_file import BadConfig, explain, parse_toml
 from sandbox.destinations import parse_entry
 from sandbox.network import Network
@@ -261,7 +262,12 @@ class Settings(BaseSettings):
             *(agent.api_key for agent in self.agents.values()),
         ]
         of_registries = [secret for registry in self.registries for secret in registry.secrets()]
-        return [*(secret.get_secret_value() for secret in held if secret), *of_registries]
+        in_scripts = credentials_in(self.policy, self.sandbox.env.values())
+        return [*(secret.get_secret_value() for secret in held if secret), *of_registries, *in_scripts]
+
+    def private_values(self) -> list[str]:
+        """What a sandbox may see and print, but no forge may be told."""
+        return [*private_values(self.policy, self.sandbox.env.values()), *(each.url for each in self.registries)]
 
 
 def spelling(key: str) -> str:

@@ -221,6 +221,9 @@ class Policy(Section):
     inferred: SkipJsonSchema[tuple[Literal["setup", "commands", "pre_commit"], ...]] = ()
     """The keys that nobody set, and that were worked out from the base commit."""
 
+    from_operator: SkipJsonSchema[tuple[str, ...]] = ()
+    """The commands, by name, and "setup", whose text comes from the operator's settings and is not published."""
+
     def is_inferred(self, command: Command) -> bool:
         """Commands are inferred only where no named one is a proof command."""
         return "commands" in self.inferred and command.proof

@@ -49,6 +49,8 @@ def effective_policy(operator: Policy, files: Mapping[str, bytes], paths: Sequen
         keys["setup"] = _in_turn([operator.setup, repository.setup or operator.setup])
     inferred = _infer(keys, files, paths)
     keys |= inferred | {"inferred": tuple(inferred)}
+    has_operators_setup = operator.setup and operator.setup in (keys["setup"] or "")
+    keys["from_operator"] = (*(["setup"] if has_operators_setup else []), *(each.name for each in operator.commands))
     return _validated(keys | {key: keys[key] or None for key in ("setup", "pre_commit")})
 
 
@@ -93,8 +95,8 @@ def _read(files: Mapping[str, bytes]) -> Policy:
         raise BadConfig(
             f"{POLICY_FILE}: egress is the operator's alone; ask for the host there, and remove it."
         )
-    if "inferred" in keys:
-        raise BadConfig(f"{POLICY_FILE}: inferred is not a known key; remove it.")
+    if derived := keys & {"inferred", "from_operator"}:
+        raise BadConfig(f"{POLICY_FILE}: {min(derived)} is not a known key; remove it.")
     return _validated(table)
 
 

@@ -13,7 +13,7 @@ AUTHORITY = re.compile(
     r"(?:\[(?P<ipv6>[0-9a-f:.]{2,45})\]|(?P<name>[a-z0-9_.-]{1,254}))(?::(?P<port>[0-9]{1,5}))?"
 )
 URL = re.compile(rf"https?://(?:[^\s/@]{{0,1000}}@)?({AUTHORITY.pattern})")
-OWN_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+OWN_LOOPBACK = ("localhost", "127.0.0.1")
 MOST_FORESEEN = 20
 GLOBAL_IPV6 = ip_network("2000::/3")
 NAT64 = ip_network("64:ff9b::/96")
@@ -80,12 +80,12 @@ def parse_entry(text: str) -> Entry:
 
 
 def entries_in(text: str) -> list[Entry]:
-    """The hosts of the text's first URLs, but for the sandbox's own loopback."""
+    """The hosts of the text's first URLs, but for the sandbox's own loopback and IPv6, which a host may lack."""
     entries: dict[Entry, None] = {}
     for found in URL.finditer(text.lower()):
         with suppress(ValueError):
             entries[parse_entry(found[1])] = None
-    return [entry for entry in entries if entry.host not in OWN_LOOPBACK][:MOST_FORESEEN]
+    return [entry for entry in entries if entry.host not in OWN_LOOPBACK and ":" not in entry.host][:MOST_FORESEEN]
 
 
 def literal_address(host: str) -> Address | None:

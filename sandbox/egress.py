@@ -6,16 +6,17 @@ answers with addresses inside its own network namespace, and the proxy listens t
 
 import socket
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack
 from functools import partial
 from http import HTTPStatus
 
 from sandbox.destinations import Destination, Rules, entries_in, parse_entry
-from sandbox.launch import RESOLVER, Door, DoorWithOthers, Endpoint
+from sandbox.launch import RESOLVER, Door, Endpoint
 from sandbox.network import Network
 from sandbox.proxy.addresses import Addresses
 from sandbox.proxy.connections import Refusal, greeting_of, serve, splice, streams_of
 from sandbox.proxy.dialer import Dialer
+from sandbox.proxy.explicit import take_as_proxy
 from sandbox.proxy.relay import Relay
 from sandbox.proxy.resolver import serve_names
 from sandbox.registries import Registry
@@ -56,8 +57,9 @@ class Egress:
                 for endpoint, host in self._addresses.hosts.items()
             },
         }
-        self.door: Door = DoorWithOthers(nullcontext, self.doors)
-        self.env: dict[str, str] = {}
+        """For a launch."""
+        self.as_proxy: Door = partial(serve, partial(take_as_proxy, self._dialer))
+        """For a program of the service's own."""
 
     async def _address_of(self, host: str) -> str | None:
         return self._addresses.of(host) if await self._dialer.knows(host) else None
@@ -78,8 +80,7 @@ class Egress:
                     HTTPStatus.BAD_REQUEST, "Send HTTP with a Host header, or TLS with a server name."
                 )
             destination = Destination(host, port)
-            may_upload = self._rules.may_upload(destination)
-            if may_upload and (is_raw or is_tls):
+            if self._rules.may_upload(destination) and (is_raw or is_tls):
                 server = await self._dialer.tunnel(destination, stack)
                 await splice(await streams_of(connection, stack), server)
                 return
@@ -89,8 +90,7 @@ class Egress:
                 client,
                 destination,
                 is_tls=is_tls,
-                may_upload=may_upload,
-                registries=self._registries,
+                registries=self._registries
             ).run()
         except Refusal as refusal:
             if not is_raw:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 GATEWAY_PORT = 47801
-EGRESS_PORT = 47802
 HOME = "/home/agent"
 TASK_FILES = "/run/task"
 
@@ -25,17 +24,6 @@ class Endpoint(NamedTuple):
 
 
 RESOLVER = Endpoint("127.0.0.53", 53, is_udp=True)
-
-
-@dataclass(frozen=True, slots=True)
-class DoorWithOthers:
-    """A door that brings further doors, by port, into any launch that uses it."""
-
-    serve: Door
-    others: Mapping[int | Endpoint, Door]
-
-    def __call__(self, listener: socket.socket) -> AbstractAsyncContextManager[object]:
-        return self.serve(listener)
 
 
 class IsolationUnavailable(Exception):
@@ -81,7 +69,8 @@ class Launch:
     mounts: Sequence[Mount] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     """Read-only files that appear under /run/task, by name."""
-    doors: Mapping[int, Door] = field(default_factory=dict)
+    doors: Mapping[int | Endpoint, Door] = field(default_factory=dict)
+    """A number alone is a TCP port of the sandbox's loopback."""
     services: Sequence[Service] = ()
     limits: Limits = Limits()
 

@@ -4,14 +4,14 @@ import asyncio
 import marshal
 import os
 import socket
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, nullcontext, suppress
 from typing import cast
 
 from sandbox import cgroups
 from sandbox.brake import Brake
 from sandbox.cgroups import Cgroup
-from sandbox.launch import Door, DoorWithOthers, Endpoint, Launch, Outcome, StoppedBy
+from sandbox.launch import Endpoint, Launch, Outcome, StoppedBy
 from sandbox.launcher import memory_file
 from sandbox.layout import INNER_ID
 from sandbox.output import Kept, Lines, Pipe
@@ -46,14 +46,6 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
-def _all_doors(doors: Mapping[int, Door]) -> dict[Endpoint, Door]:
-    brought = [door.others for door in doors.values() if isinstance(door, DoorWithOthers)]
-    return {
-        Endpoint("127.0.0.1", at) if isinstance(at, int) else at: door
-        for at, door in (*(pair for group in brought for pair in group.items()), *doors.items())
-    }
-
-
 class Supervision:
     def __init__(
         self,
@@ -64,7 +56,7 @@ class Supervision:
         exact_output: int | None,
     ) -> None:
         self._launch, self._cgroup, self._brake = launch, cgroup, brake
-        self._doors = _all_doors(launch.doors)
+        self._doors = {Endpoint("127.0.0.1", at) if isinstance(at, int) else at: door for at, door in launch.doors.items()}
         self._lines = on_line and Lines(on_line)
         self._exact = exact_output is not None
         self._stdout = Kept(1 << 20, 3 << 20) if exact_output is None else Kept(exact_output, 0)

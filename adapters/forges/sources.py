@@ -74,7 +74,7 @@ class Sources:
         own = [urlsplit(self.forge[1].url).netloc] if self.forge else []
         egress = Egress([*self.egress, *own], any_public=True, network=self.network)
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            async with egress.door(listener):
+            async with egress.as_proxy(listener):
                 try:
                     await work(replace(remote, proxy=f"http://127.0.0.1:{listener.getsockname()[1]}"))
                 except GitError as error:

@@ -26,6 +26,7 @@ from policy.text.inbound import visible_text
 from policy.text.internals import without_paths, without_tracebacks
 from policy.text.patches import joined
 from policy.text.phrases import phrase
+from policy.text.redaction import Redactor
 from policy.workflow import known
 
 REPORT_BEGINS, REPORT_ENDS = "<!-- mergewright:report -->", "<!-- /mergewright:report -->"
@@ -126,7 +127,7 @@ async def render(case: Case, name: str, **more: object) -> str:
         **more,
     )
     text = text.replace(f"{service.settings.data_dir.absolute()}/", "…/")
-    return outbound.fit(service.redact(text), forge.max_body - MARKER_ROOM)
+    return outbound.fit(_without_settings(case, text), forge.max_body - MARKER_ROOM)
 
 
 def _without_internals(case: Case, hold: Hold) -> Hold:
@@ -135,6 +136,12 @@ def _without_internals(case: Case, hold: Hold) -> Hold:
         return hold
     own_folders = (str(case.service.settings.data_dir.absolute()), sys.prefix, __file__)
     return replace(hold, detail=without_paths(without_tracebacks(hold.detail), own_folders))
+
+
+def _without_settings(case: Case, text: str) -> str:
+    """Logs and agents repeat what they see in a sandbox, and templates have escaped some of it by now."""
+    values = case.service.settings.private_values()
+    return Redactor(lambda: [*values, *map(phrase, values)])(case.service.redact(text))
 
 
 def timeline_url(case: Case) -> str | None:

@@ -13,7 +13,7 @@ from adapters.forges.protocol import ForgeError, ForgeHiccup
 from adapters.git.errors import GitError
 from controller.cli.exits import Exit
 from controller.settings import Settings, find_settings, load_settings
-from controller.setup import forge_checks, host_checks, sandbox_checks
+from controller.setup import forge_checks, host_checks, mirrors, sandbox_checks
 from policy.text.characters import printable
 from policy.text.redaction import Redactor
 from policy.toml_file import BadConfig
@@ -99,6 +99,7 @@ async def _checks(settings: Settings, path: Path | None, is_serving: bool, stack
         "git": host_checks.git(),
         "database": host_checks.database(settings),
         **await sandbox_checks.checks(settings, stack),
+        "registries": mirrors.check(settings),
         "server": host_checks.server(settings, is_serving),
         **forge_checks.checks(settings, is_serving),
     }

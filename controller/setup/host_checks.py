@@ -22,7 +22,7 @@ from controller.settings import Settings, unknown_variables
 from policy.toml_file import BadConfig, parse_toml
 from state import migrations
 
-_SECRET_KEYS = re.compile(r"token|secret|api.key|private.key$|database.url|proxy$", re.IGNORECASE)
+_SECRET_KEYS = re.compile(r"token|secret|password|api.key|private.key$|database.url|proxy$", re.IGNORECASE)
 _MAY_CREATE = text("SELECT has_schema_privilege(current_schema(), 'CREATE')")
 
 
@@ -61,13 +61,12 @@ async def settings_files(settings: Settings, path: Path | None) -> AsyncIterator
         yield Finding("note", complaint)
 
 
-def _holds_secrets(table: dict[str, object]) -> bool:
-    return any(
-        _holds_secrets(value)
-        if isinstance(value, dict)
-        else isinstance(value, str) and _SECRET_KEYS.search(key)
-        for key, value in table.items()
-    )
+def _holds_secrets(value: object, key: str = "") -> bool:
+    if isinstance(value, dict):
+        return any(_holds_secrets(each, name) for name, each in value.items())
+    if isinstance(value, list):
+        return any(map(_holds_secrets, value))
+    return isinstance(value, str) and bool(_SECRET_KEYS.search(key))
 
 
 async def git() -> AsyncIterator[Finding]:

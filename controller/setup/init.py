@@ -24,6 +24,7 @@ from controller.settings import (
     usual_agent,
     usual_file,
 )
+from controller.setup import mirrors
 from controller.setup.repositories import (
     LABELS,
     allowed_repositories,
@@ -50,6 +51,7 @@ async def init(options: InitOptions) -> Exit:
         public_url = _public_url(options, before, terminal, asks=is_new)
         values: dict[str, Any] = {"server": {"public_url": public_url}} if public_url else {}
         values |= _agent(options, before, file, terminal)
+        values |= await mirrors.accepted(before, terminal)
         if is_new:
             wishes = _wishes(options, kind, name, before.server, public_url)
             values["forges"] = {name: await _enrol(name, wishes, before, file, terminal)}

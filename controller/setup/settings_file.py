@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.items import InlineTable
 
 from controller.settings import Settings, as_written, load_settings, spelling
 from policy.toml_file import BadConfig
@@ -88,7 +89,10 @@ def _add_missing(table: Any, values: Mapping[str, Any], *, inline: bool) -> None
         if (typed := as_written(key, table)) not in table:
             table[key] = _inline(value) if inline else value
         elif isinstance(value, Mapping):
-            _add_missing(table[typed], value, inline=inline)
+            _add_missing(table[typed], value, inline=inline or isinstance(table[typed], InlineTable))
+        elif key == "registries":
+            for entry in value:
+                table[typed].append(entry)
 
 
 def _inline(value: Any) -> Any:

@@ -18,7 +18,7 @@ class Addresses:
     """
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        exact = [entry for entry in entries if not entry.subdomains]
+        exact = [entry for entry in entries if not entry.subdomains and entry.host not in ("0.0.0.0", "::")]
         special = [entry.host for entry in exact if entry.port not in (None, *WEB_PORTS)]
         self._own = {host: str(SHARED + number) for number, host in enumerate(dict.fromkeys(special), 1)}
         self._own |= {entry.host: entry.host for entry in exact if literal_address(entry.host)}

@@ -47,8 +47,10 @@ class Refusal(Exception):
 @dataclass(frozen=True, slots=True)
 class Greeting:
     is_tls: bool
-    host: str | None
+    host: str | None = None
     """From TLS's server name, or from HTTP's Host header."""
+    port: int | None = None
+    is_connect: bool = False
 
 
 async def greeting_of(connection: socket.socket) -> Greeting:
@@ -59,11 +61,11 @@ async def greeting_of(connection: socket.socket) -> Greeting:
             seen, is_tls = more, more.startswith(TLS_HANDSHAKE)
             try:
                 name = _server_name(seen) if is_tls else _host_header(seen)
-                return Greeting(is_tls, split_authority(name)[0] if name else None)
+                return Greeting(is_tls, *split_authority(name or ""), is_connect=seen.startswith(b"CONNECT "))
             except EOFError:
                 continue
             except (ValueError, h11.ProtocolError):
-                return Greeting(is_tls, None)
+                return Greeting(is_tls)
     raise EOFError
 
 

@@ -53,9 +53,12 @@ class Dialer:
             # The operator's proxy picks an address by itself, so there every one of them must pass.
             if permitted and (permitted == found or not is_behind_proxy):
                 return permitted
+        raise self.block(destination)
+
+    def block(self, destination: Destination) -> Refusal:
         _note(self.blocked, destination)
         remedy = "The operator can name it under `[[registries]]` or `egress`."
-        raise Refusal(HTTPStatus.FORBIDDEN, f"The sandbox may not reach {destination.entry}. {remedy}")
+        return Refusal(HTTPStatus.FORBIDDEN, f"The sandbox may not reach {destination.entry}. {remedy}")
 
     def note_use(self, destination: Destination) -> None:
         _note(self.used, destination)

@@ -1,6 +1,7 @@
 """Passes the HTTP requests of one connection on to one destination, judging each."""
 
 import asyncio
+import re
 import socket
 from collections.abc import AsyncIterator, Sequence
 from http import HTTPStatus
@@ -56,16 +57,21 @@ class Relay:
         destination: Destination,
         *,
         is_tls: bool,
-        may_upload: bool,
-        registries: Sequence[Registry],
+        registries: Sequence[Registry] = (),
     ) -> None:
         self._dialer, self._client, self._destination = dialer, client, destination
-        self._is_tls, self._may_upload, self._registries = is_tls, may_upload, registries
+        self._is_tls, self._registries = is_tls, registries
+        self._may_upload = dialer.rules.may_upload(destination)
         self._proxy = dialer.proxy_for(destination)
+        self._closing: list[Header] = []
         self._parser = h11.Connection(h11.SERVER)
 
-    async def run(self) -> None:
-        """Raises Refusal only while the client still waits for a reply."""
+    async def run(self, *, is_explicit: bool = False) -> None:
+        """Raises Refusal only while the client still waits for a reply.
+
+        A client that knows of the proxy may ask for another host next, so it gets one request for each connection.
+        """
+        self._closing = [(b"Connection", b"close")] if is_explicit else []
         addresses = await self._dialer.judge(self._destination)
         tls = await asyncio.to_thread(self._dialer.network.tls)
         async with aiohttp.ClientSession(
@@ -86,7 +92,7 @@ class Relay:
             await self._client[1].wait_closed()
 
     async def _pass_on(self, request: h11.Request, session: aiohttp.ClientSession) -> None:
-        method, target = request.method.decode(), request.target.decode()
+        method, target = request.method.decode(), re.sub(r"^http://[^/]*", "", request.target.decode())
         if not target.startswith("/") or "#" in target or method.upper() in ("TRACE", "CONNECT"):
             # The operator's proxy may answer TRACE with the request itself, which holds its password.
             raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "This kind of request is not passed on.")
@@ -149,7 +155,7 @@ class Relay:
                 *(pair for pair in headers if pair[0].lower() == b"retry-after"),
             ]
         reason = next((each.phrase for each in HTTPStatus if each == reply.status), "")
-        await self._send(h11.Response(status_code=reply.status, headers=headers, reason=reason))
+        await self._send(h11.Response(status_code=reply.status, headers=[*headers, *self._closing], reason=reason))
         try:
             while not is_withheld and (chunk := await reply.content.readany()):
                 await self._send(h11.Data(chunk))

@@ -35,8 +35,7 @@ class Line:
         launch = replace(
             launch,
             mounts=[*launch.mounts, *own],
-            env={**self.egress.env, **launch.env},
-            doors={**launch.doors, EGRESS_PORT: self.egress.door},
+            doors={**launch.doors, **self.egress.doors},
             limits=self.limits,
         )
         return await self.sandbox.run(launch, on_line=on_line)

@@ -51,4 +51,4 @@ def egress_for(*allowed, any_public=False, proxy=None, no_proxy="", ca_bundle=No
 
 
 def through(egress):
-    return {"doors": {EGRESS_PORT: egress.door}}
+    return {"doors": egress.doors}

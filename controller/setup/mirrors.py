@@ -1,0 +1,145 @@
+"""What the settings lack for sandboxes to use this host's package mirrors: `init` adds it, and `doctor` says it."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from adapters.forges.http import open_client
+from adapters.forges.onboarding import Finding
+from controller.settings import RegistrySettings, Settings
+from controller.setup.package_managers import Index, indexes_in_use
+from controller.setup.terminal import Terminal
+from sandbox.destinations import Destination, is_public, parse_entry
+from sandbox.proxy import dialer
+from sandbox.registries import Registry
+
+INDEX_VARIABLE = re.compile(r"index|registry|mirror|goproxy", re.IGNORECASE)
+PAGE_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    text: str
+    variable: str | None
+    url: str
+    registry: dict[str, str] | None = field(repr=False)
+    """An entry for `[[registries]]`."""
+
+
+async def offers(settings: Settings) -> list[Offer]:
+    indexes = await indexes_in_use(os.environ)
+    return [offer for some in await asyncio.gather(*(_offers_for(each, settings) for each in indexes)) for offer in some]
+
+
+async def accepted(settings: Settings, terminal: Terminal) -> dict[str, Any]:
+    """The values for the settings file."""
+    env: dict[str, str] = {}
+    registries: dict[str, dict[str, str]] = {}
+    for offer in await offers(settings):
+        if not terminal.confirm(f"{offer.text} Let sandboxes download from it?", True):
+            continue
+        has_login = len(offer.registry or ()) > 1
+        kept = " The settings keep a copy of its credentials, which no sandbox sees." if has_login else ""
+        terminal.say(f"{offer.text} Sandboxes may download from it.{kept}")
+        if offer.variable:
+            env[offer.variable] = f"{env.get(offer.variable, '')} {offer.url}".strip()
+        if offer.variable and offer.variable.startswith("PIP_") and offer.url.startswith("http:"):
+            hosts = {*env.get("PIP_TRUSTED_HOST", "").split(), urlsplit(offer.url).netloc}
+            env["PIP_TRUSTED_HOST"] = " ".join(sorted(hosts))
+        if offer.registry and (has_login or offer.registry["url"] not in registries):
+            registries[offer.registry["url"]] = offer.registry
+    values = {"sandbox": {"env": env} if env else None, "registries": list(registries.values())}
+    return {key: value for key, value in values.items() if value}
+
+
+async def check(settings: Settings) -> AsyncIterator[Finding]:
+    for each in settings.registries:
+        destination = each.resolved().destination
+        if address := await _private_address(destination):
+            yield Finding("ok", f"Sandboxes may download from {each.url}, at its private address {address}.")
+        elif await dialer.resolve(destination.host) or settings.network.resolved().proxy_for(each.url):
+            yield Finding("ok", f"Sandboxes may download from {each.url}.")
+        else:
+            yield Finding("FAIL", f"{destination.host} cannot be resolved. Mend its url under [[registries]].")
+    for name, value in settings.sandbox.env.items():
+        for url in re.findall(r"https?://[^\s,|]+", value) if INDEX_VARIABLE.search(name) else ():
+            if await _is_out_of_reach(url, settings):
+                remedy = f'Add `url = "{_origin(url)}"` under [[registries]].'
+                yield Finding("FAIL", f"{name} names a host with a private address, which is refused. {remedy}")
+    for offer in await offers(settings):
+        steps = [
+            *([f'`{offer.variable} = "{offer.url}"` to [sandbox.env]'] if offer.variable else []),
+            *([f'`url = "{offer.registry["url"]}"` under [[registries]]'] if offer.registry else []),
+        ]
+        remedy = f"Run `mergewright init --forge none`, or add {' and '.join(steps)}."
+        yield Finding("note", f"{offer.text} Sandboxes do not use it yet. {remedy}")
+
+
+async def _offers_for(index: Index, settings: Settings) -> list[Offer]:
+    if not (destination := _destination(index.url)):
+        return []
+    address = await _private_address(destination)
+    is_set = (index.variable or "").lower() in map(str.lower, settings.sandbox.env)
+    variable = None if is_set else index.variable
+    is_needed = not is_set and (address or index.login or variable) and not _is_allowed(destination, settings)
+    registry = _entry_for(index) if is_needed else None
+    text = f"{index.tool} uses {index.url} on this host{f', which has the private address {address}' if address else ''}."
+    found = [Offer(text, variable, index.url, registry)] if variable or registry else []
+    for origin in await _file_hosts(index, settings) if address and index.tool != "npm" else ():
+        if await _is_out_of_reach(origin, settings):
+            text = f"{index.url} keeps its files at {origin}, which has a private address."
+            found.append(Offer(text, None, origin, {"url": origin}))
+    return found
+
+
+def _entry_for(index: Index) -> dict[str, str]:
+    """A Python index keeps its files in another folder than its listings, so its credentials are for the host."""
+    entry = {"url": index.url.partition("?")[0] if index.tool == "npm" and index.login else _origin(index.url)}
+    with suppress(ValueError):
+        RegistrySettings.model_validate({**entry, **index.login})
+        return {**entry, **index.login}
+    return {"url": _origin(index.url)}
+
+
+async def _file_hosts(index: Index, settings: Settings) -> Sequence[str]:
+    """The other hosts to which a Python index links, as its page for pip shows them."""
+    network = settings.network.resolved()
+    with suppress(httpx.HTTPError, httpx.InvalidURL):
+        async with open_client(index.url, network, {"Accept": "text/html"}) as client:
+            page = await client.get("pip/", timeout=PAGE_SECONDS)
+        links = re.findall(r'href="(https?://[^/"@]+)/[^"]*\.whl', page.text)
+        return sorted({*links} - {_origin(index.url)})[:3]
+    return []
+
+
+def _origin(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    return f"{scheme}://{re.split('[/?#]', rest)[0].rpartition('@')[2]}"
+
+
+def _destination(url: str) -> Destination | None:
+    with suppress(ValueError):
+        return Registry.at(_origin(url)).destination
+    return None
+
+
+def _is_allowed(destination: Destination, settings: Settings) -> bool:
+    entries = (*map(parse_entry, settings.policy.egress), *(each.resolved().entry for each in settings.registries))
+    return any(entry.covers(destination) for entry in entries)
+
+
+async def _is_out_of_reach(url: str, settings: Settings) -> bool:
+    destination = _destination(url)
+    return bool(destination and not _is_allowed(destination, settings) and await _private_address(destination))
+
+
+async def _private_address(destination: Destination) -> str | None:
+    addresses = await dialer.resolve(destination.host)
+    return None if not addresses or any(map(is_public, addresses)) else str(addresses[0])

@@ -1,0 +1,25 @@
+"""Whether a command failed for want of a host that the sandbox may not reach."""
+
+import re
+from collections.abc import Iterable
+
+from policy.evidence import CommandRun
+from policy.languages.output import read_output
+
+# RFC 2606 and RFC 6761 reserve these for examples and tests.
+_EXAMPLE = re.compile(r"(?:^|\.)(?:example\.(?:com|net|org)|example|invalid|test|localhost)$")
+
+
+def hosts_to_blame(run: CommandRun, blocked: Iterable[str]) -> list[str]:
+    """Tools call home all the time, so a host counts only if the failure speaks of it.
+
+    A test that wants the network is a failing test like any other: it is compared with the base, or repaired.
+    """
+    if run.passed or not (blocked := sorted(blocked)):
+        return []
+    outcome = read_output(run.output)
+    if outcome.passed or outcome.failures - outcome.not_loaded:
+        return []
+    hosts = {entry: re.sub(r":\d+$", "", entry) for entry in blocked}
+    named = (entry for entry, host in hosts.items() if host in run.output and not _EXAMPLE.search(host))
+    return [entry for entry in named if "." in entry or ":" in entry]

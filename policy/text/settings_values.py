@@ -1,0 +1,51 @@
+"""What the operator's scripts and variables hold that others must not read."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from policy.config import Policy
+
+_WORD = r"[^\s\"'`;&|()<>]+"
+_NAMED = r"(?:token|passw(?:or)?d|pass|secret|key|auth|credentials?)"
+_CREDENTIALS = tuple(
+    re.compile(shape, re.IGNORECASE)
+    for shape in (
+        rf"{_NAMED}[\"']?(?:=|: ?)[\"']?({_WORD})",
+        rf"(?:--[\w-]{{0,30}}{_NAMED}|_authtoken|bearer|basic) +[\"']?({_WORD})",
+        rf"(?:-u|--user) +[\"']?[^\s:]{{0,200}}:({_WORD})",
+    )
+)
+_IN_URL = re.compile(r"://(?:[^\s/:@]{0,200}:)?([^\s/@]{1,2000})@")
+
+
+def scripts_of(policy: Policy) -> list[str]:
+    of_services = (script for each in policy.services for script in (each.run, each.ready))
+    scripts = (policy.setup, policy.pre_commit, *(each.run for each in policy.commands), *of_services)
+    return [script for script in scripts if script]
+
+
+def credentials_in(policy: Policy, variables: Iterable[str]) -> list[str]:
+    """Those that their place gives away. They count among the service's own secrets."""
+    scripts = scripts_of(policy)
+    named = (word for script in scripts for shape in _CREDENTIALS for word in shape.findall(script))
+    in_urls = (word for text in (*scripts, *variables) for word in _IN_URL.findall(text))
+    return [word for word in (*named, *in_urls) if _is_distinctive(word) and not word.startswith(("/", "."))]
+
+
+def private_values(policy: Policy, variables: Iterable[str]) -> list[str]:
+    """The variables' values, and each address or possible token in a script. None of them is published."""
+    values = (*variables, *(value for each in policy.services for value in each.env.values()))
+    words = (word for script in scripts_of(policy) for word in _possible_tokens(script))
+    return [text for text in (*values, *words) if _is_distinctive(text) or "://" in text]
+
+
+def _possible_tokens(script: str) -> Iterator[str]:
+    for word in re.findall(_WORD, script):
+        value = re.sub(r"^[\w-]+=(?=[^=])", "", word)
+        if "://" in value or (len(value) >= 12 and re.fullmatch(r"\w[\w+=:-]*", value)):
+            yield value
+
+
+def _is_distinctive(text: str) -> bool:
+    """A plain word, such as the password `postgres`, also occurs in ordinary text."""
+    return "$" not in text[:1] and (len(text) >= 20 or not re.fullmatch(r"[a-z_-]*|[\d.]*", text))
