@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.table import Row, show
 from sandbox.egress import Egress
-from sandbox.launch import EGRESS_PORT, HOME, Launch, Mount
+from sandbox.launch import HOME, Launch, Mount
 from sandbox.network import Network
 from sandbox.runner import Sandbox
 

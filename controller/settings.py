@@ -267,7 +267,10 @@ class Settings(BaseSettings):
 
     def private_values(self) -> list[str]:
         """What a sandbox may see and print, but no forge may be told."""
-        return [*private_values(self.policy, self.sandbox.env.values()), *(each.url for each in self.registries)]
+        return [
+            *private_values(self.policy, self.sandbox.env.values()),
+            *(each.url for each in self.registries),
+        ]
 
 
 def spelling(key: str) -> str:

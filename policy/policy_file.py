@@ -50,7 +50,10 @@ def effective_policy(operator: Policy, files: Mapping[str, bytes], paths: Sequen
     inferred = _infer(keys, files, paths)
     keys |= inferred | {"inferred": tuple(inferred)}
     has_operators_setup = operator.setup and operator.setup in (keys["setup"] or "")
-    keys["from_operator"] = (*(["setup"] if has_operators_setup else []), *(each.name for each in operator.commands))
+    keys["from_operator"] = (
+        *(["setup"] if has_operators_setup else []),
+        *(each.name for each in operator.commands),
+    )
     return _validated(keys | {key: keys[key] or None for key in ("setup", "pre_commit")})
 
 

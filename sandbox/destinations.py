@@ -85,7 +85,9 @@ def entries_in(text: str) -> list[Entry]:
     for found in URL.finditer(text.lower()):
         with suppress(ValueError):
             entries[parse_entry(found[1])] = None
-    return [entry for entry in entries if entry.host not in OWN_LOOPBACK and ":" not in entry.host][:MOST_FORESEEN]
+    return [entry for entry in entries if entry.host not in OWN_LOOPBACK and ":" not in entry.host][
+        :MOST_FORESEEN
+    ]
 
 
 def literal_address(host: str) -> Address | None:

@@ -85,13 +85,7 @@ class Egress:
                 await splice(await streams_of(connection, stack), server)
                 return
             client = await streams_of(connection, stack, tls_as=(named or host) if is_tls else None)
-            await Relay(
-                self._dialer,
-                client,
-                destination,
-                is_tls=is_tls,
-                registries=self._registries
-            ).run()
+            await Relay(self._dialer, client, destination, is_tls=is_tls, registries=self._registries).run()
         except Refusal as refusal:
             if not is_raw:
                 await refusal.send(

@@ -56,7 +56,10 @@ class Supervision:
         exact_output: int | None,
     ) -> None:
         self._launch, self._cgroup, self._brake = launch, cgroup, brake
-        self._doors = {Endpoint("127.0.0.1", at) if isinstance(at, int) else at: door for at, door in launch.doors.items()}
+        self._doors = {
+            Endpoint("127.0.0.1", at) if isinstance(at, int) else at: door
+            for at, door in launch.doors.items()
+        }
         self._lines = on_line and Lines(on_line)
         self._exact = exact_output is not None
         self._stdout = Kept(1 << 20, 3 << 20) if exact_output is None else Kept(exact_output, 0)

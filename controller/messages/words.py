@@ -138,7 +138,8 @@ WORDS: dict[Reason, tuple[str, str]] = {
     ),
     R.BLOCKED_HOST: (
         "the sandbox refused a host that the build needs",
-        "Have the operator add it under `[[registries]]`, or to `egress` for more than downloads, in `mergewright.toml`, then use {resume}.",
+        "Have the operator add it under `[[registries]]`, or to `egress` for more than downloads, "
+        "in `mergewright.toml`, then use {resume}.",
     ),
     R.RESOURCE_LIMIT: (
         "the work ran into a limit of the sandbox",

@@ -35,7 +35,11 @@ class Offer:
 
 async def offers(settings: Settings) -> list[Offer]:
     indexes = await indexes_in_use(os.environ)
-    return [offer for some in await asyncio.gather(*(_offers_for(each, settings) for each in indexes)) for offer in some]
+    return [
+        offer
+        for some in await asyncio.gather(*(_offers_for(each, settings) for each in indexes))
+        for offer in some
+    ]
 
 
 async def accepted(settings: Settings, terminal: Terminal) -> dict[str, Any]:
@@ -67,12 +71,16 @@ async def check(settings: Settings) -> AsyncIterator[Finding]:
         elif await dialer.resolve(destination.host) or settings.network.resolved().proxy_for(each.url):
             yield Finding("ok", f"Sandboxes may download from {each.url}.")
         else:
-            yield Finding("FAIL", f"{destination.host} cannot be resolved. Mend its url under [[registries]].")
+            yield Finding(
+                "FAIL", f"{destination.host} cannot be resolved. Mend its url under [[registries]]."
+            )
     for name, value in settings.sandbox.env.items():
         for url in re.findall(r"https?://[^\s,|]+", value) if INDEX_VARIABLE.search(name) else ():
             if await _is_out_of_reach(url, settings):
                 remedy = f'Add `url = "{_origin(url)}"` under [[registries]].'
-                yield Finding("FAIL", f"{name} names a host with a private address, which is refused. {remedy}")
+                yield Finding(
+                    "FAIL", f"{name} names a host with a private address, which is refused. {remedy}"
+                )
     for offer in await offers(settings):
         steps = [
             *([f'`{offer.variable} = "{offer.url}"` to [sandbox.env]'] if offer.variable else []),
@@ -90,7 +98,8 @@ async def _offers_for(index: Index, settings: Settings) -> list[Offer]:
     variable = None if is_set else index.variable
     is_needed = not is_set and (address or index.login or variable) and not _is_allowed(destination, settings)
     registry = _entry_for(index) if is_needed else None
-    text = f"{index.tool} uses {index.url} on this host{f', which has the private address {address}' if address else ''}."
+    where = f", which has the private address {address}" if address else ""
+    text = f"On this host {index.tool} uses {index.url}{where}."
     found = [Offer(text, variable, index.url, registry)] if variable or registry else []
     for origin in await _file_hosts(index, settings) if address and index.tool != "npm" else ():
         if await _is_out_of_reach(origin, settings):
@@ -101,7 +110,9 @@ async def _offers_for(index: Index, settings: Settings) -> list[Offer]:
 
 def _entry_for(index: Index) -> dict[str, str]:
     """A Python index keeps its files in another folder than its listings, so its credentials are for the host."""
-    entry = {"url": index.url.partition("?")[0] if index.tool == "npm" and index.login else _origin(index.url)}
+    entry = {
+        "url": index.url.partition("?")[0] if index.tool == "npm" and index.login else _origin(index.url)
+    }
     with suppress(ValueError):
         RegistrySettings.model_validate({**entry, **index.login})
         return {**entry, **index.login}
@@ -131,13 +142,18 @@ def _destination(url: str) -> Destination | None:
 
 
 def _is_allowed(destination: Destination, settings: Settings) -> bool:
-    entries = (*map(parse_entry, settings.policy.egress), *(each.resolved().entry for each in settings.registries))
+    entries = (
+        *map(parse_entry, settings.policy.egress),
+        *(each.resolved().entry for each in settings.registries),
+    )
     return any(entry.covers(destination) for entry in entries)
 
 
 async def _is_out_of_reach(url: str, settings: Settings) -> bool:
     destination = _destination(url)
-    return bool(destination and not _is_allowed(destination, settings) and await _private_address(destination))
+    return bool(
+        destination and not _is_allowed(destination, settings) and await _private_address(destination)
+    )
 
 
 async def _private_address(destination: Destination) -> str | None:

@@ -79,7 +79,9 @@ def _of_uv(environ: Mapping[str, str]) -> Iterator[Index]:
         with suppress(ValueError, TypeError, KeyError, AttributeError):
             table = tomllib.loads(text)
             listed = table.get("index", [])
-            default = next((each["url"] for each in listed if each.get("default")), table.get("index-url", default))
+            default = next(
+                (each["url"] for each in listed if each.get("default")), table.get("index-url", default)
+            )
             others += [each["url"] for each in listed if not each.get("default") and not each.get("explicit")]
     default = environ.get("UV_DEFAULT_INDEX") or environ.get("UV_INDEX_URL") or default
     yield from _index("uv", default, "UV_DEFAULT_INDEX")
@@ -89,7 +91,9 @@ def _of_uv(environ: Mapping[str, str]) -> Iterator[Index]:
 
 
 def _of_npm(environ: Mapping[str, str]) -> Iterator[Index]:
-    given = {name[11:].lower(): value for name, value in environ.items() if name[:11].lower() == "npm_config_"}
+    given = {
+        name[11:].lower(): value for name, value in environ.items() if name[:11].lower() == "npm_config_"
+    }
     system, keys = ["/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"], {}
     for text in _texts("npm", environ, system, [given.get("userconfig") or "{home}/.npmrc"]):
         for key, value in re.findall(r"^[ \t]*([^\s#;=]+)[ \t]*=[ \t]*(.*?)\s*$", text, re.MULTILINE):
@@ -105,7 +109,9 @@ def _npm_login(url: str, keys: Mapping[str, str]) -> dict[str, str]:
     """npm keeps credentials under the registry's address, or under a folder above it."""
     place = url.partition(":")[2].rstrip("/")
     while place.startswith("//"):
-        found = {key.rpartition(":")[2]: keys[key] for key in keys if key.rpartition(":")[0].rstrip("/") == place}
+        found = {
+            key.rpartition(":")[2]: keys[key] for key in keys if key.rpartition(":")[0].rstrip("/") == place
+        }
         if found.get("_authToken"):
             return {"token": found["_authToken"]}
         with suppress(ValueError, KeyError):
@@ -124,8 +130,13 @@ async def _default_of(tool: str, environ: Mapping[str, str]) -> Index | None:
     with suppress(OSError):
         # Not in the current folder, whose own .npmrc is a repository's.
         process = await asyncio.create_subprocess_exec(
-            program, *arguments, cwd="/", env={**environ, "COLUMNS": "1000"}, stdout=asyncio.subprocess.PIPE,
-            stdin=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.DEVNULL,
+            program,
+            *arguments,
+            cwd="/",
+            env={**environ, "COLUMNS": "1000"},
+            stdout=asyncio.subprocess.PIPE,
+            stdin=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.DEVNULL,
         )
         try:
             said, _ = await asyncio.wait_for(process.communicate(), ASK_SECONDS)

@@ -155,7 +155,9 @@ class Relay:
                 *(pair for pair in headers if pair[0].lower() == b"retry-after"),
             ]
         reason = next((each.phrase for each in HTTPStatus if each == reply.status), "")
-        await self._send(h11.Response(status_code=reply.status, headers=[*headers, *self._closing], reason=reason))
+        await self._send(
+            h11.Response(status_code=reply.status, headers=[*headers, *self._closing], reason=reason)
+        )
         try:
             while not is_withheld and (chunk := await reply.content.readany()):
                 await self._send(h11.Data(chunk))

@@ -8,7 +8,7 @@ from adapters.agents.settings import AgentSettings
 from adapters.git.workspace import WORK
 from policy.results import Work
 from sandbox.egress import Egress
-from sandbox.launch import EGRESS_PORT, HOME, Limits, Mount
+from sandbox.launch import HOME, Limits, Mount
 from sandbox.network import Network
 from tests.gateway.ledger import Ledger
 from tests.support.model_server import ModelServer

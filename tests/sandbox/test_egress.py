@@ -340,3 +340,22 @@ async def test_a_listed_loopback_registry_the_gateway_and_a_service_all_answer_o
     assert outcome.stdout.split() == [b"registry", b"gateway", b"service"]
     assert egress.used == {f"127.0.0.1:{port}"}
     assert not heard
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_a_program_of_the_services_own_reaches_public_hosts_only(tmp_path, scheme):
+    tls, certificate = certified(tmp_path, "public.test")
+    egress = egress_for(any_public=True)
+    with socket.create_server(("127.0.0.1", 0)) as door:
+        async with (
+            listener(tls=tls if scheme == "https" else None, host=PUBLIC) as (port, _),
+            egress.as_proxy(door),
+        ):
+            urls = (f"{scheme}://{host}:{port}/" for host in ("public.test", "inner.test"))
+            options = ("-sf", "--cacert", certificate, "--proxy", f"127.0.0.1:{door.getsockname()[1]}")
+            curl = await asyncio.create_subprocess_exec(
+                "curl", *options, *urls, stdout=asyncio.subprocess.PIPE
+            )
+
+            assert (await curl.communicate())[0] == b"hello"
+    assert (egress.used, egress.blocked) == ({f"public.test:{port}"}, {f"inner.test:{port}"})

@@ -8,7 +8,6 @@ import pytest
 
 from sandbox import destinations
 from sandbox.egress import Egress
-from sandbox.launch import EGRESS_PORT
 from sandbox.network import Network
 from sandbox.proxy import dialer
 

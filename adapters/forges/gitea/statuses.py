@@ -7,7 +7,7 @@ from urllib.parse import urljoin, urlsplit
 from pydantic import AliasChoices, BaseModel, Field
 
 from adapters.forges.gitea.repository import LIMIT, InRepository
-from adapters.forges.http import Website, Rejected, segment
+from adapters.forges.http import Rejected, Website, segment
 from adapters.forges.protocol import Forbidden, NotFound
 from policy.forge import CHECK_NAME, Check, CheckReport, CheckState
 
