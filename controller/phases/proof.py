@@ -62,8 +62,8 @@ async def _attempts(
             yield before, on_revision
         else:
             yield before, await run(await checkouts.commit_of(runner, base, footing.tree), selected)
-    yield (whole := await run(overlay, command)), on_revision
-    earlier = commands[: commands.index(command)]
+    whole, earlier = await run(overlay, command), commands[: commands.index(command)]
     if earlier and whole and not whole.passed and not read_output(whole.output).executed:
-        # It may need what an earlier command builds.
-        yield await run(overlay, *earlier, command), on_revision
+        # It may have failed only for want of what an earlier command builds.
+        whole = await run(overlay, *earlier, command)
+    yield whole, on_revision
