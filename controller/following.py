@@ -10,6 +10,8 @@ from controller.case import Case
 from controller.service import Service
 from policy import renames
 from policy.forge import Address
+from policy.routing import place_of
+from policy.work_item import WorkItem
 from policy.workflow import Workflow, known
 from state.workflows import Change
 
@@ -25,6 +27,23 @@ async def follow(service: Service, place: str) -> Address:
     """Where the repository is now whose rows are stored under `place`."""
     forge, _, name = place.partition(":")
     return await look_up(service, forge, name, await service.store.places.id_at(place))
+
+
+async def may_work_in(service: Service, forge: str, name: str) -> bool:
+    """Whether the settings allow new work in the repository that has this name."""
+    allows = service.settings.forges[forge].allows
+    return allows(name) or allows(
+        name, (await service.store.places.former_names()).get(place_of(forge, name), ())
+    )
+
+
+async def is_heard(service: Service, item: WorkItem) -> bool:
+    """Work that began under an allowed name is finished under any other, so its events still count."""
+    allows = service.settings.forges[item.forge].allows
+    if allows(item.repository):
+        return True
+    id = item.repository_id
+    return id is not None and any(map(allows, await service.store.places.names_of(item.forge, id)))
 
 
 async def catch_up(case: Case) -> Change | None:

@@ -55,7 +55,6 @@ class Intake:
         self._service = service
         self._item = item
         self._tracker: Tracker = service.forge(item.forge).tracker(item.repository)
-        self._settings = service.settings.forges[item.forge]
 
     async def handle(self) -> None:
         if self._item.button:
@@ -101,7 +100,7 @@ class Intake:
             actor_id=labelling.actor.id,
         )
         try:
-            if not self._settings.allows(item.repository):
+            if not await following.may_work_in(self._service, item.forge, item.repository):
                 raise BadArgument(
                     f"This repository is not among the `repositories` of [forges.{item.forge}]."
                 )
@@ -138,7 +137,9 @@ class Intake:
     async def _answer_stray_command(self) -> None:
         item = self._item
         number = item.pull or item.issue
-        if not (number and self._settings.allows(item.repository) and await self._is_trusted(item.actor)):
+        if not (
+            number and await following.is_heard(self._service, item) and await self._is_trusted(item.actor)
+        ):
             return
         conversation = Conversation("pull" if item.pull else "issue", number)
         if not item.pull and await self._is_being_admitted(number):

@@ -62,16 +62,15 @@ async def _poll_repository(
 
 async def _list_repositories(service: Service, name: str) -> None:
     store, allows = service.store, service.settings.forges[name].allows
-    listed = {place_of(name, each): allows(each) for each in await service.forge(name).repositories()}
+    listed = {place_of(name, each): each for each in await service.forge(name).repositories()}
     missing = await store.polls.places(name) - listed.keys()
     for place in sorted(missing | (listed.keys() & await store.places.without_id())):
         with suppress(ForgeError):
             await following.follow(service, place)
-    # A rename may take a repository out of `repositories`. Work that has begun there is still finished.
-    live = await store.polls.with_live_workflows()
-    await store.polls.keep_only(
-        name, {place for place, is_allowed in listed.items() if is_allowed or place in live}
-    )
+    # As with webhooks, a repository is heard under any name once it has had an allowed one.
+    former = await store.places.former_names()
+    heard = {place for place, each in listed.items() if any(map(allows, (each, *former.get(place, ()))))}
+    await store.polls.keep_only(name, heard)
 
 
 def _watched(due: DuePoll) -> Watched:

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from controller import faults
+from adapters.forges.protocol import ForgeHiccup
+from adapters.git.errors import GitError, GitHiccup
+from controller import faults, following
 from controller.desk import Desk, Done
 from controller.faults import Setback
 from controller.messages.words import task_title
@@ -69,6 +71,8 @@ async def _work(desk: Desk) -> Done:
             faults.change_after(desk.service, error, step),
             Ending(error=faults.describe(desk.service, error)),
         )
+        with suppress(ForgeHiccup, GitError, GitHiccup):
+            change = await following.unless_renamed(desk, change)
         return Done(lambda workflow: change(setbacks.not_its_fault(workflow, None)), ending)
     return Done(
         lambda workflow: setbacks.after_success(done.change(setbacks.gone_through(workflow, step))),

@@ -26,6 +26,17 @@ class Places:
     async def id_at(self, place: str) -> int | None:
         return await self._transactions.read(lambda connection: _id_at(connection, place))
 
+    async def names_of(self, forge: str, id: int) -> list[str]:
+        """All that the repository is known to have had."""
+        return await self._transactions.read(lambda connection: _names_of(connection, forge, id))
+
+    async def former_names(self) -> dict[str, list[str]]:
+        """By place, of the repositories that were renamed."""
+        query = select(repositories).where(repositories.c.former_names.is_not(None))
+        return await self._transactions.read(
+            lambda each: {row.place: row.former_names for row in each.execute(query)}
+        )
+
     async def without_id(self) -> list[str]:
         """The places whose workflows began before ids were kept."""
         query = distinct(workflows.c.place)
@@ -34,7 +45,7 @@ class Places:
 
     async def note(self, forge: str, id: int, name: str) -> None:
         """Records the name that the forge has just given for the repository."""
-        if await self._transactions.read(lambda connection: _name_of(connection, forge, id)) != name:
+        if (await self.names_of(forge, id))[:1] != [name]:
             await self._transactions.write(lambda transaction: _note(transaction, forge, id, name))
 
 
@@ -52,8 +63,10 @@ def _id_at(connection: Connection, place: str) -> int | None:
     return connection.scalars(select(repositories.c.id).where(repositories.c.place == place)).first()
 
 
-def _name_of(connection: Connection, forge: str, id: int) -> str | None:
-    return connection.scalars(select(repositories.c.name).filter_by(forge=forge, id=id)).first()
+def _names_of(connection: Connection, forge: str, id: int) -> list[str]:
+    """The present one first."""
+    row = connection.execute(select(repositories).filter_by(forge=forge, id=id)).first()
+    return [row.name, *(row.former_names or ())] if row else []
 
 
 def _note(transaction: Transaction, forge: str, id: int, name: str) -> None:
@@ -62,7 +75,7 @@ def _note(transaction: Transaction, forge: str, id: int, name: str) -> None:
     if (former := _id_at(connection, place)) not in (None, id):
         # The name has changed hands. Its former holder gets one that no forge allows, until it is found by id.
         _rename(transaction, forge, former, f"{name}~{former}")
-    if _name_of(connection, forge, id) is None:
+    if not _names_of(connection, forge, id):
         connection.execute(insert(repositories), {"forge": forge, "id": id, "place": place, "name": name})
     else:
         _rename(transaction, forge, id, name)
@@ -70,8 +83,10 @@ def _note(transaction: Transaction, forge: str, id: int, name: str) -> None:
 
 def _rename(transaction: Transaction, forge: str, id: int, name: str) -> None:
     connection = transaction.connection
-    old, new = place_of(forge, _name_of(connection, forge, id) or ""), place_of(forge, name)
-    connection.execute(update(repositories).filter_by(forge=forge, id=id).values(place=new, name=name))
+    names = _names_of(connection, forge, id)
+    old, new = place_of(forge, names[0]), place_of(forge, name)
+    values = {"place": new, "name": name, "former_names": sorted(set(names))}
+    connection.execute(update(repositories).filter_by(forge=forge, id=id).values(values))
     for workflow in connection.scalars(select(workflows.c.id).where(workflows.c.place == old)).all():
         before = rows.load(transaction, workflow).workflow
         (rows.save if before.ended else rows.save_and_wake)(transaction, before, with_name(before, id, name))

@@ -39,10 +39,6 @@ class Polls:
     async def places(self, forge: str) -> set[str]:
         return await self._transactions.read(lambda connection: _places(connection, forge))
 
-    async def with_live_workflows(self) -> set[str]:
-        query = select(workflows.c.place).where(workflows.c.ended_at.is_(None)).distinct()
-        return await self._transactions.read(lambda connection: set(connection.scalars(query)))
-
     async def keep_only(self, forge: str, places: Collection[str]) -> None:
         def work(transaction: Transaction) -> None:
             known = _places(transaction.connection, forge)

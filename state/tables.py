@@ -197,6 +197,7 @@ repositories = Table(
     Column("id", BigInteger, primary_key=True, autoincrement=False),
     Column("place", Text, nullable=False, unique=True),
     Column("name", Text, nullable=False),
+    Column("former_names", JSON(none_as_null=True)),
 )
 
 # The account that each login of the `trusted` setting stands for: the first one that was seen with it.

@@ -1,5 +1,6 @@
 """One `[forges.<name>]` table."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
@@ -31,7 +32,10 @@ class ForgeSettings(BaseModel):
         None, description="Without it every delivery is refused, and polling alone finds the work."
     )
     repositories: tuple[str, ...] = Field((), description="Patterns of the repositories to work in.")
-    trusted: tuple[str, ...] = Field((), description="Logins that are trusted without write permission.")
+    trusted: tuple[str, ...] = Field(
+        (),
+        description="Logins that are trusted without write permission. Each stays with its account through a rename.",
+    )
     poll_seconds: float = Field(
         300.0,
         gt=0,
@@ -45,8 +49,13 @@ class ForgeSettings(BaseModel):
     client_id: str | None = Field(None, description="The OAuth client with which people log in to the page.")
     client_secret: SecretStr | None = Field(None, description="That client's secret.")
 
-    def allows(self, repository: str) -> bool:
-        return any(fnmatchcase(repository.casefold(), pattern.casefold()) for pattern in self.repositories)
+    def allows(self, repository: str, former_names: Iterable[str] = ()) -> bool:
+        """One that is listed by its own name stays listed through a rename, but not under another owner."""
+        name, patterns = repository.casefold(), [pattern.casefold() for pattern in self.repositories]
+        return any(fnmatchcase(name, pattern) for pattern in patterns) or any(
+            former in patterns and former.rpartition("/")[0] == name.rpartition("/")[0]
+            for former in map(str.casefold, former_names)
+        )
 
     @property
     def trusted_logins(self) -> set[str]:

@@ -12,6 +12,7 @@ from adapters.forges.onboarding import Finding, Onboarding, onboarding_of
 from adapters.forges.protocol import ForgeError
 from controller.settings import Settings
 from controller.setup.repositories import SET_BY_PEOPLE, allowed_repositories, missing_labels, webhook_url_in
+from policy.forge import Person
 
 AT_ONCE = 4
 MOST_NAMED = 5
@@ -35,6 +36,13 @@ async def _forge(settings: Settings, name: str) -> AsyncIterator[Finding]:
     async with aclosing(onboarding.forge):
         async for finding in onboarding.examine_account(url):
             yield finding
+        for login in sorted(forge.trusted_logins):
+            if await onboarding.forge.person(Person(login)) is None:
+                yield Finding(
+                    "note",
+                    f"No account named {login} is visible. Unless Mergewright has seen one before, whoever first "
+                    "acts under that name is trusted. Correct `trusted` if that is not meant.",
+                )
         repositories, turns = await allowed_repositories(onboarding, settings), asyncio.Semaphore(AT_ONCE)
         results = await asyncio.gather(*(_repository(onboarding, one, url, turns) for one in repositories))
     places: dict[Finding, list[str]] = defaultdict(list)

@@ -141,7 +141,7 @@ class Access:
             async with self._asking:
                 if is_stored:
                     repository = (await following.follow(self._service, place)).name
-                is_allowed = self._service.settings.forges[forge].allows(repository)
+                is_allowed = await following.may_work_in(self._service, forge, repository)
                 answer = is_allowed and await self._service.forge(forge).tracker(repository).can_write(
                     viewer.person
                 )
@@ -231,8 +231,12 @@ class Access:
         self._forget_in_time()
         if forge not in self._repositories:
             names, settings = await self._service.forge(forge).repositories(), self._service.settings
+            former = await self._service.store.places.former_names()
+            places = {place_of(forge, name): name for name in names}
             self._repositories[forge] = [
-                place_of(forge, name) for name in names if settings.forges[forge].allows(name)
+                place
+                for place, name in places.items()
+                if settings.forges[forge].allows(name, former.get(place, ()))
             ]
         return self._repositories[forge]
 

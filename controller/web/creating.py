@@ -163,7 +163,7 @@ async def _check_branch(case: Case, branch: str, *, must_exist: bool) -> None:
 
 async def _base_branch(service: Service, request: starting.Request) -> str:
     forge, repository = request.forge, request.repository
-    if forge != LOCAL and not service.settings.forges[forge].allows(repository):
+    if forge != LOCAL and not await following.may_work_in(service, forge, repository):
         raise BadField(
             "repository", f"{repository} is not among the `repositories` of [forges.{forge}]; add it there."
         )

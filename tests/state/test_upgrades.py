@@ -52,7 +52,7 @@ def migrate(connection, format):
 
 def of_this_version(path):
     """The last release's database, upgraded, with a row in each table that it lacked."""
-    samples = {str: "interrupted", int: 1, float: 1.0, bool: True, bytes: b"1", dict: {}}
+    samples = {str: "interrupted", int: 1, float: 1.0, bool: True, bytes: b"1", object: []}
     engine = create_engine(f"sqlite:///{restored(path)}")
     with engine.begin() as connection:
         migrate(connection, "head")

@@ -94,3 +94,21 @@ async def test_a_repository_that_takes_the_old_name_gets_none_of_the_work(tmp_pa
         assert (await world.pull()).state == "open"
         assert not await other.pulls() and not (await other.issue(1)).comments
         assert await other.head("ai/issue-1") is None
+
+
+async def test_a_repository_that_is_listed_by_name_stays_listed_until_it_changes_owner(tmp_path):
+    async with open_world(tmp_path, site=real_gitea.site, policy={"mode": "plan-only"}) as world:
+        name = world.site.repository.partition("/")[2]
+        await world.labels_issue()
+
+        await world.site.rename(f"acme/new-{name}")
+        await world.says("/ai retry")
+        assert "Nothing has stopped" in (await world.said())[-1]
+        second = await world.labels_issue()
+        assert len(await world.workflows()) == 2
+
+        await world.site.rename(f"{MAINTAINER}/new-{name}")
+        await world.labels_issue()
+        assert "not among the `repositories`" in (await world.said())[-1].replace("\\", "")
+        await world.says("/ai start draft", on=second)
+        assert await world.reason() == "ci_running"

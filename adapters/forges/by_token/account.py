@@ -98,5 +98,5 @@ class Account(Api):
             if not response.is_success:
                 raise self.error(response)
             self._profile = parse(_Profile, response.content)
-            self.forge.us.login = self._profile.username
+            self.forge.us.login, self.forge.us.id = self._profile.username, self._profile.id
         return self._profile

@@ -16,9 +16,10 @@ Model = TypeVar("Model", bound=BaseModel)
 class Us:
     login: str | None = None
     """Learnt with the first request. Until then an event of our own only causes a needless look."""
+    id: int | None = None
 
     def person(self, login: str, *, is_bot: bool, id: int | None = None) -> Person:
-        is_us = login == self.login
+        is_us = id == self.id if id and self.id else login == self.login
         return NOBODY if login.casefold() in ("", "ghost") else Person(login, is_bot or is_us, is_us, id)
 
 

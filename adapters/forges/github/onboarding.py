@@ -24,6 +24,7 @@ PERMISSIONS = {
     **dict.fromkeys(("metadata", "statuses"), "read"),
 }
 WORKFLOWS = {"workflows": "write"}
+PUSH_LISTS = {"administration": "read"}
 EVENTS = (
     *("issues", "issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment"),
     *("pull_request_review_thread", "check_run", "check_suite", "workflow_run", "status", "push"),
@@ -246,8 +247,14 @@ def _permissions(app: _App, page: str) -> Iterator[Finding]:
         yield Finding("FAIL", f"The App lacks {lacking}. Grant that at {page}/permissions")
     else:
         yield Finding("ok", f"The App {app.slug} has every permission that it needs.")
-    if unused := _beyond(app.permissions, PERMISSIONS | WORKFLOWS):
+    if unused := _beyond(app.permissions, PERMISSIONS | WORKFLOWS | PUSH_LISTS):
         yield Finding("note", f"Mergewright never uses {unused}. Take that away at {page}/permissions")
+    if _beyond(PUSH_LISTS, app.permissions):
+        yield Finding(
+            "note",
+            "It cannot see who may push under an organisation's classic branch protection, so there only an "
+            f"administrator can ask for a merge. For that, grant administration: read at {page}/permissions",
+        )
     if _beyond(WORKFLOWS, app.permissions):
         yield Finding(
             "note",

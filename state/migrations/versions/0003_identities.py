@@ -20,6 +20,7 @@ def _identities() -> None:
         sa.Column("id", sa.BigInteger, nullable=False, autoincrement=False),
         sa.Column("place", sa.Text, nullable=False),
         sa.Column("name", sa.Text, nullable=False),
+        sa.Column("former_names", sa.JSON(none_as_null=True)),
         sa.PrimaryKeyConstraint("forge", "id", name=op.f("pk_repositories")),
         sa.UniqueConstraint("place", name=op.f("uq_repositories_place")),
     )
