@@ -11,7 +11,8 @@ from policy.forge import Person
 from policy.holds import Hold, Kind, Reason
 from policy.planning import allowed_mode
 from policy.revision import Approval, Cause
-from policy.status import Status, status_of
+from policy.setbacks import dismissed, past_outage
+from policy.status import Status, needs_person, status_of
 from policy.steps import Phase
 from policy.work_item import Topic
 from policy.workflow import Acceptance, Delivery, Note, Tries, Workflow, known
@@ -90,8 +91,9 @@ def _need(condition: object, workflow: Workflow, complaint: str) -> None:
 
 
 def _going_again(workflow: Workflow) -> Workflow:
-    workflow = replace(workflow, shown=replace(workflow.shown, muted=False), nudges=workflow.nudges + 1)
-    return replace(workflow, hold=None, paused_by=None, hiccups=0, retry_at=None)
+    shown = replace(workflow.shown, muted=False, undelivered={})
+    workflow = replace(past_outage(workflow), shown=shown, nudges=workflow.nudges + 1)
+    return replace(workflow, hold=None, paused_by=None, dismissed=False, retry_at=None)
 
 
 def _pause(workflow: Workflow, control: Control) -> Workflow:
@@ -173,8 +175,10 @@ def _stop(workflow: Workflow, control: Control) -> Workflow:
 
 
 def _done(workflow: Workflow, control: Control) -> Workflow:
+    if workflow.ended and needs_person(workflow):
+        return dismissed(workflow)
     waits = status_of(workflow) in (Status.WAITING, Status.PAUSED) and workflow.task is None
-    _need(waits, workflow, "Only a waiting workflow can be marked done")
+    _need(waits, workflow, "Only a waiting or failed workflow can be marked done")
     return replace(workflow, hold=Hold(Reason.DONE, control.by), paused_by=None)
 
 

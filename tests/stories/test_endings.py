@@ -146,6 +146,9 @@ async def test_a_failed_workflow_needs_you_until_it_is_marked_done_or_another_ta
     await world.after(world.site.label(issue, "ai-ready"))
     assert (len(await world.workflows()), await needing_you(world)) == (2, 1)
 
+    await world.says("/ai done")
+    assert (await world.state(), await needing_you(world)) == (("failed", "agent_failed"), 0)
+
 
 @pytest.mark.world(policy={"agent_attempts": 1})
 async def test_restarts_cost_no_attempt_and_only_many_in_a_row_stop_the_work(world):

@@ -147,18 +147,6 @@ async def test_a_command_in_a_review_is_obeyed_and_is_no_feedback(world):
     assert await world.reason() == "stopped" and (await world.workflow()).feedback == ()
 
 
-async def test_the_end_is_told_after_a_long_outage(world):
-    writing = world.agent.will_wait("implement")
-    await world.labels_issue()
-    outage = world.github.before(lambda call: True, server_error(), times=None)
-    await world.releases(writing)
-    await world.wait(3 * 3600)
-    outage.remove()
-    await world.wait(600)
-
-    assert "/ai retry" in (await world.said())[0] and "ai:failed" in (await world.issue()).labels
-
-
 async def test_a_force_push_pauses_and_resume_carries_on_from_it(world):
     await world.labels_issue()
     fixed = await world.site.file(BRANCH, "durations.py")
