@@ -8,6 +8,7 @@ from sqlalchemy import insert
 from state.tables import tokens
 from state.tokens import digest_of
 from tests.support import fake_gitlab, real_gitea
+from tests.support.fake_github import server_error
 from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER
 from tests.support.world import FORGE
 from tests.web.callers import allow_logins_on_gitea, callers_of, stored
@@ -130,3 +131,23 @@ async def test_a_new_name_does_not_make_the_requester_their_own_reviewer(world):
     await world.says("/ai merge")
 
     assert await world.reason() == "review_required"
+
+
+@on_gitea
+@pytest.mark.world(policy={"mode": "plan-only"})
+async def test_whoever_takes_our_own_former_name_is_not_us(world, login):
+    await world.site.add_account(login, "admin")
+    await restart_with(world, token=world.site.gitea.tokens[login])
+    await world.site.rename_account(login, f"{login}-now")
+    await world.site.add_account(login, "write")
+
+    await world.labels_issue(by=login)
+
+    assert await world.reason() == "planned"
+
+
+@pytest.mark.world(policy={"mode": "plan-only"})
+async def test_a_label_outlasts_a_failed_permission_check(world):
+    world.github.before("/permission", server_error(403))
+    await world.labels_issue()
+    assert await world.reason() == "planned"

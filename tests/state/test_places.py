@@ -1,0 +1,32 @@
+"""A rename moves a repository's rows, on both databases."""
+
+from policy.work_item import Topic, WorkItem
+from state.tables import labellings, polls
+from tests.state.stores import column, new_workflow
+
+
+def event(repository, id):
+    about = {"repository": repository, "repository_id": id, "topics": Topic.COMMENTS, "issue": 1}
+    return WorkItem(forge="forge", delivery="d", action="comment", **about)
+
+
+async def test_two_repositories_that_swap_names_keep_their_own_rows(store):
+    for id, name in ((1, "acme/one"), (2, "acme/two")):
+        await store.places.note("forge", id, name)
+        await store.workflows.create(
+            [new_workflow(f"w{id}", repository=name, issue=1)], labelling=f"forge:{name} 1 {id}"
+        )
+    await store.polls.keep_only("forge", ["forge:acme/one"])
+
+    await store.places.note("forge", 1, "acme/Two")
+    await store.places.note("forge", 2, "acme/one")
+
+    definitions = [(await store.workflows.get(id)).definition for id in ("w1", "w2")]
+    assert [(each.repository, each.storage_key) for each in definitions] == [
+        ("acme/Two", "forge:acme/one"),
+        ("acme/one", "forge:acme/two"),
+    ]
+    assert sorted(await column(store, labellings.c.id)) == ["forge:acme/one 1 2", "forge:acme/two 1 1"]
+    assert list(await column(store, polls.c.place)) == ["forge:acme/two"]
+    late, of_a_third = event("acme/one", 1), event("acme/one", 3)
+    assert [await store.inbox.addressee(each) for each in (late, of_a_third)] == ["w1", None]
