@@ -14,6 +14,7 @@ from controller.faults import halt
 from controller.runner import SETUP, Runner
 from policy.environments import Manifest, changed_inputs, is_current
 from policy.evidence import CommandRun
+from policy.gates.blocked_hosts import hosts_named
 from policy.gates.commands import base_fault
 from policy.holds import Hold, Reason
 from policy.revision import Baseline
@@ -141,8 +142,9 @@ async def _run_setup(runner: Runner, workspace: Workspace, egress: Egress) -> Co
     script = runner.workflow.policy.setup
     if not script or (run := await runner.shell(workspace, SETUP, script, egress=egress)).passed:
         return None
-    if egress.blocked:
-        raise halt(Hold(Reason.BLOCKED_HOST, ", ".join(sorted(egress.blocked)), run.output))
+    # A change's `setup` is refused much that it can do without, and its own faults are for the agent to repair.
+    if blamed := sorted(egress.blocked) if egress.any_public else hosts_named(run, egress.blocked):
+        raise halt(Hold(Reason.BLOCKED_HOST, ", ".join(blamed), run.output))
     return run
 
 

@@ -40,7 +40,7 @@ class Egress:
         registries: Sequence[Registry] = (),
         foreseen: str = "",
     ) -> None:
-        self._registries = registries
+        self.any_public, self._registries = any_public, registries
         self._rules = Rules(
             [*map(parse_entry, allowed)],
             [*map(parse_entry, also_public)],

@@ -16,7 +16,8 @@ from adapters.forges.onboarding import Finding
 from controller.settings import RegistrySettings, Settings
 from controller.setup.package_managers import Index, indexes_in_use
 from controller.setup.terminal import Terminal
-from sandbox.destinations import Destination, is_public, parse_entry
+from sandbox import destinations
+from sandbox.destinations import Destination, parse_entry
 from sandbox.proxy import dialer
 from sandbox.registries import Registry
 
@@ -158,4 +159,4 @@ async def _is_out_of_reach(url: str, settings: Settings) -> bool:
 
 async def _private_address(destination: Destination) -> str | None:
     addresses = await dialer.resolve(destination.host)
-    return None if not addresses or any(map(is_public, addresses)) else str(addresses[0])
+    return None if not addresses or any(map(destinations.is_public, addresses)) else str(addresses[0])

@@ -20,6 +20,13 @@ def hosts_to_blame(run: CommandRun, blocked: Iterable[str]) -> list[str]:
     outcome = read_output(run.output)
     if outcome.passed or outcome.failures - outcome.not_loaded:
         return []
-    hosts = {entry: re.sub(r":\d+$", "", entry) for entry in blocked}
-    named = (entry for entry, host in hosts.items() if host in run.output and not _EXAMPLE.search(host))
-    return [entry for entry in named if "." in entry or ":" in entry]
+    named = hosts_named(run, blocked)
+    return [entry for entry in named if re.search("[.:]", host := _host(entry)) and not _EXAMPLE.search(host)]
+
+
+def hosts_named(run: CommandRun, blocked: Iterable[str]) -> list[str]:
+    return sorted(entry for entry in blocked if _host(entry) in run.output)
+
+
+def _host(entry: str) -> str:
+    return re.sub(r":\d+$", "", entry)

@@ -59,10 +59,21 @@ def _unzipped(body: bytes) -> bytes:
     return plain
 
 
+def _json(body: bytes) -> Any:
+    def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(unique := dict(pairs)) < len(pairs):
+            raise ValueError("a repeated key would hide its first value")
+        return unique
+
+    return json.loads(body, object_pairs_hook=table)
+
+
 def _packet_lines(body: bytes) -> Iterator[bytes]:
     start = 0
     while start < len(body):
         length = int(body[start : start + 4], 16)
+        if length < 0:
+            raise ValueError("not a packet line")
         if length > 4:
             yield body[start + 4 : start + length]
         start += max(length, 4)
@@ -73,7 +84,7 @@ def _is_git_fetch(body: bytes) -> bool:
 
 
 def _is_lfs_download(body: bytes) -> bool:
-    asked: dict[str, Any] = json.loads(body)
+    asked: dict[str, Any] = _json(body)
     objects = asked.pop("objects")
     return (
         asked["operation"] == "download"
@@ -85,7 +96,7 @@ def _is_lfs_download(body: bytes) -> bool:
 def _is_npm_audit(body: bytes) -> bool:
     return all(
         PACKAGE.fullmatch(name) and isinstance(versions, list) and all(map(VERSION.fullmatch, versions))
-        for name, versions in json.loads(body).items()
+        for name, versions in _json(body).items()
     )
 
 

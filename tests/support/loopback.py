@@ -8,7 +8,7 @@ from uvicorn.server import ServerState
 
 
 @asynccontextmanager
-async def serve_on_loopback(app, host="127.0.0.1"):
+async def serve_on_loopback(app, host="127.0.0.1", tls=None):
     """Yields the address. Unlike `uvicorn.Server`, it takes no signal and never waits for a tick."""
     config = uvicorn.Config(
         app, lifespan="off", log_config=None, access_log=False, ws="none", interface="asgi3"
@@ -17,10 +17,10 @@ async def serve_on_loopback(app, host="127.0.0.1"):
     config.load()
     state = ServerState()
     server = await asyncio.get_running_loop().create_server(
-        lambda: config.http_protocol_class(config=config, server_state=state, app_state={}), host, 0
+        lambda: config.http_protocol_class(config=config, server_state=state, app_state={}), host, 0, ssl=tls
     )
     try:
-        yield f"http://{host}:{server.sockets[0].getsockname()[1]}"
+        yield f"{'https' if tls else 'http'}://{host}:{server.sockets[0].getsockname()[1]}"
     finally:
         server.close()
         for connection in list(state.connections):

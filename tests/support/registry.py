@@ -25,6 +25,9 @@ class Registry:
         self.url = ""
         self.requests = Counter()
         """By path."""
+        self.methods = set()
+        self.authorization = None
+        """If set, requests without this header are refused."""
         self._pages = {}
 
     @property
@@ -71,7 +74,10 @@ class Registry:
 
     async def __call__(self, scope, receive, send):
         self.requests[scope["path"]] += 1
-        if scope["path"] in self._pages:
+        self.methods.add(scope["method"])
+        if self.authorization and dict(scope["headers"]).get(b"authorization") != self.authorization:
+            response = Response(status_code=401)
+        elif scope["path"] in self._pages:
             body, kind, caching = self._pages[scope["path"]]
             headers = {"Cache-Control": caching, "Date": formatdate(usegmt=True)}
             response = Response(body, media_type=kind, headers=headers)
@@ -81,9 +87,9 @@ class Registry:
 
 
 @asynccontextmanager
-async def serve_registry(host="127.0.0.1"):
+async def serve_registry(host="127.0.0.1", tls=None):
     served = Registry()
-    async with serve_on_loopback(served, host) as served.url:
+    async with serve_on_loopback(served, host, tls) as served.url:
         yield served
 
 

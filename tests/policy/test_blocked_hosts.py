@@ -1,0 +1,23 @@
+import pytest
+
+from policy.evidence import CommandRun
+from policy.gates.blocked_hosts import hosts_to_blame
+
+
+@pytest.mark.parametrize(
+    ("host", "output", "exit_code", "is_blamed"),
+    [
+        ("packages.corp", "error: cannot download from packages.corp", 1, True),
+        ("packages.corp:8443", "error: cannot download from packages.corp", 1, True),
+        ("packages.corp", "warning: cannot reach packages.corp", 0, False),
+        ("telemetry.corp", "error: a type is wrong", 1, False),
+        ("api.corp", "FAILED t.py::test_a - cannot reach api.corp\n1 failed, 3 passed in 0.1s", 1, False),
+        ("example.org", "URLError: example.org", 1, False),
+        ("api.invalid", "URLError: api.invalid", 1, False),
+        ("db", "cannot connect to db", 1, False),
+    ],
+)
+def test_a_host_is_blamed_only_if_the_command_could_not_work_without_it(host, output, exit_code, is_blamed):
+    run = CommandRun(name="tests", exit_code=exit_code, output=output)
+
+    assert hosts_to_blame(run, [host]) == [host] * is_blamed
