@@ -98,7 +98,10 @@ _FIRST_A_PERSON = rf"{_any('i, id, ill, let me, wait, someone')} (?:\S+ )*?befor
 # "Merge" is so seldom about code that here the thing has to be named: "don't merge the dictionaries".
 _A_THING = rf" (?!{_WORK}){_any('the, a, an, these, those, them, two, both, all, any, its, their')} ?"
 _NO_MERGE = rf"{_NOT} (?:\S+ ){{0,6}}?(?:auto ?)?merg(?:e|ed|ing)(?!\S|{_A_THING}| conflict| commit)"
-_IDIOMS = _any("hold(?:ing)? off, on hold, (?:will|ill|lets|should|please) wait, please dont$, not ready$")
+_IDIOMS = _any(
+    """hold(?:ing)? off, on hold, (?:will|ill|lets|should|please) wait, please dont$, not ready$, just yet,
+    blocked (?:on|until), blocked by #[0-9]+, merged? first"""
+)
 _ASKS_TO_WAIT = re.compile(
     rf"(?<!\S)(?:{_NO_MERGE}|{_IDIOMS}|(?:{_REFUSAL}|{_FIRST_A_PERSON}){_NO_OBJECT})"
     rf"|^{_LEAD}(?:{_HALT}(?: {_HALT})*{_NO_OBJECT}|wait for(?!\S))"

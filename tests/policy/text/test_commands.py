@@ -100,6 +100,7 @@ DOUBT_AND_MORE = [
     "rename it, and don't merge before I have looked",
     "this shouldn't be merged as it is",
     "merge after the release",
+    "this is blocked on #12",
     "I don't think we want to merge this in",
     "putting this on hold for QA",
     "let me try it before you merge",
