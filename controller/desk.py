@@ -1,6 +1,7 @@
 """What a task works with: its claim on the workflow, and the live view of what it runs."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,6 +15,9 @@ from state.timeline import Ending
 from state.workflows import Change, TaskClaim
 
 MOST_ACTIVITY = 60_000
+MOST_ENTRIES, MOST_CHARACTERS = 10_000, 16 << 20
+"""What one task may store as it goes. Past either, only its last entries are kept, and stored when it ends."""
+LAST_ENTRIES = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +33,31 @@ class Desk(Runner):
         self.line = TASKS[known(claim.workflow.task).step]
         self.holdings = service.disk.of(claim.workflow.id)
         self._activity: list[tuple[str, str]] = []
+        self._entries = self._characters = 0
+        self._last: deque[tuple[str, str]] = deque(maxlen=LAST_ENTRIES)
         self._flushing: asyncio.Task[None] | None = None
 
     def report(self, kind: str, text: str) -> None:
         """For the live view and the transcript. Entries that come during a write share the next one."""
-        if text.strip():
-            self._activity.append((kind, clip(self.service.redact(text), MOST_ACTIVITY)))
-            if self._flushing is None or self._flushing.done():
-                self._flushing = asyncio.create_task(self._store_activity())
+        if not text.strip():
+            return
+        if self._entries < MOST_ENTRIES and self._characters < MOST_CHARACTERS:
+            self._add(kind, text)
+            return
+        if not self._last:
+            self._add("error", "This task has printed too much. All but its last entries are left out.")
+        self._last.append((kind, text))
+
+    def _add(self, kind: str, text: str) -> None:
+        text = clip(self.service.redact(text), MOST_ACTIVITY)
+        self._entries, self._characters = self._entries + 1, self._characters + len(text)
+        self._activity.append((kind, text))
+        if self._flushing is None or self._flushing.done():
+            self._flushing = asyncio.create_task(self._store_activity())
 
     async def flush_activity(self) -> None:
+        while self._last:
+            self._add(*self._last.popleft())
         if self._flushing:
             await self._flushing
 

@@ -23,7 +23,7 @@ from sandbox.egress import Egress
 from sandbox.launch import Launch, Limits, Outcome
 
 SETUP = "setup"
-LIMIT_SETTINGS = {"memory": "sandbox.memory_mb", "processes": "sandbox.processes"}
+LIMIT_SETTINGS = {"memory": "sandbox.memory_mb", "processes": "sandbox.processes", "disk": "sandbox.disk_mb"}
 
 
 class Runner(Case):
@@ -94,6 +94,7 @@ class Runner(Case):
             memory_mb=isolation.memory_mb,
             processes=isolation.processes,
             cpus=isolation.cpus,
+            disk_mb=isolation.disk_mb,
             seconds=min(seconds or isolation.seconds, isolation.seconds),
         )
         launch = replace(

@@ -87,6 +87,7 @@ class Isolation(Section):
         (), description="Read-only folders for every sandbox, beside those on PATH."
     )
     memory_mb: Count = Field(4096, description="Memory for one task.")
+    disk_mb: Count = Field(20_000, description="Disk for what one task's checkout, home and cache hold.")
     processes: Count = Field(512, description="Processes and threads for one task.")
     cpus: Quantity = Field(2, description="Processors for one task.")
     seconds: Quantity = Field(3600, description="Time for one agent call or setup, without pauses.")

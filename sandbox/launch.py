@@ -11,7 +11,7 @@ GATEWAY_PORT = 47801
 HOME = "/home/agent"
 TASK_FILES = "/run/task"
 
-StoppedBy = Literal["time", "memory", "processes", "service", "long_pause"]
+StoppedBy = Literal["time", "memory", "processes", "disk", "output", "service", "long_pause"]
 
 Door = Callable[[socket.socket], AbstractAsyncContextManager[object]]
 """Serves a listener inside the sandbox's network namespace for as long as the context is open."""
@@ -36,6 +36,8 @@ class Limits:
     processes: int = 512
     cpus: float = 2
     seconds: float = 3600
+    disk_mb: int | None = None
+    """For all that the sources of its writable mounts hold."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,17 @@
-"""Reading a sandbox's output in bounded memory."""
+"""Reading a sandbox's output in bounded memory, and in a bounded share of the service's time."""
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
 
 LONGEST_LINE = 32 << 20
 CHUNK = 1 << 16
+MOST_LINES, MOST_BYTES = 500_000, 256 << 20
+"""Of a program whose lines are read one by one."""
+BURST_SECONDS = 0.02
+REST_FOR_WORK = 4
+"""After a burst of reading, a pipe rests this many times as long, and its writer waits."""
 
 
 class Kept:
@@ -39,9 +45,17 @@ class Lines:
     def __init__(self, on_line: Callable[[bytes], None]) -> None:
         self._on_line = on_line
         self._line = bytearray()
+        self._lines = self._bytes = 0
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._lines > MOST_LINES or self._bytes > MOST_BYTES
 
     def add(self, chunk: bytes) -> None:
+        if self.is_flooded:
+            return
         *ended, begun = chunk.split(b"\n")
+        self._lines, self._bytes = self._lines + len(ended), self._bytes + len(chunk)
         for part in ended:
             self._extend(part)
             self._hand_on()
@@ -60,14 +74,15 @@ class Lines:
 
 
 class Pipe:
-    """Feeds a pipe's content to `sink` as it arrives."""
+    """Feeds a pipe's content to `sink` as it arrives, with rests, so that a flood holds up nothing else."""
 
     def __init__(self, descriptor: int, sink: Callable[[bytes], None]) -> None:
         self._descriptor, self._sink = descriptor, sink
         self._loop = asyncio.get_running_loop()
         self.ended = asyncio.Event()
         os.set_blocking(descriptor, False)
-        self._loop.add_reader(descriptor, self._read)
+        self._worked = 0.0
+        self._listen()
 
     def close(self) -> None:
         """Takes what is left, without waiting for a writer that may live on in another sandbox."""
@@ -75,6 +90,19 @@ class Pipe:
             if self.ended.is_set() or not self._read():
                 break
         self._end()
+
+    def _listen(self) -> None:
+        if not self.ended.is_set():
+            self._loop.add_reader(self._descriptor, self._read_or_rest)
+
+    def _read_or_rest(self) -> None:
+        began = time.thread_time()
+        self._read()
+        self._worked += time.thread_time() - began
+        if self._worked > BURST_SECONDS and not self.ended.is_set():
+            self._loop.remove_reader(self._descriptor)
+            self._loop.call_later(self._worked * REST_FOR_WORK, self._listen)
+            self._worked = 0
 
     def _read(self) -> bool:
         try:

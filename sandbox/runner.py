@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from sandbox import cgroups, overlay
+from sandbox import cgroups, disk, overlay
 from sandbox.account import Account, choose_account, explain, program
 from sandbox.brake import Brake
 from sandbox.cgroups import Cgroup
@@ -21,7 +21,7 @@ from sandbox.launcher import Launcher
 from sandbox.layout import Layout, open_to_all, write_file
 from sandbox.lease import Lease
 from sandbox.network import Network
-from sandbox.supervision import NeverStarted, Supervision, to_the_end
+from sandbox.supervision import KILLED, NeverStarted, Supervision, to_the_end
 
 CLOSED = "The sandbox has been closed."
 MAINTENANCE_OUTPUT, MAINTENANCE_SECONDS = 128 << 20, 900
@@ -235,9 +235,30 @@ class Sandbox:
             job, sources = self._job(launch, cgroup, maintenance)
             try:
                 supervision = Supervision(launch, cgroup, brake, on_line, exact_output)
-                return await supervision.run(partial(self._launcher.submit, job))
+                return await self._within_disk(launch, supervision, partial(self._launcher.submit, job))
             except NeverStarted as error:
                 raise explain(self._account, str(error), sources) from None
+
+    async def _within_disk(
+        self, launch: Launch, supervision: Supervision, submit: Callable[[int, int], None]
+    ) -> Outcome:
+        written = [mount.source for mount in launch.mounts if mount.writable]
+        if launch.limits.disk_mb is None or not written:
+            return await supervision.run(submit)
+        watch = disk.DiskWatch(self.area, launch.limits.disk_mb << 20, partial(self._bytes_in, written))
+        watching = asyncio.create_task(watch.call_when_over(partial(supervision.stop, "disk")))
+        try:
+            outcome = await supervision.run(submit)
+        finally:
+            watching.cancel()
+            await asyncio.gather(watching, return_exceptions=True)
+        if outcome.stopped_by is None and await watch.is_over():
+            return replace(outcome, exit_code=KILLED, stopped_by="disk")
+        return outcome
+
+    async def _bytes_in(self, folders: Sequence[Path]) -> int:
+        mounts = [Mount(folder, f"/measured/{number}") for number, folder in enumerate(folders)]
+        return int((await self.maintain(disk.MEASURE, mounts=mounts)).stdout or 0)
 
     def _job(
         self, launch: Launch, cgroup: Cgroup | None, maintenance: bool

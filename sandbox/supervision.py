@@ -93,6 +93,9 @@ class Supervision:
                 await to_the_end(self._end_all(lifeline))
         return self._outcome(seconds)
 
+    def stop(self, reason: StoppedBy) -> None:
+        self._stop(KILLED, reason)
+
     async def _released(self) -> bool:
         with self._brake.watched_by(self._news.set):
             while self._brake.held and (seconds := self._next_deadline()[0]) > 0:
@@ -199,6 +202,8 @@ class Supervision:
             except Exception as error:
                 self._failure = error
                 self._stop(KILLED)
+            if self._lines.is_flooded:
+                self._stop(KILLED, "output")
 
     def _stop(self, code: int, reason: StoppedBy | None = None) -> None:
         self._end = self._end or (code, reason)

@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from adapters.git.inside.submodules import Submodule, recorded
-from adapters.git.inside.tools import FROM_SETUP, git
-from adapters.git.names import fields
+from adapters.git.inside.tools import FROM_SETUP, Failed, git
+from adapters.git.names import fields, to_text
 
 LITTER = (
     *("__pycache__", "*.pyc", "*.pyo", "*.egg-info", ".eggs", ".venv", ".tox", ".nox", ".ipynb_checkpoints"),
@@ -19,6 +19,8 @@ LITTER = (
 IS_LITTER = re.compile("|".join(map(fnmatch.translate, LITTER)).encode()).match
 MARKS_OF_LITTER = (b"pyvenv.cfg", b"CACHEDIR.TAG")
 OPENED_BY_GIT = (b".gitignore", b".gitattributes", b".gitmodules")
+DEEPEST = 64
+"""Levels of new folders. Git's work on a path grows with the square of its depth."""
 
 Entry = tuple[bytes, str]
 """A path, and whether it is a "file" (or symlink), a "folder", "special", or a "whiteout".
@@ -87,8 +89,10 @@ class Strays:
         self.folders: list[bytes] = []
         self.left_out: dict[bytes, str] = {}
         self.from_setup = set(fields(FROM_SETUP.read_bytes()))
-        level = survey.strays
+        level, depth = survey.strays, 0
         while level:
+            if (depth := depth + 1) > DEEPEST + 1:
+                raise Failed(f"new folders are over {DEEPEST} levels deep, in {to_text(level[0][0])[:80]!r}")
             ignored = ignored_among(path for path, _ in level if path not in self.from_setup)
             level = [child for entry in level for child in self._sort(*entry, ignored, survey.foreign)]
 

@@ -1,0 +1,35 @@
+"""The disk limit of a launch. A quota needs privileges, so its folders are measured while it runs."""
+
+import asyncio
+import shutil
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+LOOK_SECONDS = 0.2
+MEASURES_TO_THE_LIMIT = 8
+MEASURE = "du -scB1 /measured/* 2>/dev/null | tail -1 | cut -f1 || true"
+"""Files come and go meanwhile, of which `du` complains."""
+
+
+class DiskWatch:
+    """Measuring walks every file, so it is done only once the file system has lost enough free space."""
+
+    def __init__(self, folder: Path, limit: int, measure: Callable[[], Awaitable[int]]) -> None:
+        self._folder, self._limit, self._measure = folder, limit, measure
+        self._free = shutil.disk_usage(folder).free
+        self._until_measuring = limit // MEASURES_TO_THE_LIMIT
+
+    async def is_over(self) -> bool:
+        before, self._free = self._free, shutil.disk_usage(self._folder).free
+        # Space that others free must not hide what is written here.
+        self._until_measuring -= max(before - self._free, 0)
+        if self._until_measuring > 0:
+            return False
+        room = self._limit - await self._measure()
+        self._until_measuring = min(room, self._limit // MEASURES_TO_THE_LIMIT)
+        return room < 0
+
+    async def call_when_over(self, stop: Callable[[], None]) -> None:
+        while not await self.is_over():
+            await asyncio.sleep(LOOK_SECONDS)
+        stop()
