@@ -42,7 +42,7 @@ DEFAULT_APPROVAL_PATHS = (
     # Where code comes from.
     "{.npmrc,.yarnrc,.yarnrc.yml,.pnpmfile.cjs,bunfig.toml,.pypirc,pip.conf,pip.ini,uv.toml,nuget.config}",
     "**/{.cargo/config,.cargo/config.toml,.mvn/,gradle/wrapper/}",
-    "/.gitmodules",
+    "/{.gitmodules,.lfsconfig}",
     # What agents obey.
     "{AGENTS,AGENTS.override,CLAUDE,CLAUDE.local,QWEN,GEMINI}.md",
     "{.agents/,.claude/,.codex/,.qwen/,.gemini/,.cursor/,.cursorrules,.mcp.json}",

@@ -1,7 +1,9 @@
 """A repository on this machine: branches, but no pull requests, checks or rules."""
 
 import os
+import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from adapters.forges.protocol import ForgeError
@@ -18,6 +20,7 @@ DEFAULT_IDENTITY = Identity("Mergewright", "mergewright@localhost")
 _KEPT = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES")
 # Hooks may live in the tree, where an agent has just written. They would run outside the sandbox.
 _CONFIG = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "maintenance.auto": "false"}
+_GIT_LFS = re.compile(rb"git[- ]lfs (?:clean|smudge|filter-process)(?: --skip)?(?: --)?(?: %f)?")
 
 
 class LocalHost:
@@ -62,10 +65,15 @@ class LocalHost:
     async def rules(self, branch: str) -> BranchRules:
         return BranchRules()
 
+    async def obstacle_to_branch(self, branch: str) -> str | None:
+        checkout = await self._checkout_of(branch_ref(branch))
+        return f"it is checked out in {os.fsdecode(checkout)}" if checkout else None
+
     async def fast_forward(self, base: str, commit: str) -> bool:
         """Whether `base` now contains `commit`, which must have been pushed here. Safe to repeat.
 
-        False, with nothing changed, if the base has moved on or its checkout is not clean.
+        False, with nothing changed, if the base has moved on or its checkout is not clean,
+        or git would run a filter program there.
         """
         ref = branch_ref(base)
         check_shas(commit)
@@ -78,12 +86,27 @@ class LocalHost:
             # Unlike update-ref, fetch refuses a branch that is being rebased or bisected.
             options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
             return (await self._ask("fetch", *options, ".", f"{commit}:{ref}")).code == 0
+        if await self._would_run_a_filter(checkout, ref, commit):
+            return False
         status = await self._git("-C", checkout, "status", "--porcelain", "--untracked-files=normal", ok=None)
         if status.code or status.stdout:
             return False
         careful = self._git.having(config={f"branch.{base}.mergeOptions": ""})
         merge = ("merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", commit)
         return (await careful("-C", checkout, *merge, ok=None)).code == 0
+
+    async def _would_run_a_filter(self, checkout: bytes, ref: str, commit: str) -> bool:
+        """Other than git-lfs, its program may be a file of the tree, and would run outside the sandbox."""
+        ask = partial(self._git, "-C", checkout)
+        programs = await ask("config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$", ok=None)
+        settings = (field.partition(b"\n") for field in fields(programs.stdout))
+        drivers = {key[7:].rpartition(b".")[0] for key, _, run in settings if not _GIT_LFS.fullmatch(run)}
+        if not drivers:
+            return False
+        changed = (await ask("diff-tree", "-r", "-z", "--name-only", "--no-renames", ref, commit)).stdout
+        paths = (await ask("ls-files", "-z")).stdout + changed
+        used = fields((await ask("check-attr", "-z", "--stdin", "filter", stdin=paths)).stdout)[2::3]
+        return b".gitattributes\0" in changed or not drivers.isdisjoint(used)
 
     async def _common_dir(self) -> Path:
         found = await self._ask(

@@ -54,10 +54,10 @@ async def talk(
 def _http_config(network: Network, remote: Remote) -> dict[str, str]:
     config = {
         # After a redirect git would send the credential to whichever host was named.
-        "http.followRedirects": "false",
+        "http.followRedirects": "initial" if remote.proxy and not remote.authorization else "false",
         "http.lowSpeedLimit": "1",
         "http.lowSpeedTime": str(_STALL_SECONDS),
-        "http.proxy": network.proxy_for(remote.url) or "",
+        "http.proxy": remote.proxy or network.proxy_for(remote.url) or "",
     }
     if network.ca_bundle:
         config["http.sslCAInfo"] = config["http.proxySSLCAInfo"] = str(network.ca_bundle.absolute())

@@ -9,12 +9,13 @@ from policy.changes import SUBMODULE, SYMLINK, Change, LeftOut
 from policy.config import POLICY_FILE, Policy
 from policy.evidence import GateResult, GateState
 from policy.gates.escape import escapes
-from policy.gates.findings import blocker, counted, first_changed_line, gate, has_new_content, some
+from policy.gates.findings import blocker, counted, first_changed_line, gate, has_new_content, some, text_of
 from policy.gates.integrity import judge_integrity
 from policy.gates.paths import layered, matches
 from policy.results import Finding
 
 _CONFLICT_MARKER = re.compile(rb"(?:<{7,}+|>{7,}+|\|{7,}+)(?: |$)|={7}$")
+_HIDING_ATTRIBUTE = re.compile(r"[ \t]*+[^#].*\s(?:filter|working-tree-encoding)=")
 
 
 def judge_changes(
@@ -145,10 +146,21 @@ def _secrets(changes: Sequence[Change], find: Callable[[Change], Sequence[Findin
             yield blocker("This file is too large to scan for secrets. Make the change smaller.", change.path)
 
 
+def _conversions(changes: Sequence[Change]) -> Iterator[Finding]:
+    """These attributes let a file hold something other than what its diff shows."""
+    for change in (each for each in changes if each.path.rpartition("/")[2] == ".gitattributes"):
+        is_moved = len(change.paths) > 1
+        before = set() if is_moved else set(text_of(change.old).split("\n"))
+        for number, line in enumerate(text_of(change.new).split("\n"), 1):
+            if line not in before and _HIDING_ATTRIBUTE.match(line):
+                yield blocker("A new filter or encoding needs a person's approval.", change.path, number)
+
+
 def _approval(policy: Policy, changes: Sequence[Change], from_stranger: bool) -> GateResult:
     findings = list(
         _touching(policy.approval_paths, changes, "A change to this path needs a person's approval.")
     )
+    findings += _conversions(changes)
     reasons = [
         *(["the issue's author is not trusted"] if from_stranger else []),
         *([f"it changes {some(finding.path or '' for finding in findings)}"] if findings else []),

@@ -83,6 +83,17 @@ async def test_no_hook_runs_and_a_push_never_touches_the_checkout(tmp_path, repo
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(("pattern", "is_merged"), [("*", False), ("new", False), ("*.unused", True)])
+async def test_no_filter_program_runs(tmp_path, repo, work, pattern, is_merged):
+    for direction in ("clean", "smudge"):
+        repo.git("config", f"filter.own.{direction}", f"touch {tmp_path}/ran; cat")
+    write_files(repo.path, {".git/info/attributes": f"{pattern} filter=own\n"})
+    os.utime(repo.path / "src/a", (1, 1))
+
+    assert await LocalHost(repo.path).fast_forward("dev/next", work) == is_merged
+    assert not (tmp_path / "ran").exists()
+
+
 async def test_a_clean_checkout_is_fast_forwarded(repo, work):
     repo.git("config", "branch.dev/next.mergeOptions", "--squash")
     os.utime(repo.path / "src/a", (1, 1))

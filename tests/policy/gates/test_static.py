@@ -46,6 +46,13 @@ def test_the_policy_file_is_forbidden_even_against_the_operators_exception():
     assert held(added(".mergewright.toml"), policy=policy) == ["forbidden-paths"]
 
 
+def test_an_attribute_that_could_hide_a_files_content_needs_approval():
+    old = "*.png filter=lfs\n"
+    assert held(edited(".gitattributes", old, f"{old}*.bat eol=crlf\n# a filter=x\n")) == []
+    for line in ("*.py filter=lfs", "a\tworking-tree-encoding=UTF-7"):
+        assert held(edited("src/.gitattributes", old, old + line)) == ["approval"]
+
+
 def test_size_allows_exactly_the_limits():
     assert held(added("a"), added("b"), added("c", "x" * 496)) == []
     assert held(added("a"), added("b"), added("c", "x" * 497)) == ["size"]
