@@ -13,7 +13,7 @@ import structlog
 
 from adapters.forges.pacing import RateLimited
 from adapters.forges.protocol import ForgeError, ForgeHiccup, NotFound
-from adapters.git.errors import GitError, GitHiccup
+from adapters.git.errors import GitError, GitHiccup, Incomplete
 from controller.service import Service
 from policy import setbacks
 from policy.holds import Hold, Reason
@@ -106,7 +106,7 @@ def change_after(service: Service, error: Exception, step: Step | None = None) -
         return lambda workflow: setbacks.after_hiccup(workflow, step, outage, retry_after, now)
     if isinstance(error, ForgeError | GitError):
         log.warning("step refused", error=service.redact(str(error)))
-        reason = Reason.FORGE_ERROR
+        reason = Reason.INCOMPLETE_CLONE if isinstance(error, Incomplete) else Reason.FORGE_ERROR
     else:
         log.error("step failed", exc_info=error)
         reason = Reason.ISOLATION if isinstance(error, IsolationUnavailable) else Reason.INTERNAL_ERROR

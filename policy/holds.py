@@ -70,6 +70,8 @@ class Reason(StrEnum):
     CONFIRM_TEXT = "confirm_text"
     BAD_POLICY = "bad_policy"
     BAD_BRANCH = "bad_branch"
+    CANNOT_DELIVER = "cannot_deliver"
+    INCOMPLETE_CLONE = "incomplete_clone"
     BROKEN_ENVIRONMENT = "broken_environment"
     BLOCKED_HOST = "blocked_host"
     RESOURCE_LIMIT = "resource_limit"

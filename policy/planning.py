@@ -92,8 +92,16 @@ def with_base(workflow: Workflow, base: Base, start: Footing, existing_head: str
     delivery = replace(
         workflow.delivery, start=start, pushed=existing_head, owns_branch=definition.strategy != "current"
     )
-    mode = allowed_mode(workflow, workflow.mode or definition.mode or base.policy.mode)
-    return replace(workflow, base=base, delivery=delivery, mode=mode)
+    return replace(workflow, base=base, delivery=delivery, mode=mode_on(workflow, base))
+
+
+def on_branch(workflow: Workflow, branch: str) -> Workflow:
+    """Preparation takes another name for a task branch that could not be pushed."""
+    return replace(workflow, definition=replace(workflow.definition, branch=branch))
+
+
+def mode_on(workflow: Workflow, base: Base) -> Mode:
+    return allowed_mode(workflow, workflow.mode or workflow.definition.mode or base.policy.mode)
 
 
 def allowed_mode(workflow: Workflow, wanted: Mode) -> Mode:

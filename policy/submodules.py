@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-_LIKE_SCP = re.compile(r"(?:[^@/]*@)?(?P<host>[\w.-]+):(?!//)(?P<path>.*)")
+_LIKE_SCP = re.compile(r"(?:[^@/]*@)?(?P<host>[\w.-]+):(?!//|:)(?P<path>.*)")
 _SEGMENT = re.compile(r"(?!\.+$)[A-Za-z0-9_.+-]+")
 _ATTRIBUTE_LINE = re.compile(r'(?m)^[ \t]*(?:"((?:\\.|[^"\\\n])+)"|(\S+))([ \t][^\r\n]*)')
 _NO_CONVERSION = "!text !eol !crlf !ident !filter !working-tree-encoding"

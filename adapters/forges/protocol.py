@@ -125,6 +125,12 @@ class CodeHost(Protocol):
 
     async def rules(self, branch: str) -> BranchRules: ...
 
+    async def obstacle_to_delivery(self) -> str | None:
+        """Why we could not push or open a pull request here, and the remedy, as whole sentences."""
+
+    async def obstacle_to_branch(self, branch: str) -> str | None:
+        """The rule, as far as we can read them, that would stop us from creating this branch and pushing to it."""
+
     async def is_protected(self, branch: str) -> bool:
         """The branch must exist."""
 

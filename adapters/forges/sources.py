@@ -90,7 +90,9 @@ class Sources:
         if self.forge is None:
             causes.append("Run `git submodule update --init --recursive` in the repository.")
         elif (name := repository_on(self.forge[1].url, url)) and not self.forge[1].allows(name):
-            causes.append(f"If it is private, the operator must add {name} to the forge's `repositories`.")
+            causes.append(
+                f"If it is private, the operator must add {name} to the forge's `repositories` and restart."
+            )
         return "\n".join([f"The submodule {path} cannot be fetched from {shown}.", *dict.fromkeys(causes)])
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from adapters.git import diffs, objects, parcels, storage
-from adapters.git.contents import Contents
+from adapters.git.contents import Contents, Sources
 from adapters.git.errors import GitError, LeaseBroken
 from adapters.git.lfs import Unpushed
 from adapters.git.listing import with_an_index
@@ -61,14 +61,17 @@ class Mirror:
         if not storage.exists(self.published.path):
             await self.published.create(self.path)
 
-    async def remote_head(self, remote: Remote, branch: str) -> str | None:
-        ref = branch_ref(branch)
-        listed = await talk(await self._open(), self._network, remote, "ls-remote", ["--heads"], ref)
+    async def remote_branches(self, remote: Remote) -> dict[str, str]:
+        """The head of each. Asking for one would cost the same: git filters the server's whole list."""
+        listed = await talk(await self._open(), self._network, remote, "ls-remote", ["--heads"])
         if listed.code:
             raise explain(listed)
-        # The pattern also matches longer names that end in it.
-        heads = (line.partition("\t") for line in listed.line.split("\n"))
-        return next((sha for sha, _, name in heads if name == ref), None)
+        heads = (line.partition("\trefs/heads/") for line in listed.line.split("\n"))
+        return {name: sha for sha, _, name in heads if name}
+
+    async def remote_head(self, remote: Remote, branch: str) -> str | None:
+        branch_ref(branch)
+        return (await self.remote_branches(remote)).get(branch)
 
     async def fetch(self, remote: Remote, branch: str, *, tags: bool = False) -> str | None:
         """The head of the branch, which is now here; None if the remote has no such branch.
@@ -96,11 +99,23 @@ class Mirror:
         if not await self.has(sha):
             await self.published.fetch_commit(remote, sha)
 
+    async def complete(self, commit: str, sources: Sources) -> None:
+        """Fetches its submodules and LFS files."""
+        tree = await self.tree_of(commit)
+        await self.contents.complete(tree, tree, sources)
+
     async def push(self, remote: Remote, commit: str, branch: str, *, expected: str | None) -> None:
         """Moves the branch only from `expected` (None: it must not exist). Safe to repeat."""
         await self._open(commit)
         await self.contents.upload(remote, commit)
         await self._move(remote, commit, branch, expected)
+
+    async def try_push(self, remote: Remote, commit: str, branch: str) -> None:
+        """Fails if the remote refuses us any push at all. Sends nothing, so no hook or rule is asked."""
+        git, update = await self._open(commit), f"+{commit}:{branch_ref(branch)}"
+        tried = await talk(git, self._network, remote, "push", ["--porcelain", "--dry-run"], update)
+        if tried.code:
+            raise explain(tried, pushing=True)
 
     async def delete_branch(self, remote: Remote, branch: str, *, expected: str) -> None:
         """A branch that is already gone is no error."""

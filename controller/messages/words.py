@@ -127,6 +127,11 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "the repository's policy file is not valid",
         "Mend it on the base branch, then use {resume}.",
     ),
+    R.CANNOT_DELIVER: (
+        "the work could not be delivered here",
+        "Mend that, then use {resume}. No agent has run.",
+    ),
+    R.INCOMPLETE_CLONE: ("a part of the repository cannot be fetched", "Mend that, then use {resume}."),
     R.BAD_BRANCH: (
         "the branch cannot be used",
         "Mend that and use {resume}, or use {stop} and name another.",

@@ -7,10 +7,11 @@ from adapters.git.mirror import Mirror
 from controller import environments
 from controller.case import Case
 from controller.desk import Desk, Done
+from controller.phases import preflight
 from controller.phases.history import footing_at
 from policy import planning
 from policy.ci import WORKFLOW_FOLDERS, ci_defined_by
-from policy.config import Policy
+from policy.config import Mode, Policy
 from policy.definition import Base
 from policy.holds import Hold, Reason
 from policy.policy_file import effective_policy, files_to_read
@@ -25,19 +26,13 @@ async def take_base(case: Case, policy: Policy | None = None) -> Change:
     """A rehearsal gives the policy, which need not be committed yet."""
     definition, mirror = case.definition, case.mirror
     repository = await case.origin.describe()
-    head, existing = await asyncio.gather(
-        case.fetch_base(repository.default_branch), case.fetch_if_there(definition.branch)
+    head, branches = await asyncio.gather(
+        case.fetch_base(repository.default_branch), case.at_remote(mirror.remote_branches)
     )
-    if complaint := await _wrong_with_branch(case, repository.default_branch, existing):
-        return lambda workflow: workflow.held(Hold(Reason.BAD_BRANCH, complaint))
     commit = definition.locked_base or head
     if commit != head:
         await case.fetch_commit(commit)
-    top_level, paths, start = await asyncio.gather(
-        mirror.top_level(commit),
-        mirror.paths(commit),
-        footing_at(case, existing or commit, head, [commit]),
-    )
+    top_level, paths = await asyncio.gather(mirror.top_level(commit), mirror.paths(commit))
     files = await mirror.read(commit, await asyncio.to_thread(files_to_read, paths))
     try:
         policy = policy or await asyncio.to_thread(
@@ -48,25 +43,14 @@ async def take_base(case: Case, policy: Policy | None = None) -> Change:
         return lambda workflow: workflow.held(hold)
     defines_ci = ci_defined_by(top_level, await _workflow_files(mirror, commit, top_level))
     base = Base(repository=repository, commit=commit, policy=policy, defines_ci=defines_ci)
+    will_push = planning.mode_on(case.workflow, base) in (Mode.DRAFT, Mode.MERGE)
+    branch = await preflight.check(case, base.branch, commit, branches, will_push=will_push)
+    if isinstance(branch, Hold):
+        return lambda workflow: workflow.held(branch)
+    existing = await case.fetch(branch) if branch in branches else None
+    start = await footing_at(case, existing or commit, head, [commit])
     case.service.disk.of(case.workflow.id).objects |= {commit, start.tree, start.merge_base, *start.parents}
-    return lambda workflow: planning.with_base(workflow, base, start, existing)
-
-
-async def _wrong_with_branch(case: Case, base: str, existing: str | None) -> str | None:
-    definition = case.definition
-    if definition.branch == base:
-        return f"{base} is the base branch, and work is never pushed straight to it."
-    if definition.strategy == "current" and existing is None:
-        return f"There is no branch {definition.branch} to continue on."
-    if definition.strategy == "new-branch" and existing:
-        return f"The branch {definition.branch} exists already."
-    if (
-        definition.strategy == "current"
-        and not definition.is_local
-        and await case.host.is_protected(definition.branch)
-    ):
-        return f"{definition.branch} is protected, and work is never pushed straight to such a branch."
-    return None
+    return lambda workflow: planning.with_base(planning.on_branch(workflow, branch), base, start, existing)
 
 
 async def _workflow_files(mirror: Mirror, commit: str, top_level: list[str]) -> list[bytes]:

@@ -38,7 +38,15 @@ DETAILS = {
     R.REVERTED: "https://forge.example/acme/app/pull/3",
     R.CONFIRM_TEXT: "The issue's edit history cannot be read.",
 }
-BEFORE_A_PLAN = (R.CONFIRM_TEXT, R.BLOCKED_BY_ISSUE, R.BAD_POLICY, R.BAD_BRANCH, R.STRANGER_REFUSED)
+BEFORE_A_PLAN = (
+    R.CONFIRM_TEXT,
+    R.BLOCKED_BY_ISSUE,
+    R.BAD_POLICY,
+    R.BAD_BRANCH,
+    R.CANNOT_DELIVER,
+    R.INCOMPLETE_CLONE,
+    R.STRANGER_REFUSED,
+)
 VERDICTS = {
     R.CONFIRMED: "met",
     R.OVERRIDDEN: "unknown",

@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Sequence
 
 from pydantic import BaseModel
 
-from adapters.forges.gitea import statuses
+from adapters.forges.gitea import obstacles, statuses
 from adapters.forges.gitea.pulls import GiteaPulls
 from adapters.forges.gitea.shapes import RepositoryReply
 from adapters.forges.http import segment
-from adapters.forges.protocol import ForgeError
+from adapters.forges.protocol import Forbidden, ForgeError
 from adapters.forges.rights import rule_matches
 from adapters.git.remote import Identity, Remote, UnsignedCommit
 from policy.forge import (
@@ -25,6 +25,7 @@ from policy.forge import (
 
 class _Protection(BaseModel):
     rule_name: str
+    require_signed_commits: bool = False
     enable_push: bool
     enable_push_whitelist: bool
     push_whitelist_usernames: list[str] | None = None
@@ -73,6 +74,26 @@ class GiteaCodeHost(GiteaPulls):
                 RequiredCheck(name, is_glob=any(c in name for c in "*?[")) for name in contexts
             ),
             required_reviews=found.required_approvals,
+        )
+
+    async def obstacle_to_delivery(self) -> str | None:
+        return await obstacles.to_delivery(self)
+
+    async def obstacle_to_branch(self, branch: str) -> str | None:
+        try:
+            rule = next(
+                (each for each in await self._protections() if rule_matches(each.rule_name, branch)), None
+            )
+        except Forbidden:
+            return None  # Only an administrator may read the rules.
+        if rule is None:
+            return None
+        if await self.can_push(Person(self.us.login or ""), branch) is False:
+            return f"the protection rule {rule.rule_name} does not let {self.us.login} push"
+        return (
+            f"the protection rule {rule.rule_name} requires signed commits"
+            if rule.require_signed_commits
+            else None
         )
 
     async def is_protected(self, branch: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from pydantic import BaseModel
 
-from adapters.forges.github import own_check, queries, signing
+from adapters.forges.github import obstacles, own_check, queries, signing
 from adapters.forges.github.addresses import host
 from adapters.forges.github.checks import read_checks, rerun_jobs, stream_log
 from adapters.forges.github.installation import Connection
@@ -69,6 +69,12 @@ class GitHubCodeHost(GitHubPulls):
         if self._api.wants_sign_off is None:
             await self.describe()
         return await read_rules(self._api, branch, sign_off=bool(self._api.wants_sign_off))
+
+    async def obstacle_to_delivery(self) -> str | None:
+        return await obstacles.to_delivery(self._api)
+
+    async def obstacle_to_branch(self, branch: str) -> str | None:
+        return await obstacles.to_branch(self._api, branch)
 
     async def is_protected(self, branch: str) -> bool:
         return (await self._api.get(rule_urls(self._api, branch)[0], Branch)).protected

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pydantic import BaseModel
 
 from adapters.forges.by_token.account import Account
+from adapters.forges.gitlab import obstacles
 from adapters.forges.gitlab.merge_requests import GitLabMergeRequests
 from adapters.forges.gitlab.pipelines import Pipelines
 from adapters.forges.gitlab.project import Branch, Member
@@ -100,6 +101,15 @@ class GitLabCodeHost(GitLabMergeRequests):
             sign_off=bool(push.reject_non_dco_commits),
             commit_patterns=(f"(?m){push.commit_message_regex}",) if push.commit_message_regex else (),
         )
+
+    async def obstacle_to_delivery(self) -> str | None:
+        return await obstacles.to_delivery(self)
+
+    async def obstacle_to_branch(self, branch: str) -> str | None:
+        if obstacle := await obstacles.to_name(self, branch):
+            return obstacle
+        may_push = await self.can_push(Person(self.us.login or ""), branch)
+        return f"a protected branch's rule does not let {self.us.login} push" if may_push is False else None
 
     async def is_protected(self, branch: str) -> bool:
         return (await self.branch(branch)).protected

@@ -218,6 +218,12 @@ class Forge:
     def describe(self):
         return Repository(default_branch=BASE, url="https://forge.example", private=True)
 
+    def obstacle_to_delivery(self):
+        return None
+
+    def obstacle_to_branch(self, branch):
+        return None
+
     def rules(self, branch):
         return BranchRules()
 

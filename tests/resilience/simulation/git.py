@@ -88,6 +88,15 @@ class Mirror:
     async def remote_head(self, remote, branch):
         return await remote.git(lambda forge: forge.branches.get(branch))
 
+    async def remote_branches(self, remote):
+        return await remote.git(lambda forge: {name: head for name, head in forge.branches.items() if head})
+
+    async def try_push(self, remote, commit, branch):
+        self.need(commit)
+
+    async def complete(self, commit, sources):
+        self.need(commit)
+
     async def fetch(self, remote, branch, *, tags=False):
         head = await self.remote_head(remote, branch)
         return head and self.take(head)

@@ -33,7 +33,14 @@ def _branch(ask, name):
 @Route("GET", REPO + "/rules/branches/{branch}", "metadata")
 def _rules(ask, name):
     _readable(ask, "ruleset")
-    return ask.paged(shapes.ruleset(ask.repo.ruleset) if ask.repo.ruleset and ask.repo.rules(name) else [])
+    of_default = shapes.ruleset(ask.repo.ruleset) if ask.repo.ruleset and ask.repo.rules(name) else []
+    return ask.paged([*of_default, *({**rule, "ruleset_id": 1} for rule in ask.repo.rules_of_every_branch)])
+
+
+@Route("GET", REPO + "/rulesets/{ruleset_id}", "metadata")
+def _ruleset(ask, id):
+    named = {"id": int(id), "name": "All branches", "source": "acme", "enforcement": "active"}
+    return {**named, "current_user_can_bypass": ask.repo.app_can_bypass}
 
 
 def _known(ask, commit):

@@ -41,6 +41,9 @@ class Repo:
         self.merge_methods = METHODS
         self.classic = None
         self.ruleset = None
+        self.rules_of_every_branch = []
+        """As the API lists them. No push is judged by them."""
+        self.app_can_bypass = "never"
         self.unreadable = set()
         """Any of `classic`, `ruleset` and `edits`."""
         self.unknown_mergeability = 0
