@@ -70,7 +70,7 @@ async def test_tags_and_the_base_branch_are_there_and_can_be_fetched(
     script = """
         git describe --tags --dirty; git rev-parse main origin/main origin/HEAD
         git fetch -q --tags origin main; git rev-parse FETCH_HEAD
-        echo 3 >a; git diff --name-only origin/main; git stash -q; git status --short
+        echo 3 >a; git diff --name-only origin/main; git stash -q; git status --short; find . -xtype l
     """
     assert await sh(workspace, script) == in_a_clone(script)
 

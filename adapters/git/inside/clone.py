@@ -65,8 +65,10 @@ def _write_origin(shallow: str) -> None:
     refs = {line[41:]: line[:40] for line in lines if not line.startswith(_TRACKING, 41)}
     head = next((ref for ref in refs if ref.startswith("refs/heads/")), "refs/heads/main")
     write_repository(CLONE / "origin", f"ref: {head}", refs, shallow, "[core]\nbare = true\n")
-    (CLONE / "origin/lfs").mkdir()
-    (CLONE / "origin/lfs/objects").symlink_to(lfs.PUBLISHED)
+    # For `git lfs pull`. A link that leads nowhere would stop tools that walk the tree, such as `node --test`.
+    if Path(lfs.PUBLISHED).exists():
+        (CLONE / "origin/lfs").mkdir()
+        (CLONE / "origin/lfs/objects").symlink_to(lfs.PUBLISHED)
     if head in refs:
         (CLONE / _TRACKING).mkdir(parents=True)
         (CLONE / _TRACKING / "HEAD").write_text(f"ref: {head.replace('refs/heads/', _TRACKING, 1)}\n")
