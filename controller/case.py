@@ -130,9 +130,10 @@ class Case:
     async def _restore(self, missing: list[str]) -> None:
         await self.fetch_base()
         await self.fetch(self.definition.branch)
-        if pushed := self.workflow.delivery.pushed:
-            # The branch may be gone with its merge, but a forge keeps a pull request's head.
-            await self.fetch_commit(pushed)
+        # The packs rest on these. A merge or a rewrite may have left them on no branch, but a forge keeps them.
+        parents = {parent for footing in _footings_of(self.workflow) for parent in footing.parents}
+        for commit in sorted({*parents, *filter(None, [self.workflow.delivery.pushed])}):
+            await self.fetch_commit(commit)
         for pack in await self.service.store.artifacts.load(self.workflow.id, PACK):
             # That of an earlier round may rest on a commit that has since been rewritten.
             with suppress(GitError):
@@ -146,12 +147,21 @@ def stats_of(changes: list[Change]) -> DiffStats:
     return DiffStats(files=len(changes), added=added, removed=removed)
 
 
+def _footings_of(workflow: Workflow) -> list[Footing]:
+    revision, order = workflow.revision, workflow.order
+    footings = (
+        workflow.delivery.start,
+        revision.footing if revision else None,
+        order.footing if order else None,
+    )
+    return [footing for footing in footings if footing]
+
+
 def _objects_named_by(workflow: Workflow) -> set[str]:
     revision, order = workflow.revision, workflow.order
     names = {workflow.base and workflow.base.commit, workflow.delivery.pushed, revision and revision.commit}
-    for footing in (workflow.delivery.start, revision and revision.footing, order and order.footing):
-        if footing:
-            names |= {footing.tree, footing.merge_base, *footing.parents}
+    for footing in _footings_of(workflow):
+        names |= {footing.tree, footing.merge_base, *footing.parents}
     for conflict in (revision and revision.conflict, order and order.conflict):
         if conflict:
             names.add(conflict.marked_tree)

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from adapters.forges.protocol import ForgeHiccup
-from adapters.git.errors import GitError, GitHiccup
+from adapters.forges.protocol import ForgeError, ForgeHiccup
+from adapters.git.errors import GitError
 from controller import faults, following
 from controller.desk import Desk, Done
 from controller.faults import Setback
@@ -17,6 +17,7 @@ from policy.steps import Step
 from policy.workflow import Workflow, known
 from state.errors import DatabaseUnavailable, Fenced
 from state.timeline import Ending
+from state.workflows import Change
 
 WORK: dict[Step, Callable[[Desk], Awaitable[Done]]] = {
     Step.TRY_BASE: preparation.try_base,
@@ -67,17 +68,25 @@ async def _work(desk: Desk) -> Done:
     except Setback as setback:
         return Done(setback.change, Ending(error=faults.describe(desk.service, setback)))
     except Exception as error:
-        change, ending = (
-            faults.change_after(desk.service, error, step),
-            Ending(error=faults.describe(desk.service, error)),
-        )
-        with suppress(ForgeHiccup, GitError, GitHiccup):
-            change = await following.unless_renamed(desk, change)
+        change, ending = await _after(error, desk, step), Ending(error=faults.describe(desk.service, error))
         return Done(lambda workflow: change(setbacks.not_its_fault(workflow, None)), ending)
     return Done(
         lambda workflow: setbacks.after_success(done.change(setbacks.gone_through(workflow, step))),
         done.ending,
     )
+
+
+async def _after(error: Exception, desk: Desk, step: Step) -> Change:
+    """A refusal may be due to a rename. While the forge cannot be asked about that, the task waits."""
+    change = faults.change_after(desk.service, error, step)
+    try:
+        return (
+            await following.unless_renamed(desk, change)
+            if isinstance(error, ForgeError | GitError)
+            else change
+        )
+    except (ForgeHiccup, GitError) as doubt:
+        return faults.change_after(desk.service, doubt, step)
 
 
 async def _with_room(desk: Desk, step: Step) -> Done:

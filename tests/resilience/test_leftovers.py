@@ -44,7 +44,7 @@ def oversleeping(monkeypatch):
                 meanwhile(world.forge)
                 return await getattr(client, call)(*given, **named)
 
-            client = worker.forge(case.definition.forge)
+            client = case.tracker
             if not slept:
                 setattr(client, call, late)
             return await effect(case)

@@ -1,6 +1,14 @@
+import asyncio
 from collections import Counter
 
+import pytest
+
+from controller import following, trust
+from controller.phases import history
+from policy import setbacks
+from policy.holds import Hold, Reason
 from state import rows
+from tests.resilience.simulation import upheavals
 from tests.resilience.simulation.forge import Forge
 from tests.resilience.simulation.story import MOST_CHANCES, simulate
 
@@ -16,7 +24,9 @@ def test_every_promise_holds_through_lost_events_errors_pushes_crashes_and_freez
     tally = sum((story.tally for story in stories.values()), Counter())
 
     assert not {seed: story.violations for seed, story in stories.items() if story.violations}
-    assert all(tally[trouble] for trouble in (*MOST_CHANCES, "writes tried after a takeover"))
+    assert all(
+        tally[trouble] for trouble in (*MOST_CHANCES, *upheavals.CHANCES, "writes tried after a takeover")
+    )
     assert tally["ends: confirmed"] >= 0.8 * len(SEEDS)
 
 
@@ -36,3 +46,47 @@ def test_it_catches_a_store_that_does_not_check_the_fence(monkeypatch):
     monkeypatch.setattr(rows, "need_fence", lambda *_: None)
 
     assert is_caught("a stale record")
+
+
+async def never(*_):
+    return None
+
+
+async def by_login(service, forge, person):
+    return person.login in service.settings.forges[forge].trusted_logins
+
+
+def giving_up(workflow, step, *arguments, patient=setbacks.after_hiccup):
+    return (
+        workflow.held(Hold(Reason.FORGE_ERROR))
+        if workflow.hiccups >= 12
+        else patient(workflow, step, *arguments)
+    )
+
+
+def dropping(workflow, *_):
+    return setbacks._muted(workflow)
+
+
+@pytest.mark.parametrize(
+    ("upheaval", "module", "name", "fault", "violation"),
+    [
+        ("rewritten base", history, "is_base_rewritten", never, "a purged commit came back"),
+        ("renamed account", trust, "is_listed", by_login, "it rests at Hold(reason=<Reason.STOPPED"),
+        (
+            "renamed repository",
+            following,
+            "unless_renamed",
+            lambda _, change: asyncio.sleep(0, change),
+            "it rests at",
+        ),
+        ("renamed base", following, "catch_up", never, "it rests at"),
+        ("locked issue", setbacks, "_undelivered", dropping, "nobody was told"),
+        ("long outage", setbacks, "after_hiccup", giving_up, "it rests at Hold(reason=<Reason.FORGE_ERROR"),
+    ],
+)
+def test_it_catches_a_controller_that_mishandles(monkeypatch, upheaval, module, name, fault, violation):
+    monkeypatch.setattr(upheavals, "CHANCES", {upheaval: 1})
+    monkeypatch.setattr(module, name, fault)
+
+    assert is_caught(violation)

@@ -4,9 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
-from adapters.forges.protocol import ForgeError, ForgeHiccup
-from adapters.git.errors import GitHiccup
-from adapters.git.remote import Identity
+from adapters.forges.protocol import Forbidden, ForgeError, NotFound
 from policy.forge import (
     READY_LABEL,
     Address,
@@ -25,10 +23,11 @@ from policy.forge import (
 )
 from policy.work_item import Topic, WorkItem
 from tests.resilience.simulation.sandbox import FAULT, REPAIRED
-from tests.support.world import FAILURE_LOG
 
 NAME, REPOSITORY, BASE = "forge", "acme/app", "main"
-US, MAINTAINER = Person("mergewright", is_bot=True, is_us=True), Person("maintainer")
+US, MAINTAINER = Person("mergewright", is_bot=True, is_us=True), Person("maintainer", id=1)
+REPOSITORY_ID = 1
+LOCKED, ARCHIVED = "It is locked.", "The repository is archived."
 FILES = {
     ".mergewright.toml": '[[commands]]\nname = "tests"\nrun = "check"\n',
     "Jenkinsfile": "check\n",
@@ -48,6 +47,10 @@ class Forge:
 
     def __init__(self, story):
         self._story, self._objects = story, story.objects
+        self.name, self.base, self.accounts = REPOSITORY, BASE, {MAINTAINER.id: MAINTAINER}
+        self.locked, self.is_archived, self.is_down = set(), False, False
+        self.purged = set()
+        """The commits that were taken out of the base for a file's sake."""
         self.branches, self.received = {}, set()
         self.issues, self.labellings, self.proposals = {}, {}, {}
         self.said = defaultdict(list)
@@ -55,6 +58,7 @@ class Forge:
         self.by_people = {}
         """The commits that people pushed to a task branch, with the file that each adds."""
         self._versions = Counter()
+        story.forge = self
         self.move(BASE, self._objects.commit(self._objects.tree(FILES), (), "First"))
 
     def _tell(self, topics, **subject):
@@ -68,7 +72,8 @@ class Forge:
             forge=NAME,
             delivery=str(self._story.next_id()),
             action="event",
-            repository=REPOSITORY,
+            repository=self.name,
+            repository_id=REPOSITORY_ID,
             topics=topics,
             may_start=may_start,
             **subject,
@@ -82,14 +87,18 @@ class Forge:
         if old == commit:
             return
         merged = [each.pull.head for each in self._proposals_from(branch, "merged")]
-        if lost := self._objects.reach(old or commit) - self._objects.reach(*filter(None, [commit, *merged])):
+        lost = self._objects.reach(old or commit) - self._objects.reach(*filter(None, [commit, *merged]))
+        if lost & self.by_people.keys() or (lost and not self.purged):
             self._story.violate(
                 f"lost commits: {branch} dropped {len(lost & self.by_people.keys())} of a person's"
             )
+        self._set(branch, commit)
+
+    def _set(self, branch, commit):
         self.branches[branch] = commit
         if commit:
             self.received |= self._objects.reach(commit)
-            self._run_ci(commit, branch == BASE)
+            self._run_ci(commit, branch == self.base)
             for proposal in self._proposals_from(branch):
                 self._change(proposal.pull.number, head=commit)
         self._tell(Topic.BASE | Topic.PULL, branch=branch)
@@ -131,19 +140,44 @@ class Forge:
         self.labellings[number] = Labelling(id=str(number), actor=MAINTAINER, at=self._story.clock())
         self._edit(number, labels=frozenset([READY_LABEL]))
 
-    def person_pushes(self, branch):
+    def person_pushes(self, branch=None, path=None):
+        branch = branch or self.base
         story, head = self._story, self.branches.get(branch)
         if head is None:
             return
-        path, files = f"person{story.next_id()}.txt", self._objects.files(head)
-        added = {path: f"{FAULT}\n" if branch != BASE and story.by_chance("faulty push") else "Mine\n"}
-        if branch == BASE and story.random.random() < 0.5:
+        path, files = path or f"person{story.next_id()}.txt", self._objects.files(head)
+        added = {path: f"{FAULT}\n" if branch != self.base and story.by_chance("faulty push") else "Mine\n"}
+        if branch == self.base and story.random.random() < 0.5:
             added["CHANGELOG.md"] = f"{files['CHANGELOG.md']}Theirs {path}\n"
         commit = self._objects.commit(self._objects.tree(files | added), (head,), path)
-        if branch != BASE:
+        if branch != self.base:
             self.by_people[commit] = path
         story.tally["pushes by people"] += 1
         self.move(branch, commit)
+
+    def purge(self, path):
+        """Rewrites the base as if the file had never been there."""
+
+        def without(commit):
+            files = self._objects.files(commit)
+            if path not in files:
+                return commit
+            self.purged.add(commit)
+            tree = self._objects.tree({name: text for name, text in files.items() if name != path})
+            return self._objects.commit(tree, (without(*self._objects.commits[commit][1]),), commit)
+
+        self._set(self.base, without(self.branches[self.base]))
+
+    def rename(self, name):
+        self.name = name
+
+    def rename_base(self, name):
+        old, self.base = self.base, name
+        self.branches[name] = self.branches.pop(old)
+        self._tell(Topic.BASE | Topic.PULL, branch=old)
+        for number, proposal in self.proposals.items():
+            if proposal.pull.state == "open":
+                self._change(number, base=name)
 
     def tempt(self, branch):
         """The worst moment for a person's push: after our last look."""
@@ -152,6 +186,16 @@ class Forge:
 
     # What the controller asks.
 
+    def look_at(self, branch):
+        if branch == self.base:
+            self._story.note_look(is_before_the_purge=not self.purged)
+        return self.branches.get(branch)
+
+    def take_push(self, branch, commit):
+        if commit and commit != self.branches.get(branch):
+            self._story.judge_publishing(commit, "push")
+        self.move(branch, commit)
+
     def issue(self, number):
         return self.issues[number]
 
@@ -159,21 +203,39 @@ class Forge:
         return self.labellings[conversation.number] if label == READY_LABEL else None
 
     def can_write(self, person):
-        return person == MAINTAINER
+        return person.id == MAINTAINER.id
+
+    def can_merge(self, person, branch):
+        return self.can_write(person)
+
+    can_push = can_merge
 
     def person(self, who):
-        return who
+        accounts = self.accounts.values()
+        return next(
+            (each for each in accounts if (each.id == who.id if who.id else each.login == who.login)), None
+        )
 
     def comments(self, conversation):
-        return list(self.said[conversation])
+        return [
+            replace(each, author=self.accounts[each.author.id]) if each.author.id else each
+            for each in self.said[conversation]
+        ]
+
+    def _need_unlocked(self, conversation):
+        if conversation in self.locked:
+            raise Forbidden(LOCKED)
 
     def add_comment(self, conversation, body, author=US):
+        if author.is_us:
+            self._need_unlocked(conversation)
         comment = Comment(id=self._story.next_id(), author=author, body=body, at=self._story.clock())
         self.said[conversation].append(comment)
         self._tell(Topic.COMMENTS, **{conversation.kind: conversation.number})
         return comment
 
     def edit_comment(self, conversation, comment, body):
+        self._need_unlocked(conversation)
         said = self.said[conversation]
         said[:] = [replace(each, body=body) if each.id == comment else each for each in said]
 
@@ -210,13 +272,17 @@ class Forge:
         return items, json.dumps(now)
 
     def repositories(self):
-        return [REPOSITORY]
+        return [self.name]
 
     def address(self, name, id=None):
-        return Address(id=1, name=REPOSITORY, url="https://forge.example", default_branch=BASE)
+        if id is None and name != self.name:
+            raise NotFound(f"There is no {name}.")
+        return Address(
+            id=REPOSITORY_ID, name=self.name, url="https://forge.example", default_branch=self.base
+        )
 
     def describe(self):
-        return Repository(default_branch=BASE, url="https://forge.example", private=True)
+        return Repository(default_branch=self.base, url="https://forge.example", private=True)
 
     def obstacle_to_delivery(self):
         return None
@@ -235,12 +301,18 @@ class Forge:
 
     def open_pull(self, *, branch, base, title, body, draft):
         head, number = self.branches.get(branch), self._story.next_id()
-        if head is None or self.find_pull(branch):
+        if head is None or base != self.base or self.find_pull(branch):
             raise ForgeError("The branch is missing, or has an open pull request.")
         if earlier := sum(each.branch == branch for each in self.proposals.values()):
             self._story.judge_another_pull(int(branch.rpartition("-")[2]), earlier)
         pull = Pull(
-            number=number, url="", state="open", draft=draft, head=head, mergeability=Mergeability.CLEAN
+            number=number,
+            url="",
+            state="open",
+            draft=draft,
+            head=head,
+            base=base,
+            mergeability=Mergeability.CLEAN,
         )
         self.proposals[number] = Proposal(branch, pull, body)
         self._change(number)
@@ -260,7 +332,7 @@ class Forge:
 
     def merge(self, number, *, head, method, title, message, queue):
         self.tempt(self.proposals[number].branch)
-        pull, base = self.pull(number), self.branches[BASE]
+        pull, base = self.pull(number), self.branches[self.base]
         if pull.state != "open":
             return MergeRefused("other", "It is not open.")
         if not self.is_pinned_at(pull, head):
@@ -269,9 +341,10 @@ class Forge:
         if merge.conflicts:
             return MergeRefused("conflict", "It has conflicts.")
         self._story.judge_merge(pull.head, self._objects.merge_base(base, pull.head))
+        self._story.judge_publishing(pull.head, "merge")
         landed = self._objects.commit(merge.tree, (base,), title)
         self._change(number, state="merged", merge_commit=landed)
-        self.move(BASE, landed)
+        self.move(self.base, landed)
         return Merged(landed)
 
     def is_pinned_at(self, pull, head):
@@ -284,51 +357,3 @@ class Forge:
         return self.proposals[number].body
 
     edits = open_blockers = reviews = review_threads = edit_pull = show_check = _nothing
-
-
-class Client:
-    """One worker's way to the forge: slow, and failing before or after the forge has acted."""
-
-    max_body = 65_000
-
-    def __init__(self, worker):
-        self._worker, self._story = worker, worker.story
-
-    def __getattr__(self, name):
-        method = getattr(self._story.forge, name)
-        return lambda *given, **named: self._call(lambda forge: method(*given, **named), ForgeHiccup)
-
-    async def git(self, act):
-        return await self._call(act, GitHiccup)
-
-    async def _call(self, act, hiccup):
-        await self._worker.takes(0.3)
-        if self._story.by_chance("5xx"):
-            raise hiccup("502")
-        if self._story.by_chance("rate limit"):
-            raise ForgeHiccup("Slow down.", retry_after=30)
-        result = act(self._story.forge)
-        await self._worker.takes(0.1)
-        if self._story.by_chance("lost reply"):
-            raise hiccup("The connection broke.")
-        return result
-
-    def tracker(self, repository):
-        return self
-
-    code_host = tracker
-
-    async def remote(self):
-        return self
-
-    async def identity(self):
-        return Identity("Mergewright", "mergewright@example.com")
-
-    async def log(self, check):
-        yield FAILURE_LOG.encode()
-
-    def pull_reference(self, number):
-        return f"#{number}"
-
-    def secrets(self):
-        return []

@@ -3,9 +3,10 @@
 import json
 from hashlib import sha1
 
-from adapters.git.errors import GitError, LeaseBroken
+from adapters.git.errors import GitError, LeaseBroken, PushRefused
 from adapters.git.mirror import Merge
 from policy.changes import Blob, Change
+from tests.resilience.simulation.forge import ARCHIVED
 
 
 def _name(value):
@@ -64,9 +65,9 @@ class Objects:
             if files.get(path) in (was, now):
                 files[path] = now
             else:
-                files[path] = f"<<<<<<< ours\n{files[path]}=======\n{now}>>>>>>> theirs\n"
+                files[path] = f"<<<<<<< ours\n{files.get(path, '')}=======\n{now or ''}>>>>>>> theirs\n"
                 conflicts.append(path)
-        return Merge(self.tree(files), tuple(conflicts))
+        return Merge(self.tree({path: text for path, text in files.items() if text}), tuple(conflicts))
 
 
 class Mirror:
@@ -86,7 +87,7 @@ class Mirror:
         return name
 
     async def remote_head(self, remote, branch):
-        return await remote.git(lambda forge: forge.branches.get(branch))
+        return await remote.git(lambda forge: forge.look_at(branch))
 
     async def remote_branches(self, remote):
         return await remote.git(lambda forge: {name: head for name, head in forge.branches.items() if head})
@@ -116,10 +117,12 @@ class Mirror:
 
     async def _move(self, remote, commit, branch, expected):
         def move(forge):
+            if forge.is_archived:
+                raise PushRefused(ARCHIVED)
             forge.tempt(branch)
             if forge.branches.get(branch) not in (expected, commit):
                 raise LeaseBroken("stale info")
-            forge.move(branch, commit)
+            forge.take_push(branch, commit)
 
         await remote.git(move)
 

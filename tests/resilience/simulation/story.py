@@ -16,21 +16,25 @@ from sqlalchemy import select
 from controller.settings import Settings
 from policy.forge import CheckState, Conversation
 from policy.holds import Reason
-from policy.showing import notice_key
-from policy.status import needs_person, state_label
+from policy.showing import notice_key, to_show
+from policy.status import TRIES_BEFORE_UNTOLD, needs_person, state_label
 from state import rows
 from state.errors import DatabaseUnavailable
 from state.tables import charges, milestones, workflows
 from tests.resilience.promises import broken_by_usage, repeated_comments
-from tests.resilience.simulation.forge import BASE, MAINTAINER, NAME, Forge
+from tests.resilience.simulation.forge import ARCHIVED, LOCKED, MAINTAINER, NAME, Forge
 from tests.resilience.simulation.git import Objects
 from tests.resilience.simulation.loop import VirtualLoop
+from tests.resilience.simulation.shortcuts import shortcuts
+from tests.resilience.simulation.upheavals import Upheavals
 from tests.resilience.simulation.workers import RUN, Queue, Worker, empty_database
 
 EPOCH = 1_800_000_000
 STORM_SECONDS = 400
-"""After this nothing goes wrong any more, and every workflow has to come to rest."""
-MOST_SECONDS = 3000
+"""After this, and after the last upheaval, nothing goes wrong any more."""
+SECONDS_TO_REST = 2600
+JSON_EVERY = 10
+"""One seed in so many stores its documents as the product does, which is slow."""
 POLL_SECONDS = 60
 MOST_CHANCES = {
     "5xx": 0.06,
@@ -47,15 +51,18 @@ MOST_CHANCES = {
     "faulty work": 0.3,
     "faulty push": 0.3,
 }
-FAIR_STOPS = (Reason.PUSHED_CHANGE_FAILS, Reason.SAME_FAILURE, Reason.TOO_MANY_SYNCS, Reason.AGENT_FAILED)
-"""A person's own fault, CI that keeps flaking, a restless base, and a worker that dies in every attempt."""
+FAIR_STOPS = (Reason.PUSHED_CHANGE_FAILS, Reason.SAME_FAILURE, Reason.TOO_MANY_SYNCS, Reason.INTERRUPTED)
+"""A person's own fault, CI that keeps flaking, a restless base, and a worker that is lost ten times in one task."""
 _DOCUMENTS = select(workflows.c.document).order_by(workflows.c.id)
 
 
 @cache
 def _settings():
     forge = {"kind": "gitea", "url": "https://forge.example", "token": "dummy-token", "repositories": ["*/*"]}
-    return Settings(forges={NAME: {**forge, "poll_seconds": POLL_SECONDS}}, policy={"mode": "merge"})
+    return Settings(
+        forges={NAME: {**forge, "poll_seconds": POLL_SECONDS, "trusted": [MAINTAINER.login]}},
+        policy={"mode": "merge"},
+    )
 
 
 class Story:
@@ -73,6 +80,7 @@ class Story:
         self._errands = []
         self.unreported = set()
         """The workflows whose former worker woke, and crashed before it could say so."""
+        self.upheavals = None
         self.objects, self.queue, self.workers = Objects(), Queue(self), []
 
     def clock(self):
@@ -98,17 +106,19 @@ class Story:
         has_claims = run is not None and run.job.kind in ("workflow", "task")
         is_stale = has_claims and run.has_claimed and self._claimants[run.job] is not run
         self.tally["writes tried after a takeover"] += is_stale
+        if run:
+            run.saw_the_old_base = False
         with self._connection.begin():
-            before = is_stale and self._connection.scalars(_DOCUMENTS).all()
+            before = is_stale and self._documents()
             result = work(self._connection)
-            if is_stale and before != self._connection.scalars(_DOCUMENTS).all():
+            if is_stale and before != self._documents():
                 self.violate(f"a stale record, by a {run.job.kind} job that another worker had taken over")
         if has_claims and not run.has_claimed:
             run.has_claimed, self._claimants[run.job] = True, run
         return result
 
     def send(self, item):
-        if not self.by_chance("lost webhook"):
+        if not self.by_chance("lost webhook") and not self.forge.is_down:
             for _ in range(1 + self.by_chance("repeated webhook")):
                 self.later(
                     self.random.uniform(0, 90 if self.by_chance("late webhook") else 1), self._post, item
@@ -142,6 +152,17 @@ class Story:
         if lacking := [name for name, has in evidence.items() if not has]:
             self.violate(f"a merge without evidence: {', '.join(lacking)}")
 
+    def note_look(self, *, is_before_the_purge):
+        RUN.get().saw_the_old_base = is_before_the_purge
+
+    def judge_publishing(self, commit, how):
+        """No forge can pin the base, so a purge between a step's own look and its write cannot be noticed."""
+        if self.objects.reach(commit) & self.forge.purged:
+            if RUN.get().saw_the_old_base:
+                self.tally["purges between a step's look and its write"] += 1
+            else:
+                self.violate(f"a purged commit came back by a {how}")
+
     def judge_another_pull(self, issue, earlier):
         """Feedback that is read after the merge gets a follow-up. And a forge cannot refuse a stale worker."""
         run = RUN.get()
@@ -156,9 +177,11 @@ class Story:
         self.forge = Forge(self)
         for _ in range(3):
             self.start_worker()
+        self.upheavals = Upheavals(self)
         self._cast_people()
-        await asyncio.sleep(STORM_SECONDS + 2 * POLL_SECONDS)
-        while not self._is_at_rest() and self._loop.time() < MOST_SECONDS:
+        calm_at = max(STORM_SECONDS, self.upheavals.over_at)
+        await asyncio.sleep(calm_at + 2 * POLL_SECONDS)
+        while not self._is_at_rest() and self._loop.time() < calm_at + SECONDS_TO_REST:
             await asyncio.sleep(POLL_SECONDS)
         self._judge_the_end()
         self.queue.sweep = self.queue.schedule = self.start_worker = lambda *_: None
@@ -175,19 +198,28 @@ class Story:
                 feedback = Conversation("issue", number), "/ai Note it in the changelog", MAINTAINER
                 self.later(chance.uniform(30, 150), forge.add_comment, *feedback)
         for _ in range(chance.choice((0, 1, 1, 2))):
-            self.later(chance.uniform(20, 200), forge.person_pushes, BASE)
+            self.later(chance.uniform(20, 200), forge.person_pushes)
+        self.upheavals.cast()
 
     def workflows(self):
-        return [
-            rows.parse(each) for each in self.read(lambda connection: connection.scalars(_DOCUMENTS).all())
-        ]
+        return self.read(lambda connection: self._documents())
+
+    def _documents(self):
+        return [rows.parse(each) for each in self._connection.scalars(_DOCUMENTS).all()]
 
     def _is_at_rest(self):
         waits = [
-            each.ended or needs_person(each) for each in self.workflows() if not (each.step or each.retry_at)
+            each.ended or needs_person(each)
+            for each in self.workflows()
+            if not (each.step or each.retry_at)
+            and all(self._is_locked_out(each, step) for step in to_show(each))
         ]
         is_busy = any(job.kind != "poll" for worker in self.workers if worker.is_up for job in worker.runs)
         return not is_busy and sum(waits) >= len(self._numbers)
+
+    def _is_locked_out(self, workflow, step):
+        failed = workflow.shown.undelivered.get(step)
+        return self.forge.locked and failed and failed.error == LOCKED and failed.tries >= TRIES_BEFORE_UNTOLD
 
     def _judge_the_end(self):
         found = self.workflows()
@@ -195,7 +227,7 @@ class Story:
             self.violate(f"{len(found)} workflows for {len(self._numbers)} issues")
         for workflow in found:
             self._judge(workflow)
-        on_base = self.objects.files(self.forge.branches[BASE])
+        on_base = self.objects.files(self.forge.branches[self.forge.base])
         on_branches = self.objects.reach(*filter(None, self.forge.branches.values()))
         if any(
             commit not in on_branches and path not in on_base for commit, path in self.forge.by_people.items()
@@ -214,20 +246,40 @@ class Story:
         self.tally[f"ends: {workflow.reason}"] += 1
         issue = self.forge.issues[workflow.definition.issue]
         said = [each.body for each in self.forge.said[Conversation("issue", issue.number)]]
-        blames_the_agent = workflow.reason is Reason.AGENT_FAILED and "worker" not in workflow.hold.detail
-        if workflow.reason not in (Reason.CONFIRMED, *FAIR_STOPS) or blames_the_agent:
+        if not self._is_fair(workflow):
             return self.violate(f"it rests at {workflow.hold}")
         if issue.open == (workflow.reason is Reason.CONFIRMED):
             self.violate(f"the issue's state does not fit {workflow.reason}")
-        for marker in ("status", notice_key(workflow)):
-            if not any(f"{workflow.id}:{marker} -->" in body for body in said):
-                self.violate(f"nobody was told of {workflow.reason}")
+        if not self._is_told(workflow, said):
+            self.violate(f"nobody was told of {workflow.reason}")
         for leftover in self._leftovers(workflow, issue, said):
             if workflow.id in self.unreported:
                 self.tally["leftovers of a worker that woke and then crashed"] += 1
             else:
                 self.violate(leftover)
         return None
+
+    def _is_fair(self, workflow):
+        if workflow.reason in (Reason.FORGE_ERROR, Reason.PUSH_REFUSED):
+            return ARCHIVED in (workflow.hold.detail, workflow.hold.evidence)
+        if workflow.reason is Reason.BASE_REWRITTEN:
+            return bool(self.forge.purged and self.forge.by_people)
+        return workflow.reason in (Reason.CONFIRMED, *FAIR_STOPS)
+
+    def _is_told(self, workflow, on_the_issue):
+        """On the forge wherever it takes a comment, and otherwise under Needs you."""
+        listed = self.read(
+            lambda each: each.scalar(select(workflows.c.needs_person).filter_by(id=workflow.id))
+        )
+        if workflow.reason is not Reason.CONFIRMED and not listed:
+            return False
+        is_locked = workflow.conversations[0] in self.forge.locked
+        if not is_locked and not any(f"{workflow.id}:status -->" in body for body in on_the_issue):
+            return False
+        if is_locked and workflow.delivery.pull is None:
+            return listed
+        marker = f"{workflow.id}:{notice_key(workflow)} -->"
+        return any(marker in each.body for at in workflow.conversations for each in self.forge.said[at])
 
     def _leftovers(self, workflow, issue, said):
         own, first_branch = workflow.delivery.pull, f"ai/issue-{issue.number}"
@@ -266,6 +318,7 @@ def simulate(seed):
     story = Story(seed)
     with (
         _silenced(),
+        shortcuts(with_json=seed % JSON_EVERY == 0),
         patch("controller.starting.new_id", lambda: f"w{story.next_id()}"),
         patch("adapters.secret_scan.SecretScanner", _NoSecrets),
         asyncio.Runner(loop_factory=VirtualLoop) as runner,

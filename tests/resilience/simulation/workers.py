@@ -13,7 +13,8 @@ from state.database import Sqlite
 from state.errors import DatabaseUnavailable
 from state.jobs import Job, due_jobs
 from state.tables import metadata
-from tests.resilience.simulation import forge, git, sandbox
+from tests.resilience.simulation import forge, git, sandbox, shortcuts
+from tests.resilience.simulation.client import Client
 
 SILENCE_SECONDS = 20
 RUN = ContextVar("run", default=None)
@@ -40,6 +41,8 @@ class Run:
     job: Job
     worker: "Worker"
     has_claimed: bool = False
+    saw_the_old_base: bool = False
+    """In the step that it is at."""
     task: asyncio.Task | None = None
 
 
@@ -128,7 +131,8 @@ class Worker(Service):
     def __init__(self, story, settings, mirror=None):
         self.story, self.name = story, f"worker {story.next_id()}"
         super().__init__(settings, Database(self), story.queue, story.clock, has_caps=True)
-        self.forges[forge.NAME] = forge.Client(self)
+        self.forges[forge.NAME] = Client(self)
+        self.redact = shortcuts.redact
         self.workspaces = sandbox.Workspaces(self)
         self.runs = {}
         self._mirror = mirror or git.Mirror(story.objects)
