@@ -9,7 +9,7 @@ from contextlib import suppress
 
 MOST_FILES = 50
 
-_LAST_CALL = re.compile(r"(?s)(.*(?:&&|;|\n))?([^;&|<>`$()#\n]+)")
+_LAST_CALL = re.compile(r"(?s)(.*(?:&&|;|\n))?([^;&|<>`()#\n]+)")
 _IN_A_FOLDER = re.compile(r"\s*cd\s+([\w@][\w@./-]*)\s*&&")
 _CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd)\s")
 _SCRIPT = re.compile(r"\b(npm|pnpm|yarn)\s+(?:run\s+)?(test[\w:-]*)\s*$")

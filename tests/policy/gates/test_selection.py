@@ -21,6 +21,8 @@ PYTHON = ["tests/test_a.py", "tests/conftest.py", "tests/data/x.json"]
         ("pytest", ["-p/test_a.py"], None),
         ("pytest", ["tests/conftest.py"], None),
         ("pytest", [f"test_{n}.py" for n in range(MOST_FILES + 1)], None),
+        ('PATH="$PWD/bin:$PATH" pytest', PYTHON, 'PATH="$PWD/bin:$PATH" pytest tests/test_a.py'),
+        ("pytest $(cat options)", PYTHON, None),
         ("pytest | tee log", PYTHON, None),
         ("pytest # all of them", PYTHON, None),
         ("pytest && echo done", PYTHON, None),
