@@ -4,7 +4,9 @@ import os
 import py_compile
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
 from sandbox import overlay, trust
@@ -171,7 +173,7 @@ class Layout:
     def fingerprint(self) -> str:
         """A text that changes when a program is installed, removed or upgraded where sandboxes find programs."""
         folders = [*map(_program_folder, self._tools), *map(Path, SYSTEM_PATH.split(":"))]
-        return repr([(str(folder), folder.stat().st_mtime_ns) for folder in folders if folder.exists()])
+        return " ".join(_programs_in(each, each.stat().st_mtime_ns) for each in folders if each.exists())
 
     def environment(self, mounts: Sequence[Mount], *, maintenance: bool) -> dict[str, str]:
         folders = [
@@ -214,6 +216,15 @@ class Layout:
         for name, value in python_env.items():
             arguments += ["--setenv", name, value]
         return [*arguments, "--", python_env["PYTHON"], "-I", "-S", "-X", "utf8", INIT]
+
+
+@lru_cache(maxsize=64)
+def _programs_in(folder: Path, changed_at: int) -> str:
+    """A digest. The folder's own time would not do: version managers touch theirs whenever a shell starts."""
+    programs = []
+    with suppress(OSError):
+        programs = sorted((each.name, each.lstat().st_mtime_ns) for each in folder.iterdir())
+    return sha256(ascii((folder, programs)).encode()).hexdigest()
 
 
 def _bind(mount: Mount, reach: Callable[[Path], str]) -> list[str]:

@@ -124,3 +124,16 @@ async def test_this_machines_toolchains_work_inside(tmp_path, program, script):
 
     async with open_sandbox(tmp_path / "sandbox", tools=find_tools(path)) as sandbox:
         assert await output_of(sandbox, script, cwd="/tmp") == "42"
+
+
+async def test_the_fingerprint_follows_the_programs_and_not_their_folder(tmp_path):
+    programs = tmp_path / "tools" / "bin"
+    programs.mkdir(parents=True)
+    async with open_sandbox(tmp_path / "sandbox", tools=[programs]) as opened:
+        before = opened.fingerprint()
+        (programs / "new").touch()
+        assert opened.fingerprint() != before
+
+        (programs / "new").unlink()
+        os.utime(programs, (1, 1))
+        assert opened.fingerprint() == before
