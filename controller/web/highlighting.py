@@ -1,20 +1,20 @@
 """A patch as files of numbered, highlighted lines."""
 
-import codecs
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 
 from markupsafe import Markup
 
+from policy.text.patches import FilePatch
+
 if TYPE_CHECKING:
     from pygments.formatters.html import HtmlFormatter
     from pygments.lexer import Lexer
 
-MOST_LINES = 20_000
 MOST_HIGHLIGHTED = 200_000
 LONGEST_HIGHLIGHTED_LINE = 500
 """Some lexers need far more than linear time for a long line."""
@@ -37,41 +37,32 @@ class Line:
 @dataclass(slots=True)
 class File:
     path: str
-    notes: list[str] = field(default_factory=list)
-    lines: list[Line] = field(default_factory=list)
-
-    def count(self, kind: str) -> int:
-        return sum(line.kind == kind for line in self.lines)
+    notes: list[str]
+    lines: list[Line]
+    patch: FilePatch
 
 
-def files_in(patch: str) -> tuple[list[File], bool]:
-    """Also says whether lines were left out."""
-    files: list[File] = []
-    lines, old, new = patch.removesuffix("\n").split("\n"), 0, 0
-    for text in lines[:MOST_LINES] if patch else ():
-        if text.startswith("diff --git "):
-            both = text.removeprefix("diff --git ")
-            files.append(File(_path(both[len(both) // 2 + 1 :]).removeprefix("b/")))
-        elif hunk := _HUNK.match(text):
-            old, new = int(hunk[1]), int(hunk[2])
-            files[-1].lines.append(Line("hunk", _visible(text)))
-        elif not files[-1].lines:
-            _read_header(files[-1], text)
-        else:
-            line = _line(text, old, new)
-            old, new = old + (line.old is not None), new + (line.new is not None)
-            files[-1].lines.append(line)
+def highlighted(patches: Sequence[FilePatch]) -> list[File]:
+    files = [_file(patch) for patch in patches]
     _highlight(files)
-    return files, len(lines) > MOST_LINES
+    return files
 
 
-def _read_header(file: File, text: str) -> None:
-    if text.startswith("rename to "):
-        file.path = _path(text.removeprefix("rename to "))
-    elif text.startswith(_NOTES):
-        file.notes.append(
-            "binary" if text.startswith("Binary") else _visible(text).replace("file mode 100644", "file")
-        )
+def _file(patch: FilePatch) -> File:
+    notes = [
+        "binary" if text.startswith("Binary") else _visible(text).replace("file mode 100644", "file")
+        for text in patch.header.split("\n")
+        if text.startswith(_NOTES)
+    ]
+    lines, old, new = [], 0, 0
+    for text in patch.lines:
+        if hunk := _HUNK.match(text):
+            old, new = int(hunk[1]), int(hunk[2])
+            lines.append(Line("hunk", _visible(text)))
+        else:
+            lines.append(line := _line(text, old, new))
+            old, new = old + (line.old is not None), new + (line.new is not None)
+    return File(_visible(patch.paths[-1]), notes, lines, patch)
 
 
 def _line(text: str, old: int, new: int) -> Line:
@@ -84,13 +75,6 @@ def _line(text: str, old: int, new: int) -> Line:
         case " ":
             return Line("same", code, old, new)
     return Line("hunk", _visible(text))
-
-
-def _path(name: str) -> str:
-    if len(name) > 1 and name[0] == name[-1] == '"':
-        name = codecs.decode(name[1:-1].encode(), "unicode_escape", "replace")
-        name = name.encode("latin-1", "replace").decode(errors="replace")
-    return _visible(name)
 
 
 def _visible(text: str) -> str:

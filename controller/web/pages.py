@@ -14,13 +14,16 @@ from starlette.responses import Response
 
 from adapters.forges.protocol import ForgeError, ForgeHiccup
 from controller import viewing
+from controller.case import Case
+from controller.diffs import Sides, diff_to_read
+from controller.views import StatsView
 from controller.web import reading
 from controller.web.calls import Call, Shared, input_of
 from controller.web.errors import Denied
 from controller.web.headlines import headline
-from controller.web.highlighting import files_in
-from controller.web.inputs import After, Before, Period, Search
-from controller.web.outputs import Day, Diff
+from controller.web.highlighting import highlighted
+from controller.web.inputs import After, Before, OneFile, Period, Search
+from controller.web.outputs import Day
 from controller.web.rendering import page
 from policy.development import review_criteria
 from policy.planning import proposed_criteria
@@ -32,6 +35,7 @@ View = Callable[[Call], Awaitable[Response]]
 STATIC = {"page.css": "text/css", "page.js": "text/javascript", "timeline.js": "text/javascript",
           "icons.svg": "image/svg+xml", "logo.svg": "image/svg+xml"}  # fmt: skip
 ACTIVITY_SHOWN = 30
+MOST_DIFF_LINES = 20_000
 PAGES: dict[str, View] = {}
 
 
@@ -205,21 +209,28 @@ def _criteria(call: Call) -> Mapping[int, str]:
 
 @_at("/workflows/{id}/diff")
 async def diff(call: Call) -> Response:
-    return await _diff(call, "The whole change", await reading.pr_diff(call))
+    return await _diff(call, "The whole change", reading.whole_change(call), await reading.pr_stats(call))
 
 
 @_at("/workflows/{id}/milestones/{mid}/diff")
 async def milestone_diff(call: Call) -> Response:
-    return await _diff(
-        call, f"Changes in “{(await call.milestone()).title}”", await reading.milestone_diff(call)
-    )
+    milestone = await call.milestone()
+    stats = StatsView(**milestone.stats or {})
+    return await _diff(call, f"Changes in “{milestone.title}”", reading.change_in(milestone), stats)
 
 
-async def _diff(call: Call, heading: str, found: Diff) -> Response:
-    files, is_cut = await asyncio.to_thread(files_in, found.diff)
-    return await _document(
-        call, "diff", heading=heading, files=files, stats=found.stats, cut=found.cut or is_cut
+async def _diff(call: Call, heading: str, sides: Sides | None, stats: StatsView) -> Response:
+    file = (await input_of(call.request, OneFile)).file
+    patches = await diff_to_read(
+        Case(call.service, call.workflow),
+        sides,
+        reading.MOST_DIFF,
+        only=[file] if file else (),
+        least_for_line=reading.MOST_DIFF // MOST_DIFF_LINES,
     )
+    files = await asyncio.to_thread(highlighted, patches)
+    heading = "One file of the change" if file and len(files) < stats.files else heading
+    return await _document(call, "diff", heading=heading, files=files, stats=stats, sides=sides, file_asked=file)
 
 
 @_at("/workflows/{id}/milestones/{mid}/session")

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markupsafe import Markup, escape
 
-from controller.web.highlighting import MOST_LINES, files_in
+from controller.web.highlighting import highlighted
+from policy.text.patches import files_of
 from tests.support.repos import Executable, make_repo
 
 
@@ -20,9 +21,8 @@ def test_a_patch_is_read_into_files_with_their_line_numbers(tmp_path):
     }
     repo.commit({**changes, 'q"uote.png': b"\0"})
 
-    files, is_cut = files_in(repo.git("diff", "-M", "HEAD~"))
+    files = highlighted(files_of(repo.git("diff", "-M", "HEAD~")))
 
-    assert not is_cut
     assert [(file.path, file.notes) for file in files] == [
         ("a b/q.sql", []),
         ("größe.txt", ["rename from old name.txt"]),
@@ -47,11 +47,6 @@ def added(name, lines):
     st.sampled_from(["py", "html", "md"]),
 )
 def test_highlighting_changes_no_character(lines, suffix):
-    (file,), _ = files_in(added(f"a.{suffix}", lines))
+    (file,) = highlighted(files_of(added(f"a.{suffix}", lines)))
     shown = [re.sub("</?span[^>]*>", "", str(escape(line.text))) for line in file.lines[1:]]
     assert not any("<" in line for line in shown) and [html.unescape(line) for line in shown] == lines
-
-
-def test_a_very_long_patch_is_cut_and_says_so():
-    (file,), is_cut = files_in(added("a.txt", ["x"] * MOST_LINES))
-    assert is_cut and len(file.lines) < MOST_LINES
