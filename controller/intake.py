@@ -10,7 +10,7 @@ from controller.messages import forge as messages
 from controller.phases.showing import post_once
 from controller.service import Service
 from controller.trust import trusted_among
-from policy import admission, controls
+from policy import admission, hearing
 from policy.controls import BadArgument, Control, Refused
 from policy.forge import READY_LABEL, Conversation, Issue, Labelling, Person
 from policy.routing import place_of
@@ -128,9 +128,11 @@ class Intake:
         id, actor = await self._service.store.inbox.addressee(self._item), self._item.actor
         if id is None or button not in messages.BUTTONS or not await self._is_trusted(actor):
             return
-        control = Control(button, known(actor).login, by_id=known(actor).id)
+        control, commit = Control(button, known(actor).login, by_id=known(actor).id), known(self._item.commit)
         try:
-            await self._service.store.workflows.change(id, lambda workflow: controls.apply(workflow, control))
+            await self._service.store.workflows.change(
+                id, lambda workflow: hearing.with_click(workflow, control, commit)
+            )
         except Refused as refusal:
             log.info("button refused", button=button, why=str(refusal))
 

@@ -18,6 +18,7 @@ from controller.views import (
 )
 from policy import controls
 from policy.budgets import workflow_budget
+from policy.consent import plan_id
 from policy.definition import LOCAL
 from policy.development import gates_of
 from policy.evidence import GateState
@@ -131,6 +132,7 @@ async def view_of(service: Service, workflow: Workflow) -> WorkflowView:
         base_branch=base.branch if base else None,
         base_commit=base.commit if base else None,
         tree=revision.tree if revision else None,
+        plan=plan_id(workflow),
         stats=StatsView.model_validate(revision.scope.stats) if revision else None,
         budget_usd=workflow_budget(workflow).usd if base else workflow.budget_usd,
         batch=definition.batch,

@@ -108,6 +108,8 @@ class WorkflowView(Standing):
     base_branch: str | None
     base_commit: str | None
     tree: str | None
+    plan: str | None = None
+    """Names the current plan, as `tree` names the revision."""
     stats: StatsView | None
     budget_usd: float | None
     batch: str | None

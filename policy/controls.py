@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from policy import consent
 from policy.config import Mode
 from policy.definition import Definition, Remark
 from policy.development import footing_of, gates_to_waive
@@ -56,6 +57,8 @@ class Control:
     argument: str = ""
     by_operator: bool = False
     by_id: int | None = None
+    shown: tuple[str, ...] = ()
+    """For a consent: the tree or the plan that its giver was shown."""
 
     @property
     def asker(self) -> Person | None:
@@ -68,6 +71,8 @@ class Control:
 
 def apply(workflow: Workflow, control: Control) -> Workflow:
     changed = CONTROLS[control.name](workflow, control)
+    if control.name in consent.CONSENTS and (objection := consent.objection(workflow, control.shown)):
+        raise Refused(objection)
     kind = "feedback" if control.name == "feedback" else "control"
     return changed.noting(Note(kind=kind, title=control.name, by=control.by, text=control.argument))
 
@@ -209,8 +214,6 @@ def _approve(workflow: Workflow, control: Control) -> Workflow:
         return _start(workflow, replace(control, argument=""))
     _need(workflow.reason in AWAITS_APPROVAL, workflow, "Nothing waits for approval")
     revision = known(workflow.revision)
-    if not revision.tree.startswith(control.argument.strip().casefold()):
-        raise Refused(f"The revision that waits for approval is {revision.tree[:12]}, not the one named.")
     gates = (*(revision.approval.gates if revision.approval else ()), *gates_to_waive(workflow))
     return replace(
         workflow, hold=None, revision=replace(revision, approval=Approval(by=control.by, gates=gates))

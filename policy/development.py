@@ -209,6 +209,7 @@ def with_revision(
             reviewer=last.reviewer,
             approval=last.approval,
             left_out=last.left_out,
+            same_patch_trees=(*last.same_patch_trees, last.tree),
             same_patch_as=(*last.same_patch_as, *filter(None, [last.commit])),
         )
     return replace(workflow, revision=revision, revisions_made=number, order=None)

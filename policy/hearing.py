@@ -3,15 +3,16 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from policy import controls
+from policy import consent, controls
 from policy.admission import visible_title
-from policy.controls import AWAITS_APPROVAL, Control, Refused, with_feedback
+from policy.controls import Control, Refused, with_feedback
 from policy.definition import Remark
 from policy.forge import READY_LABEL, Comment, Conversation, Issue, Labelling, Person, Review
 from policy.holds import Hold, Reason
-from policy.showing import awaits_approval
+from policy.showing import awaits_approval, notice_key
 from policy.text.commands import UNCLEAR, Command, asks_to_wait, parse_commands
 from policy.text.inbound import visible_text
+from policy.work_item import Topic
 from policy.workflow import Note, Owed, Workflow, known
 
 MOST_OWED = 5
@@ -53,7 +54,9 @@ def with_edit(
 def with_approval_label(workflow: Workflow, labelling: Labelling) -> Workflow:
     """The labeller is trusted."""
     if awaits_approval(workflow) and labelling.at >= known(workflow.shown.notice).at:
-        return controls.apply(workflow, Control("approve", labelling.actor.login))
+        return controls.apply(
+            workflow, _about_the_current(workflow, Control("approve", labelling.actor.login))
+        )
     return workflow
 
 
@@ -91,32 +94,70 @@ def with_comments(
     return workflow
 
 
-def obeying(workflow: Workflow, conversation: Conversation, comment: Comment, command: Command) -> Workflow:
+def obeying(
+    workflow: Workflow,
+    conversation: Conversation,
+    comment: Comment,
+    command: Command,
+    commit: str | None = None,
+) -> Workflow:
+    """`commit` is the one that a review was written on."""
     reply = Owed(conversation=conversation, comment=comment.id, about=command.name)
     if command.name == UNCLEAR:
         if workflow.ended:
             reply = replace(reply, about="status")
         elif not workflow.paused_by:
             workflow = obeying(workflow, conversation, comment, Command("pause"))
+    elif _is_consent_now(workflow, command.name) and not _was_shown(
+        workflow, conversation, comment, command, commit
+    ):
+        reply = replace(reply, refusal=consent.outdated(workflow))
     elif command.name in controls.CONTROLS:
         try:
-            if workflow.reason in AWAITS_APPROVAL and command.name == "approve":
-                _need_request_before(workflow, conversation, comment)
             control = Control(command.name, comment.author.login, command.argument, by_id=comment.author.id)
-            return controls.apply(workflow, control)
+            return controls.apply(workflow, _about_the_current(workflow, control))
         except Refused as refusal:
             if command.otherwise:
                 return obeying(workflow, conversation, comment, Command("feedback", command.otherwise))
             reply = replace(reply, refusal=str(refusal))
+    return _owing(workflow, reply)
+
+
+def with_click(workflow: Workflow, control: Control, commit: str) -> Workflow:
+    """A button belongs to the check of one commit. Raises Refused."""
+    if _is_consent_now(workflow, control.name) and not consent.is_of_this_patch(workflow, commit):
+        # No comment asked, so the commit tells this reply from others.
+        reply = Owed(conversation=workflow.conversations[-1], comment=int(commit[:8], 16), about=control.name)
+        return _owing(workflow, replace(reply, refusal=consent.outdated(workflow)))
+    return controls.apply(workflow, _about_the_current(workflow, control))
+
+
+def _owing(workflow: Workflow, reply: Owed) -> Workflow:
     is_told = any((owed.about, owed.refusal) == (reply.about, reply.refusal) for owed in workflow.owed)
     owed = workflow.owed if is_told else (*workflow.owed, reply)[:MOST_OWED]
     return replace(workflow, owed=owed, shown=replace(workflow.shown, muted=False))
 
 
-def _need_request_before(workflow: Workflow, conversation: Conversation, comment: Comment) -> None:
+def _is_consent_now(workflow: Workflow, name: str) -> bool:
+    return name in consent.CONSENTS and name in controls.allowed(workflow)
+
+
+def _about_the_current(workflow: Workflow, control: Control) -> Control:
+    return replace(control, shown=consent.subject_of(workflow).names)
+
+
+def _was_shown(
+    workflow: Workflow, conversation: Conversation, comment: Comment, command: Command, commit: str | None
+) -> bool:
+    """A merge is asked for of the pushed patch. Every other consent answers our latest notice."""
+    if command.name == "merge":
+        topic = Topic.COMMENTS if comment.id > 0 else Topic.REVIEWS
+        return (
+            consent.is_of_this_patch(workflow, commit)
+            if commit
+            else not consent.may_predate_patch(workflow, topic)
+        )
     request = workflow.shown.notice
-    if request and awaits_approval(workflow):
-        is_beside = request.conversation == conversation
-        if comment.id > request.comment if is_beside else comment.at > request.at:
-            return
-    raise Refused("An approval counts only when it is given after the request for the current revision.")
+    if request is None or request.key != notice_key(workflow):
+        return False
+    return comment.id > request.comment if request.conversation == conversation else comment.at > request.at

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from policy.ci import CiRecord
+from policy.consent import with_new_patch
 from policy.development import with_revision
 from policy.forge import Comment, Conversation, Mergeability, Pull, Review
 from policy.hearing import cursor_name, review_key
@@ -18,6 +19,7 @@ from policy.work_item import Topic
 from policy.workflow import Decision, Note, Workflow, known
 
 CheckStanding = Literal["pending", "passed", "failed"]
+MOST_EARLIER_HEADS = 10
 
 
 def keep_pushed_commits(workflow: Workflow) -> Step | None:
@@ -56,16 +58,29 @@ def with_commit(workflow: Workflow, commit: str, now: float) -> Workflow:
 
 def with_head(workflow: Workflow, commit: str, now: float) -> Workflow:
     """The remote branch is known to be at `commit`."""
+    workflow = _leaving_head(workflow, commit)
     delivery = workflow.delivery
     pull = delivery.pull
     if pull and pull.head != commit:
         pull = replace(pull, head=commit, mergeability=Mergeability.UNKNOWN)
     delivery = replace(delivery, pushed=commit, pull=pull, must_adopt=False, accepts_force_push=False)
+    delivery = replace(delivery, is_branch_abandoned=False)
     if delivery.ci and delivery.ci.commit == commit:
         return replace(workflow, delivery=delivery)
     ci = CiRecord(commit=commit, since=now, awaited=delivery.ci.awaited if delivery.ci else frozenset())
     delivery = replace(delivery, ci=ci, refusal=None, refused_since=None, enqueued=False, left_queue=False)
     return replace(workflow, delivery=delivery).doubting(Topic.CI | Topic.BASE)
+
+
+def _leaving_head(workflow: Workflow, commit: str) -> Workflow:
+    delivery, revision = workflow.delivery, workflow.revision
+    if delivery.pushed == commit:
+        return workflow
+    if delivery.pushed:
+        before = (*delivery.pushed_before, delivery.pushed)[-MOST_EARLIER_HEADS:]
+        workflow = replace(workflow, delivery=replace(delivery, pushed_before=before))
+    is_same_patch = revision and revision.commit == commit and delivery.pushed in revision.same_patch_as
+    return workflow if is_same_patch else with_new_patch(workflow)
 
 
 def after_push(workflow: Workflow, commit: str, now: float) -> Workflow:
@@ -143,7 +158,7 @@ def with_found_pull(
     heard = workflow.seen.heard.union(review_key(review) for review in reviews if review.commit != pull.head)
     heard |= {review_key(review) for review in reviews if parse_commands(review.body)}
     workflow = replace(workflow, seen=replace(workflow.seen, last_comment=cursors, heard=heard))
-    return with_pull(workflow, pull).doubting(Topic.REVIEWS | Topic.COMMENTS)
+    return with_new_patch(with_pull(workflow, pull))
 
 
 def with_merge(workflow: Workflow, commit: str) -> Workflow:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from policy.consent import may_predate_patch
 from policy.controls import with_feedback
 from policy.definition import Remark
 from policy.forge import Comment, Conversation, Person, Review, ReviewThread
@@ -10,6 +11,7 @@ from policy.hearing import obeying, review_key
 from policy.showing import thread_key
 from policy.text.commands import UNCLEAR, Command, asks_to_wait, parse_commands
 from policy.text.inbound import visible_text
+from policy.work_item import Topic
 from policy.workflow import Note, Workflow, known
 
 
@@ -32,17 +34,19 @@ def with_reviews(
     seen = replace(
         workflow.seen,
         heard=workflow.seen.heard.union(said),
-        approvals={login: each.commit for login, each in standing.items() if each.verdict == "approved"},
+        approvals={
+            login: _approved(workflow, each) for login, each in standing.items() if each.verdict == "approved"
+        },
         objectors=frozenset(login for login, each in standing.items() if each.verdict == "changes_requested"),
     )
     workflow = _with_remarks(replace(workflow, seen=seen), [remark for _, remark in new.values() if remark])
     conversation = Conversation("pull", known(workflow.delivery.pull).number)
-    summaries = set(map(review_key, reviews))
+    summaries = {review_key(review): review.commit for review in reviews}
     for key, (comment, _) in new.items():
         commands = parse_commands(comment.body, beside_code=key not in summaries)
         for command in [*commands, Command(UNCLEAR)] if asks_to_wait(comment.body) else commands:
             if command.name != "feedback":
-                workflow = obeying(workflow, conversation, comment, command)
+                workflow = obeying(workflow, conversation, comment, command, summaries.get(key))
     return workflow
 
 
@@ -50,6 +54,15 @@ def _login(workflow: Workflow, reviewer: Person) -> str:
     """Whoever asked for the work keeps their login of that time, so that a rename makes them no second person."""
     definition = workflow.definition
     return definition.actor if reviewer.id and reviewer.id == definition.actor_id else reviewer.login
+
+
+def _approved(workflow: Workflow, review: Review) -> str | None:
+    """The commit. Where the forge names none, it is the one that was there when the approval first appeared."""
+    if review.commit:
+        return review.commit
+    if review_key(review) in workflow.seen.heard:
+        return workflow.seen.approvals.get(_login(workflow, review.author), "")
+    return "" if may_predate_patch(workflow, Topic.REVIEWS) else workflow.delivery.pushed
 
 
 def _with_remarks(workflow: Workflow, remarks: Sequence[Remark]) -> Workflow:

@@ -80,6 +80,7 @@ class Revision:
     commit: str | None = None
     same_patch_as: tuple[str, ...] = ()
     """The earlier commits that held this very patch."""
+    same_patch_trees: tuple[str, ...] = ()
 
     @property
     def tree(self) -> str:

@@ -40,6 +40,9 @@ def routes_to(workflow: Workflow) -> dict[str, Topic]:
     if not workflow.ended:
         routes += [("commit", delivery.pushed, ANY), ("branch", definition.branch, Topic.PULL | Topic.CI)]
         routes += [("branch", workflow.base.branch if workflow.base else None, Topic.BASE)]
+        routes += [
+            ("commit", each, Topic.COMMENTS) for each in delivery.pushed_before if each != delivery.pushed
+        ]
         routes += [("commit", red_base_of(workflow), Topic.CI)]
     place = place_of(definition.forge, definition.repository)
     found = {_address(place, kind, name): topics for kind, name, topics in routes if name}

@@ -44,6 +44,15 @@ class Session:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class EarlierPull:
+    """The issue's last pull request, which is no longer open."""
+
+    is_merged: bool
+    paths: tuple[str, ...]
+    remarks: tuple[Remark, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Planning:
     plan: Plan | None = None
     review: Judgement | None = None
@@ -91,7 +100,9 @@ class Seen:
     last_comment: dict[str, int] = field(default_factory=dict)
     heard: frozenset[str] = frozenset()
     approvals: dict[str, str | None] = field(default_factory=dict)
-    """Who approves, and of which commit, where the forge says."""
+    """Who approves, and of which commit: empty if that cannot be told, and None for any."""
+    before_patch: int = 0
+    """Topics that have not been read since the pushed patch changed."""
     objectors: frozenset[str] = frozenset()
     rules: BranchRules | None = None
     base: BaseHead | None = None
@@ -159,6 +170,8 @@ class Delivery:
     start: Footing | None = None
     owns_branch: bool = True
     pushed: str | None = None
+    pushed_before: tuple[str, ...] = ()
+    """The last few earlier heads, whose checks still show buttons."""
     pull: Pull | None = None
     ci: CiRecord | None = None
     adopted: bool = False
@@ -166,6 +179,8 @@ class Delivery:
     their_paths: tuple[str, ...] = ()
     must_sync: bool = False
     must_adopt: bool = False
+    is_branch_abandoned: bool = False
+    """The branch holds earlier work with no open pull request. Our first push moves that to another name."""
     purged: str | None = None
     """The newest commit of the branch that a force-push took off the base branch."""
     replaces: str | None = None
@@ -227,6 +242,7 @@ class Workflow:
 
     base: Base | None = None
     baseline: Baseline | None = None
+    earlier_pull: EarlierPull | None = None
     planning: Planning = Planning()
     order: Order | None = None
     revision: Revision | None = None

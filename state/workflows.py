@@ -80,6 +80,18 @@ class Workflows:
         documents = await self._transactions.read(lambda connection: connection.scalars(query).all())
         return [rows.parse(document) for document in documents]
 
+    async def last_with_pull(self, workflow: Workflow) -> Workflow | None:
+        """The latest other one on its issue that opened a pull request."""
+        query = select(workflows.c.document).where(
+            workflows.c.place == place_of(workflow.definition.forge, workflow.definition.repository),
+            workflows.c.issue == workflow.definition.issue,
+            workflows.c.pull.is_not(None),
+            workflows.c.id != workflow.id,
+        )
+        query = query.order_by(workflows.c.created_at.desc()).limit(1)
+        document = await self._transactions.read(lambda connection: connection.scalar(query))
+        return rows.parse(document) if document else None
+
     async def at_rest(self, id: str) -> Workflow | None:
         """None while there is something to be done about it."""
         query = select(workflows.c.document).where(

@@ -11,6 +11,8 @@ from controller.cli.options import Config, ModeName
 
 Id = Annotated[str, Parameter(help="The workflow's id.")]
 Milestone = Annotated[int, Parameter(help="The milestone's id, as `workflows show` prints it.")]
+Tree = Annotated[str | None, Parameter(help="The revision that you read, as `workflows diff` names it.")]
+Plan = Annotated[str | None, Parameter(help="The plan that you read, as the workflow's next step names it.")]
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 
 WITHOUT_ARGUMENT = {
@@ -18,9 +20,7 @@ WITHOUT_ARGUMENT = {
     "resume": "Go on after a pause, a mended cause or a killed run.",
     "stop": "End the workflow, and the rest of its batch.",
     "retry": "Go on from a failure, with fresh allowances.",
-    "merge": "Merge, within the repository's rules.",
     "done": "Finish a waiting workflow.",
-    "revert": "Prepare a revert of a merged change that was not accepted.",
 }
 
 workflows = App(
@@ -116,7 +116,16 @@ for _name, _about in WITHOUT_ARGUMENT.items():
 
 
 @workflows.command
-def start(id: Id, mode: ModeName | None = None, /, *, json: Json = False, config: Config = None) -> Exit:
+def start(
+    id: Id,
+    mode: ModeName | None = None,
+    /,
+    *,
+    tree: Tree = None,
+    plan: Plan = None,
+    json: Json = False,
+    config: Config = None,
+) -> Exit:
     """Go on from a plan, a patch, open questions or text to confirm.
 
     Parameters
@@ -124,23 +133,31 @@ def start(id: Id, mode: ModeName | None = None, /, *, json: Json = False, config
     mode
         How far to go.
     """
-    return _control(id, "start", json, config, mode=mode)
+    return _control(id, "start", json, config, mode=mode, tree=tree, plan=plan)
 
 
 @workflows.command
-def approve(id: Id, tree: str | None = None, /, *, json: Json = False, config: Config = None) -> Exit:
-    """Approve the revision or the plan that waits for it.
-
-    Parameters
-    ----------
-    tree
-        The tree that you read. If another is current, nothing is approved.
-    """
-    return _control(id, "approve", json, config, tree=tree)
+def approve(
+    id: Id, /, tree: Tree = None, *, plan: Plan = None, json: Json = False, config: Config = None
+) -> Exit:
+    """Approve the revision or the plan that waits for it."""
+    return _control(id, "approve", json, config, tree=tree, plan=plan)
 
 
 @workflows.command
-def override(id: Id, reason: str, /, *, json: Json = False, config: Config = None) -> Exit:
+def merge(id: Id, /, tree: Tree = None, *, json: Json = False, config: Config = None) -> Exit:
+    """Merge, within the repository's rules."""
+    return _control(id, "merge", json, config, tree=tree)
+
+
+@workflows.command
+def revert(id: Id, /, tree: Tree = None, *, json: Json = False, config: Config = None) -> Exit:
+    """Prepare a revert of a merged change that was not accepted."""
+    return _control(id, "revert", json, config, tree=tree)
+
+
+@workflows.command
+def override(id: Id, reason: str, /, *, tree: Tree = None, json: Json = False, config: Config = None) -> Exit:
     """Accept a merged change against its verdict.
 
     Parameters
@@ -148,7 +165,7 @@ def override(id: Id, reason: str, /, *, json: Json = False, config: Config = Non
     reason
         It is recorded with your name.
     """
-    return _control(id, "verification_override", json, config, reason=reason)
+    return _control(id, "verification_override", json, config, reason=reason, tree=tree)
 
 
 @workflows.command

@@ -59,7 +59,10 @@ async def watch(id: str, json: bool, config: Path | None) -> Exit:
 
 async def diff(id: str, config: Path | None) -> Exit:
     async with connect(_settings(config)) as client:
+        # Asked first, so that the name is never of a revision later than the one printed.
+        tree = (await _view(client, id)).tree
         patch = await client.send("GET", f"{workflow_path(id)}/patch")
+    print(f"This is tree {tree}.", file=sys.stderr)
     # A terminal would obey the escape codes in a file that an agent wrote.
     sys.stdout.buffer.write(
         printable(patch.decode(errors="replace")).encode() if sys.stdout.isatty() else patch

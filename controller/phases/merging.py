@@ -40,7 +40,8 @@ async def _replay(case: Case, base: str) -> Change:
     """Puts the judged patch, and nothing else, on the base as it is now."""
     workflow = case.workflow
     judged, pushed = known(workflow.revision).footing, workflow.delivery.pushed
-    if await case.fetch_if_there(case.definition.branch) != pushed:
+    is_ours = not workflow.delivery.is_branch_abandoned
+    if is_ours and await case.fetch_if_there(case.definition.branch) != pushed:
         return publishing.lease_broken
     purged = await purged_in(case, pushed, base, workflow.former_bases) if pushed else None
     if purged and not publishing.may_rewrite_branch(workflow):

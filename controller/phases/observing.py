@@ -9,7 +9,7 @@ from typing import TypeVar
 from adapters.forges.protocol import NotFound
 from controller.case import Case
 from controller.phases.history import is_base_rewritten
-from policy import hearing, publishing, reviews
+from policy import consent, hearing, publishing, reviews
 from policy.admission import editors_since
 from policy.forge import APPROVED_LABEL, Comment, Conversation, Issue, Review
 from policy.showing import awaits_approval
@@ -126,4 +126,4 @@ def _read(topic: Topic, *changes: Change) -> Change:
     def mark(workflow: Workflow) -> Workflow:
         return workflow.having_read(topic)
 
-    return in_turn(mark, *changes)
+    return in_turn(mark, *changes, lambda workflow: consent.caught_up(workflow, topic))

@@ -9,6 +9,7 @@ from controller import faults, rights
 from controller.case import Case
 from controller.messages import forge as messages
 from controller.phases.history import footing_at, is_base_rewritten, on_the_judged_base
+from controller.phases.succession import set_old_work_aside
 from policy import commits, development, publishing
 from policy.forge import Conversation, Pull
 from policy.holds import Hold, Reason
@@ -67,6 +68,8 @@ async def push(case: Case) -> Change:
     if refusal := await rights.against_push(case):
         return lambda workflow: workflow.held(Hold(Reason.PUSH_REFUSED, evidence=refusal))
     try:
+        if case.workflow.delivery.is_branch_abandoned:
+            expected = await set_old_work_aside(case, made)
         await case.at_remote(
             lambda remote: case.mirror.push(remote, made, case.definition.branch, expected=expected)
         )
@@ -90,6 +93,8 @@ async def adopt(case: Case) -> Change:
         return lambda workflow: publishing.with_head(workflow, head, now)
     if revision and revision.commit == head:
         return lambda workflow: publishing.after_push(workflow, head, now)
+    if delivery.is_branch_abandoned and not await _holds_our_commit(case, head):
+        return lambda workflow: replace(workflow, delivery=replace(workflow.delivery, must_adopt=False))
     is_rewritten = delivery.pushed is not None and not await case.mirror.is_ancestor(delivery.pushed, head)
     if is_rewritten and not delivery.accepts_force_push:
         return lambda workflow: publishing.branch_rewritten(workflow, is_gone=False)
@@ -103,6 +108,11 @@ async def adopt(case: Case) -> Change:
     return in_turn(
         lambda workflow: publishing.with_pushed_commits(workflow, theirs, sorted(paths), now), revised
     )
+
+
+async def _holds_our_commit(case: Case, head: str) -> bool:
+    ours = known(case.workflow.revision).commit
+    return ours is not None and await case.mirror.is_ancestor(ours, head)
 
 
 async def _revised_by(

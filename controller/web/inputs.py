@@ -37,6 +37,7 @@ Visible = AfterValidator(printable)
 Branch = Annotated[str, _words(200), AfterValidator(_a_branch)]
 Remark = Annotated[str, StringConstraints(max_length=MOST_FEEDBACK), Visible]
 Amount = Annotated[StrictFloat, Field(gt=0, lt=1e6)]
+Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{7,40}$")]
 Serial = Annotated[int, Field(ge=0, lt=2**53)]
 Reference = Annotated[StrictInt, Field(gt=0, lt=10**9)] | Annotated[str, StringConstraints(max_length=20_000)]
 
@@ -98,17 +99,18 @@ class Period(Input):
     days: int = Field(30, ge=1, le=366)
 
 
-class Start(Input):
+class Consent(Input):
+    tree: Digest | None = Field(
+        None, description="The revision that was read. Needed once there has been more than one."
+    )
+    plan: Digest | None = Field(None, description="Likewise, where it is a plan that waits.")
+
+
+class Start(Consent):
     mode: Mode | None = None
 
 
-class Approve(Input):
-    tree: Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{7,40}$")] | None = Field(
-        None, description="The tree that was read. If another is current, nothing is approved."
-    )
-
-
-class Override(Input):
+class Override(Consent):
     reason: Remark
 
 

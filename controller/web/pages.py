@@ -230,7 +230,9 @@ async def _diff(call: Call, heading: str, sides: Sides | None, stats: StatsView)
     )
     files = await asyncio.to_thread(highlighted, patches)
     heading = "One file of the change" if file and len(files) < stats.files else heading
-    return await _document(call, "diff", heading=heading, files=files, stats=stats, sides=sides, file_asked=file)
+    return await _document(
+        call, "diff", heading=heading, files=files, stats=stats, sides=sides, file_asked=file
+    )
 
 
 @_at("/workflows/{id}/milestones/{mid}/session")

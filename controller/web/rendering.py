@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse
 
 from controller.views import UsageView
 from controller.web.steering import CONTROLS
+from policy.consent import ABOUT_THE_PLAN, CONSENTS
 from policy.text.characters import printable
 from state.ledger import Usage
 from state.timeline import Event
@@ -147,6 +148,8 @@ def _templates() -> Environment:
         "is_web": lambda url: bool(url) and url.startswith(("https://", "http://")),
     }
     environment.globals |= {
+        "consents": CONSENTS,
+        "about_the_plan": ABOUT_THE_PLAN,
         "routes": {name: route for name, (route, _, _) in CONTROLS.items()},
     }
     return environment

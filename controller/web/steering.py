@@ -1,6 +1,6 @@
 """The API's routes that change something. The page and the command line call these too."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import structlog
 
@@ -27,16 +27,16 @@ CONTROLS: dict[str, tuple[str, type[inputs.Input], str]] = {
     "resume": ("resume", inputs.Nothing, "Go on after a pause, or after a cause has been mended."),
     "stop": ("stop", inputs.Nothing, "End the workflow, and the rest of its batch."),
     "retry": ("retry", inputs.Nothing, "Go on from a failure, with fresh allowances."),
-    "approve": ("approve", inputs.Approve, "Approve the revision or the plan that waits for it."),
-    "merge": ("merge", inputs.Nothing, "Merge, within the repository's rules."),
+    "approve": ("approve", inputs.Consent, "Approve the revision or the plan that waits for it."),
+    "merge": ("merge", inputs.Consent, "Merge, within the repository's rules."),
     "done": ("done", inputs.Nothing, "Finish a waiting workflow."),
     "override": ("verification_override", inputs.Override, "Accept a merged change against its verdict."),
-    "revert": ("revert", inputs.Nothing, "Prepare a revert of a merged change that was not accepted."),
+    "revert": ("revert", inputs.Consent, "Prepare a revert of a merged change that was not accepted."),
     "budget": ("budget", inputs.Budget, "Set the workflow's budget."),
     "extend": ("extend-planning-timeout", inputs.Extend, "Give planning more time."),
     "feedback": ("resume-with-feedback", inputs.Feedback, "Say what should be different."),
 }
-"""Each control's route, and its body, whose one field is the control's argument."""
+"""Each control's route, and its body, whose one field of its own is the control's argument."""
 
 ROUTES = Table()
 
@@ -63,14 +63,16 @@ async def create(call: Call, wanted: inputs.Create) -> outputs.Created:
 
 def _control(name: str, route: str, takes: type[inputs.Input], summary: str) -> Endpoint:
     async def handle(call: Call, given: inputs.Input) -> WorkflowView:
-        field, value = next(iter(given), ("", None))
+        values = dict(given)
+        shown = tuple(filter(None, (values.pop(each, None) for each in inputs.Consent.model_fields)))
+        field, value = next(iter(values.items()), ("", None))
         argument = f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value or "")
         control = Control(
             name, call.viewer.login, call.service.redact(argument), call.viewer.is_admin, by_id=call.viewer.id
         )
         try:
             changed = await call.service.store.workflows.change(
-                call.workflow.id, lambda workflow: controls.apply(workflow, control)
+                call.workflow.id, lambda workflow: controls.apply(workflow, replace(control, shown=shown))
             )
         except BadArgument as error:
             raise BadField(field, str(error)) from None

@@ -90,10 +90,43 @@ const THEN = {
   },
 };
 
+// A consent names the plan or tree that this browser last showed in full, or else the first that it offered a button
+// for. The server refuses any but the current one. It is stored, so that neither a reload nor a second tab forgets it.
+const shown = {
+  of: (workflow) => JSON.parse(localStorage.getItem(`shown:${workflow}`) ?? "{}"),
+  set: (workflow, names) => localStorage.setItem(`shown:${workflow}`, JSON.stringify(names)),
+};
+
+export function noteOffers(workflow) {
+  const { plan, tree } = JSON.parse($("[data-offers]")?.dataset.offers ?? "{}");
+  if (plan || tree) shown.set(workflow, { ...(plan ? { plan } : { tree }), ...shown.of(workflow) });
+}
+
+export function noteReading() {
+  const { workflow, about, reading, since } = $("[data-reading]")?.dataset ?? {};
+  if (!reading) return;
+  const names = shown.of(workflow);
+  // A part of the change, such as one milestone's, brings a reader up to date only from the tree `since`.
+  if (!since || [undefined, since].includes(names[about])) shown.set(workflow, { ...names, [about]: reading });
+}
+
+async function warnIfOutdated() {
+  const warning = $(".outdated[hidden]");
+  if (!warning || document.hidden || warning.closest("dialog:not([open])")) return;
+  const { workflow, about, reading } = warning.dataset;
+  const response = await request(`${API}/workflows/${workflow}`);
+  if (response.ok) warning.hidden = (await response.json())[about] === reading;
+}
+
+function consentOf(form) {
+  const about = $("[data-consent] [data-about]:not([hidden])", form)?.dataset.about;
+  return about && { [about]: shown.of($("#milestones").dataset.workflow)[about] };
+}
+
 function valuesOf(form) {
   const given = [...new FormData(form)].filter(([, value]) => value.trim());
   const typed = ([name, value]) => [name, form.elements[name].dataset?.number === "" ? Number(value) : value];
-  return Object.fromEntries(given.map(typed));
+  return { ...Object.fromEntries(given.map(typed)), ...consentOf(form) };
 }
 
 function complain(form, refusal) {
@@ -127,12 +160,11 @@ async function submit(form) {
 }
 
 function press(button) {
-  const { ask, api, tree } = button.dataset;
+  const { ask, api, offers } = button.dataset;
   if (!ask) return call("POST", api).catch((refusal) => toast(refusal.message)).then(hooks.refresh);
   const form = $(`#${ask}-dialog form`);
   form.dataset.api = api;
-  // Taken now, so that a revision that arrives while the dialog is open is not approved unseen.
-  if (form.elements.tree) form.elements.tree.value = tree ?? "";
+  for (const link of $$("[data-consent] a", form)) link.hidden = !JSON.parse(offers)[link.dataset.about];
   complain(form, null);
   form.closest("dialog").showModal();
 }
@@ -174,6 +206,8 @@ if (linkedToken) {
 
 localise();
 setInterval(localise, 30_000);
+noteReading();
+setInterval(() => warnIfOutdated().catch(() => {}), 3000);
 if ($("[data-every]")) {
   setInterval(() => document.hidden || refreshParts().catch(() => {}), $("[data-every]").dataset.every * 1000);
 }

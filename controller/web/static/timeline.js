@@ -1,6 +1,6 @@
 // Keeps a timeline current. The stream says that something has changed, and the server draws it.
 
-import { $, $$, API, hooks, load, swap, toast } from "./page.js";
+import { $, $$, API, hooks, load, noteOffers, noteReading, swap, toast } from "./page.js";
 
 const STALE_SECONDS = 180;
 const NEAR_THE_END = 80;
@@ -122,6 +122,7 @@ function apply(page, follows) {
   const count = list.children.length;
   Object.assign(list.dataset, changed.dataset);
   for (const id of ["standing", "advice", "facts"]) swap($(`#${id}`), $(`#${id}`, page));
+  noteOffers(list.dataset.workflow);
   for (const fresh of [...changed.children]) place(fresh);
   if (list.children.length > count) expandNewest(follows);
   showPulse();
@@ -202,6 +203,7 @@ document.addEventListener("click", async (event) => {
     const page = await load(link.href);
     $("h2", viewer).textContent = $("h1", page).textContent;
     $(".scroller", viewer).replaceChildren($("article", page));
+    noteReading();
     if (!viewer.open) viewer.showModal();
     $(".scroller", viewer).scrollTop = 0;
     $("[data-start]", viewer)?.scrollIntoView();
@@ -211,6 +213,7 @@ document.addEventListener("click", async (event) => {
 });
 
 for (const panel of $$(".activity")) takeEntries(panel, panel);
+noteOffers(list.dataset.workflow);
 showPulse();
 setInterval(showPulse, 5000);
 document.addEventListener("visibilitychange", listen);
