@@ -350,7 +350,7 @@ async def test_the_dialogs_promise_no_more_than_their_controls_do(world, callers
     person = await callers.person(MAINTAINER)
     page = (await person.send("GET", f"/workflows/{await stored(world)}")).text
 
-    assert "For a plan, it starts work on the latest one" in page
+    assert "For the revision that you read" in page
     assert "a finished plan or patch goes further" in page
 
 
