@@ -114,7 +114,7 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "Satisfy the rule; it then merges by itself.",
     ),
     R.MERGE_NOT_ALLOWED: (
-        "the merge was asked for by someone who may not merge into the base branch",
+        "the merge needs the word of someone who may merge into the base branch",
         "Have someone who may use {merge}, or merge it by hand.",
     ),
     R.ACCEPTANCE_REJECTED: ("the merged change does not resolve the issue", ACCEPTANCE),
@@ -190,8 +190,8 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "People's commits are on it too, so rebase it yourself, force-push it, and use {resume}.",
     ),
     R.PUSH_REFUSED: (
-        "the forge refused the push",
-        "Grant the permission or relax the rule that it names and use {resume}; the patch is kept.",
+        "the push was refused",
+        "Grant the permission or relax the rule that is named, and use {resume}; the patch is kept.",
     ),
     R.COMMIT_RULES: (
         "no commit message fits the repository's rules",
