@@ -100,11 +100,11 @@ class Contents:
                 await self._download(part, sources, {new[blob] for blob in unpushed}, set(new.values()))
         return Layout(await self._joined(parts), tuple(parts), tuple(unpushed))
 
-    async def upload(self, remote: Remote, commit: str) -> None:
-        """The LFS files of this commit that were made here."""
+    async def upload(self, remote: Remote, treeish: str) -> None:
+        """Those of its LFS files that were made here."""
         if self._unpushed.is_empty():
             return
-        found = await self._listing(commit)
+        found = await self._listing(treeish)
         pointers = {pointer.blob: pointer for pointer in found.pointers.values()}
         files = {pointers[blob]: self._unpushed.path(blob) for blob in self._unpushed.among(pointers)}
         if not files:

@@ -101,6 +101,9 @@ async def _saved_patch(service: Service, workflow: Workflow) -> str | None:
     await case.have_objects()
     path = viewing.patch_file(service, workflow.id)
     path.parent.mkdir(exist_ok=True)
+    if case.definition.is_local:
+        # A patch holds only the pointers of LFS files, and `git apply` looks for their content in the repository.
+        await case.at_remote(lambda remote: case.mirror.contents.upload(remote, revision.tree))
     path.write_bytes(await case.mirror.patch(revision.footing.merge_base, revision.tree, binary=True))
     return str(path)
 

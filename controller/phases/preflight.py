@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Mapping
 
 from adapters.git.errors import Incomplete, PushRefused
-from controller import faults
+from controller import faults, rights
 from controller.case import Case
 from controller.sources import sources_of
 from policy.branch_names import alternatives, clash
 from policy.holds import Hold, Reason
+from policy.planning import on_branch
 
 
 async def check(
@@ -56,12 +57,19 @@ async def _branch(case: Case, base: str, branches: Mapping[str, str], will_push:
     asks_rules = will_push and (existing is None or case.definition.is_local)
     obstacles = []
     for name in [existing] if existing else names:
-        obstacle = clash(name, branches) or (asks_rules and await case.origin.obstacle_to_branch(name))
+        obstacle = clash(name, branches) or (asks_rules and await _obstacle_to(case, name))
         if not obstacle:
             return name
-        obstacles.append(f"The branch {name} cannot be pushed: {obstacle}.")
+        obstacles.append(f"The branch {name} cannot be pushed: {obstacle.rstrip('.')}.")
     others = [f"Nor can {', '.join(names[1:])}."] if len(obstacles) > 1 else []
     return Hold(Reason.BAD_BRANCH, " ".join([obstacles[0], *others])) if will_push else wanted
+
+
+async def _obstacle_to(case: Case, name: str) -> str | None:
+    """Another name lies outside `ai/`, where a push also needs the right of whoever asked for the work."""
+    if (obstacle := await case.origin.obstacle_to_branch(name)) or name == case.definition.branch:
+        return obstacle
+    return await rights.against_push(Case(case.service, on_branch(case.workflow, name)))
 
 
 async def _wrong_with_choice(case: Case, base: str, exists: bool) -> str | None:

@@ -55,6 +55,10 @@ _ENVIRONMENT_FAULTS = (
     (r"^bundler: command not found: (\S+)", "{} is not installed"),
     (r"\berror (NU1\d+|NETSDK1045)\b", "dotnet lacks a package or a newer SDK ({})"),
     (r"^go: .*requires go >= (\S+)", "it needs Go {} or newer"),
+    (
+        r"^fatal: (?:ambiguous argument|bad revision|Not a valid object name|invalid reference:) '?(origin/[\w/-]+)",
+        "git has no {}, since a workspace has only the base branch and its tags",
+    ),
     (r"(No space left on device)", "the disk is full ({})"),
 )
 

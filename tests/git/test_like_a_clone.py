@@ -11,7 +11,7 @@ from adapters.git.errors import Incomplete
 from adapters.git.workspace import BaseBranch
 from sandbox.network import Network
 from tests.git.origin import BOT, sh
-from tests.support.repos import ENV, Submodule, git, gitmodules, lfs_pointer, make_repo
+from tests.support.repos import ENV, Submodule, git, gitmodules, lfs_pointer, make_repo, write_files
 
 SHOW_FILES = "find . -name .git -prune -o -type f -print0 | LC_ALL=C sort -z | xargs -0 sha1sum"
 PICTURE = b"\x89PNG\0" + bytes(range(256)) * 20
@@ -223,6 +223,27 @@ async def test_lfs_files_are_checked_out_and_new_ones_become_pointers(
     assert await sh(other, "find /objects/lfs -type f | wc -l") == "1\n"
     await mirror.push(origin.remote, await mirror.commit(tree, [base], "Add", BOT, 0), "task", expected=None)
     assert {path: stored(content).read_bytes() for path, content in new.items()} == new
+
+
+async def test_a_large_lfs_file_that_is_only_touched_is_no_change(origin, check_out, changed):
+    content = bytes(101 * 2**20)
+    oid = sha256(content).hexdigest()
+    origin.repo.commit({".gitattributes": "*.bin filter=lfs\n", "a.bin": lfs_pointer(content)})
+    write_files(origin.repo.path, {f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}": content})
+
+    assert await changed(await check_out(), "test $(stat -c %s a.bin) -gt 999; touch a.bin") == (set(), {})
+
+
+async def test_no_object_of_another_workflow_is_seen(origin, mirror, workspaces, workspace, check_out):
+    origin.repo.commit({"a": "1"})
+    await check_out()
+    await sh(workspace, "echo unpushed >a")
+    await workspace.snapshot()
+
+    await check_out(into=(other := workspaces.open("w2", "main", mirror, "sample")))
+
+    listing = "git cat-file --batch-all-objects --batch-check"
+    assert (await sh(other, listing)).strip() == origin.repo.git(*listing.split()[1:])
 
 
 BUNDLE = {"dist/index.html": "a.js", "dist/js/a.js": "1", "logs/.gitkeep": "", "app.js": "1"}

@@ -1,4 +1,4 @@
-"""Submodules and LFS files on a real Gitea, from label to pull request."""
+"""A workspace is a normal clone: stories on a real Gitea, from label to pull request."""
 
 from contextlib import AsyncExitStack
 from hashlib import sha256
@@ -90,6 +90,25 @@ async def gates_of(world):
     return {gate.name: gate.state.value for gate in workflow.revision.gates}
 
 
+async def test_commands_find_the_tags_and_the_base_branch_and_a_judge_only_its_own_revision(world):
+    lint = "grep ^v1.0 version; git diff --check origin/main...HEAD"
+    head = await world.site.push("main", checking(lint, "git describe --tags >version"))
+    await world.site.api("POST", "tags", tag_name="v1.0", target=head)
+    world.agent.will("implement", shell=f"{FIX}; echo 'first try ' >notes.txt")
+    world.agent.will("repair", shell="echo 'second try' >notes.txt")
+    all_objects = "git cat-file --batch-all-objects --batch >/tmp/all"
+    world.agent.will(
+        "test",
+        shell=f"{all_objects}; grep -a 'second try' /tmp/all; test $(grep -ac 'first try' /tmp/all) = 0",
+    )
+
+    await world.labels_issue()
+
+    assert "trailing whitespace" in world.agent.prompts("repair")[0]
+    assert world.agent.steps[2:] == ["implement", "repair", "test", "review"]
+    assert await world.site.file((await world.pull()).head, "notes.txt") == "second try\n"
+
+
 async def test_a_private_submodule_is_fetched_only_once_its_repository_is_allowed(world, library):
     inner, at_inner = await library({"deep.txt": "deep\n"}, private=False)
     nested = {**gitmodules(inner=f"git@127.0.0.1:{inner.repository}.git"), "inner": at_inner}
@@ -104,10 +123,13 @@ async def test_a_private_submodule_is_fetched_only_once_its_repository_is_allowe
     assert (await world.reason(), world.agent.steps) == ("incomplete_clone", [])
     assert f"must add {lib.repository} to the forge" in (await world.workflow()).hold.detail
 
+    world.agent.will("implement", shell="echo changed >lib/inner/deep.txt")
+    world.agent.will("repair", shell=FIX)
     await allow(world, [world.site.repository, lib.repository])
     await world.says("/ai resume")
     assert (await gates_of(world))["files"] == "passed"
     assert (await world.workflow()).revision.scope.paths == ("durations.py",)
+    assert "lib/inner/deep.txt: inside a submodule" in world.agent.prompts("repair")[0]
     assert (await world.pull()).state == "open"
 
 

@@ -261,7 +261,18 @@ def resized(paths: list[bytes]) -> list[bytes]:
     """Tells, without reading them, files that have surely changed from those that may be merely touched."""
     asked = joined(b":0:" + path for path in paths)
     sizes = run_git("cat-file", "-z", "--batch-check=%(objectsize)", stdin=asked).stdout.split()
-    return [path for path, size in zip(paths, sizes, strict=True) if int(size) != weight([path])]
+    differing = {
+        path: int(size) for path, size in zip(paths, sizes, strict=True) if int(size) != weight([path])
+    }
+    return [
+        path
+        for path, size in differing.items()
+        if not (size < lfs.POINTER_BYTES and is_lfs_of_its_size(path))
+    ]
+
+
+def is_lfs_of_its_size(path: bytes) -> bool:
+    return run_git("cat-file", "blob", b":0:" + path).stdout.endswith(b"\nsize %d\n" % weight([path]))
 
 
 def refuse_if_heavy(paths: Collection[bytes]) -> None:

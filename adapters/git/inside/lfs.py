@@ -6,6 +6,8 @@ from pathlib import Path
 
 PUBLISHED = "/objects/lfs"
 PROGRAM = "lfs-filter"
+POINTER_BYTES = 150
+"""More than git-lfs ever writes in a plain pointer."""
 
 # Bash reads up to the first zero byte. If it comes to the end instead, the input may be a pointer.
 FILTER = rf"""

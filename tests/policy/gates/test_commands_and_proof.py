@@ -121,6 +121,7 @@ def test_a_passing_linter_does_not_verify_failing_tests_nor_the_reverse():
         ("bash -c 'absent-runner; exit 1'", "absent-runner"),
         (f"{sys.executable} -m absent_runner", "absent_runner"),
         ("touch run.sh; ./run.sh", "126"),
+        ("git init -q; git diff origin/develop...HEAD", "origin/develop,"),
     ],
 )
 def test_a_missing_runner_is_a_broken_environment(command, named, tmp_path):
