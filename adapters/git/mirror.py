@@ -99,6 +99,13 @@ class Mirror:
         if not await self.has(sha):
             await self.published.fetch_commit(remote, sha)
 
+    async def fetch_unpushed(self, remote: Remote, sha: str) -> None:
+        """A commit that the forge made for us. It is on no branch, so it stays out of `published`."""
+        options = ["-q", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
+        fetched = await talk(await self._open(sha), self._network, remote, "fetch", options, sha)
+        if fetched.code:
+            raise explain(fetched)
+
     async def complete(self, commit: str, sources: Sources) -> None:
         """Fetches its submodules and LFS files."""
         tree = await self.tree_of(commit)

@@ -51,7 +51,7 @@ async def make_commit(case: Case, tree: str, parents: tuple[str, ...], message: 
     if not known(case.workflow.seen.rules).signed_commits:
         return await case.mirror.commit(tree, parents, message, await case.origin.identity(), case.now)
     signed = await case.host.sign(await case.mirror.unsigned(tree, parents, message))
-    await case.fetch_commit(signed)
+    await case.at_remote(lambda remote: case.mirror.fetch_unpushed(remote, signed))
     if (await case.mirror.tree_of(signed), await case.mirror.parents(signed)) != (tree, parents):
         raise ForgeError(
             "The commit that the forge signed is not the one that was tested, so it was not pushed."

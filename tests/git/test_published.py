@@ -51,6 +51,15 @@ async def test_a_revision_is_published_once_a_fetched_branch_holds_it(tmp_path, 
     assert await mirror.unpublished([ours]) == b""
 
 
+async def test_a_commit_that_the_forge_signed_is_not_published(origin, mirror):
+    base = await origin.commit({"a": "1"})
+    published, signed = objects_in(origin.repo.path), origin.repo.commit({"a": "2"})
+
+    await mirror.fetch_unpushed(origin.remote, signed)
+
+    assert (await mirror.parents(signed), objects_in(mirror.published.path)) == ((base,), published)
+
+
 async def test_compacting_keeps_revisions_and_keeps_them_apart(monkeypatch, tmp_path, origin, mirror):
     monkeypatch.setattr(storage, "MAX_PACKS", 2)
     base = await origin.commit({"a": "1"})
