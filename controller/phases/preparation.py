@@ -9,6 +9,7 @@ from controller.case import Case
 from controller.desk import Desk, Done
 from controller.phases import preflight
 from controller.phases.history import footing_at
+from controller.phases.succession import inheritance
 from policy import planning
 from policy.ci import WORKFLOW_FOLDERS, ci_defined_by
 from policy.config import Mode, Policy
@@ -48,9 +49,12 @@ async def take_base(case: Case, policy: Policy | None = None) -> Change:
     if isinstance(branch, Hold):
         return lambda workflow: workflow.held(branch)
     existing = await case.fetch(branch) if branch in branches else None
-    start = await footing_at(case, existing or commit, head, [commit])
+    inherited = await inheritance(Case(case.service, planning.on_branch(case.workflow, branch)), existing)
+    start = await footing_at(case, inherited.head or commit, head, [*inherited.former_bases, commit])
     case.service.disk.of(case.workflow.id).objects |= {commit, start.tree, start.merge_base, *start.parents}
-    return lambda workflow: planning.with_base(planning.on_branch(workflow, branch), base, start, existing)
+    return lambda workflow: inherited.given_to(
+        planning.with_base(planning.on_branch(workflow, branch), base, start, inherited.head)
+    )
 
 
 async def _workflow_files(mirror: Mirror, commit: str, top_level: list[str]) -> list[bytes]:
