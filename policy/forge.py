@@ -111,6 +111,8 @@ class Pull:
     draft: bool
     head: str
     base: str | None = None
+    title: str = ""
+    """Without the prefix by which some forges mark a draft."""
     mergeability: Mergeability
     labels: frozenset[str] = frozenset()
     queued: bool = False

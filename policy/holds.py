@@ -58,6 +58,7 @@ class Reason(StrEnum):
     TOO_MANY_EJECTIONS = "too_many_ejections", Kind.ASKING
     LEFT_QUEUE = "left_queue", Kind.ASKING
     BACK_TO_DRAFT = "back_to_draft", Kind.ASKING
+    ON_HOLD = "on_hold", Kind.ASKING
     WRONG_BASE = "wrong_base", Kind.ASKING
     UNVERIFIED = "unverified", Kind.ASKING
     REVIEW_REQUIRED = "review_required", Kind.ASKING

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from policy.consent import CONSENTS, SHORT_NAME, subject_of
 from policy.holds import Hold, Reason
 from policy.revision import Cause
 from policy.steps import Step
@@ -99,6 +100,10 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "Use {resume} to queue it again.",
     ),
     R.BACK_TO_DRAFT: ("the pull request was turned back into a draft", "Mark it ready, or use {merge}."),
+    R.ON_HOLD: (
+        "the pull request is on hold",
+        "Remove the label, or change the title; it then merges by itself.",
+    ),
     R.WRONG_BASE: ("the pull request points at another base branch", "Point it back, or merge it yourself."),
     R.UNVERIFIED: ("neither a command nor CI has tested this change", "Check it yourself, then use {merge}."),
     R.REVIEW_REQUIRED: (
@@ -240,6 +245,7 @@ WORDS: dict[Reason, tuple[str, str]] = {
 }
 DETAIL_NAMES = {
     R.BLOCKED_BY_ISSUE: "Blocked by",
+    R.ON_HOLD: "Held by",
     R.BLOCKED_HOST: "Hosts",
     R.RESOURCE_LIMIT: "Setting",
     R.CHANGES_REQUESTED: "Reviewers",
@@ -309,8 +315,8 @@ def advice(workflow: Workflow, *, in_comments: bool) -> Advice | None:
         sentence = WITHOUT_LABEL
     if workflow.reason is R.IN_REVIEW and workflow.definition.from_stranger:
         sentence = sentence.replace(" or use {merge}", " yourself")
-    commands = {name: _command(workflow.id, name, in_comments) for name in NAMES}
-    return Advice(what, sentence.format(diff=_command(workflow.id, "diff", False), **commands))
+    commands = {name: _command(workflow, name, in_comments) for name in NAMES}
+    return Advice(what, sentence.format(diff=_command(workflow, "diff", False), **commands))
 
 
 def detail(hold: Hold) -> str:
@@ -318,11 +324,13 @@ def detail(hold: Hold) -> str:
     return f"{name}: {hold.detail}" if name and hold.detail else hold.detail
 
 
-def _command(id: str, name: str, in_comments: bool) -> str:
+def _command(workflow: Workflow, name: str, in_comments: bool) -> str:
     argument = ARGUMENTS.get(name, "")
     if in_comments:
         return f"`/ai{'' if name == 'feedback' else f' {name}'}{argument}`"
-    return f"`mergewright workflows {name} {id}{argument}`"
+    if name in CONSENTS and not (subject := subject_of(workflow)).is_first:
+        argument += f" --{'plan' if subject.noun == 'plan' else 'tree'} {subject.names[0][:SHORT_NAME]}"
+    return f"`mergewright workflows {name} {workflow.id}{argument}`"
 
 
 def task_title(workflow: Workflow) -> str:

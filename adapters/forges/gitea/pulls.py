@@ -64,6 +64,7 @@ class _Pull(Labelled):
             draft=self.draft,
             head=self.head.sha,
             base=self.base.ref,
+            title=_DRAFT.sub("", self.title) if self.draft else self.title,
             mergeability=Mergeability.CLEAN if self.mergeable else refused,
             labels=self.label_names,
             merge_commit=self.merge_commit_sha if self.merged else None,

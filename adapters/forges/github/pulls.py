@@ -78,6 +78,7 @@ class _Pull(BaseModel):
     number: int
     url: str
     state: str
+    title: str
     isDraft: bool
     isCrossRepository: bool
     headRefOid: str
@@ -156,6 +157,7 @@ class GitHubPulls:
             draft=opened.draft,
             head=opened.head.sha,
             base=base,
+            title=title[:256],
             mergeability=Mergeability.UNKNOWN,
         )
 
@@ -242,6 +244,7 @@ class GitHubPulls:
             draft=found.isDraft,
             head=found.headRefOid,
             base=found.baseRefName,
+            title=found.title,
             mergeability=_MERGEABILITY.get(status, Mergeability.UNEXPLAINED),
             labels=label_names(found.labels.nodes),
             queued=found.isInMergeQueue,

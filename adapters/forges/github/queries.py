@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 _ACTOR = "{ login type: __typename ... on User { id: databaseId } ... on Bot { id: databaseId } }"
 _MORE = "pageInfo { hasNextPage endCursor }"
-_PULL = """id number url state isDraft isCrossRepository headRefOid baseRefName mergeable mergeStateStatus
-    isInMergeQueue mergeCommit { oid } labels(first: 100) { nodes { name } }"""
+_PULL = """id number url title state isDraft isCrossRepository headRefOid baseRefName mergeable
+    mergeStateStatus isInMergeQueue mergeCommit { oid } labels(first: 100) { nodes { name } }"""
 _THREAD_COMMENTS = f"{_MORE} nodes {{ fullDatabaseId body createdAt author {_ACTOR} }}"
 _EJECTION = """timelineItems(last: 1, itemTypes: [REMOVED_FROM_MERGE_QUEUE_EVENT]) {
     nodes { ... on RemovedFromMergeQueueEvent { id beforeCommit { oid } } } }"""

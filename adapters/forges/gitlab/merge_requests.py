@@ -140,6 +140,7 @@ class GitLabMergeRequests(GitLabReviews):
             draft=found.draft,
             head=found.sha or "",
             base=found.target_branch,
+            title=_DRAFT.sub("", found.title) if found.draft else found.title,
             mergeability=found.mergeability,
             labels=found.label_names,
             queued=await self._is_queued(found),

@@ -205,6 +205,7 @@ def _pull(repo, issue):
         "number": issue.number,
         "url": repo.html_url(issue),
         "state": _state(issue),
+        "title": issue.title,
         "isDraft": pull.draft,
         "isCrossRepository": pull.fork is not None,
         "isInMergeQueue": pull.merge_group is not None,
