@@ -13,6 +13,7 @@ from state.jobs import Job
 from state.tables import labellings, polls, repositories, workflows
 from state.transaction import Transaction, Transactions
 
+_BY_ID = select(repositories).filter_by(forge=bindparam("forge"), id=bindparam("id"))
 _KNOWN = select(repositories).where(
     repositories.c.id.in_(bindparam("ids", expanding=True))
     | repositories.c.place.in_(bindparam("places", expanding=True))
@@ -65,7 +66,7 @@ def _id_at(connection: Connection, place: str) -> int | None:
 
 def _names_of(connection: Connection, forge: str, id: int) -> list[str]:
     """The present one first."""
-    row = connection.execute(select(repositories).filter_by(forge=forge, id=id)).first()
+    row = connection.execute(_BY_ID, {"forge": forge, "id": id}).first()
     return [row.name, *(row.former_names or ())] if row else []
 
 

@@ -4,13 +4,20 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, select, update
 
 from policy.work_item import WorkItem
 from state.inbox import deliver
 from state.jobs import Job
 from state.tables import polls, workflows
 from state.transaction import Transaction, Transactions
+
+_HERE = bindparam("here")
+_CURSOR = select(polls.c.cursor).where(polls.c.place == _HERE, polls.c.due_at <= bindparam("now"))
+_LIVE = select(*workflows.c["reason", "pull", "head", "base_branch", "red_base"]).where(
+    workflows.c.place == _HERE, workflows.c.ended_at.is_(None)
+)
+_DONE = update(polls).where(polls.c.place == _HERE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,20 +60,15 @@ class Polls:
 
     async def due(self, place: str) -> DuePoll | None:
         def work(connection: Connection) -> DuePoll | None:
-            is_due = polls.c.due_at <= self._transactions.clock()
-            row = connection.execute(select(polls.c.cursor).where(polls.c.place == place, is_due)).first()
-            live = select(*workflows.c["reason", "pull", "head", "base_branch", "red_base"]).where(
-                workflows.c.place == place, workflows.c.ended_at.is_(None)
-            )
-            return DuePoll(row.cursor, connection.execute(live).all()) if row else None
+            row = connection.execute(_CURSOR, {"here": place, "now": self._transactions.clock()}).first()
+            return DuePoll(row.cursor, connection.execute(_LIVE, {"here": place}).all()) if row else None
 
         return await self._transactions.read(work)
 
     async def done(self, place: str, items: Sequence[WorkItem], cursor: str | None, again_at: float) -> None:
         def work(transaction: Transaction) -> None:
             deliver(transaction, items)
-            statement = update(polls).where(polls.c.place == place).values(cursor=cursor, due_at=again_at)
-            transaction.connection.execute(statement)
+            transaction.connection.execute(_DONE, {"here": place, "cursor": cursor, "due_at": again_at})
             transaction.due[Job("poll", place)] = again_at
 
         await self._transactions.write(work)

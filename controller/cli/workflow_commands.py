@@ -20,7 +20,7 @@ WITHOUT_ARGUMENT = {
     "resume": "Go on after a pause, a mended cause or a killed run.",
     "stop": "End the workflow, and the rest of its batch.",
     "retry": "Go on from a failure, with fresh allowances.",
-    "done": "Finish a waiting workflow.",
+    "done": "Finish a waiting workflow, or dismiss a failed one.",
 }
 
 workflows = App(

@@ -39,6 +39,18 @@ async def test_a_commit_that_is_purged_while_the_agent_writes_is_neither_pushed_
     assert world.agent.steps.count("review") == 1
 
 
+@on_gitea
+async def test_unpushed_work_on_a_purged_commit_survives_the_loss_of_the_disk(world):
+    leaked = await leak(world)
+    world.agent.will_wait("review")
+    await world.labels_issue()
+    await world.after(purge(world))
+    await world.restart(new_disk=True)
+
+    assert (await world.reason(), world.agent.steps.count("implement")) == ("ci_running", 1)
+    assert leaked not in await history(world, BRANCH)
+
+
 @on_every_forge
 async def test_a_pull_request_that_waits_for_review_loses_the_purged_commit(world, forge):
     leaked = await leak(world)

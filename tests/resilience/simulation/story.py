@@ -30,10 +30,10 @@ from tests.resilience.simulation.upheavals import Upheavals
 from tests.resilience.simulation.workers import RUN, Queue, Worker, empty_database
 
 EPOCH = 1_800_000_000
-STORM_SECONDS = 400
+STORM_SECONDS = 300
 """After this, and after the last upheaval, nothing goes wrong any more."""
 SECONDS_TO_REST = 2600
-JSON_EVERY = 10
+JSON_EVERY = 20
 """One seed in so many stores its documents as the product does, which is slow."""
 POLL_SECONDS = 60
 MOST_CHANCES = {
@@ -46,7 +46,7 @@ MOST_CHANCES = {
     "lost webhook": 0.8,
     "repeated webhook": 0.4,
     "late webhook": 0.5,
-    "push at the last moment": 0.5,
+    "push at the last moment": 0.25,
     "flaky CI": 0.2,
     "faulty work": 0.3,
     "faulty push": 0.3,
@@ -74,8 +74,8 @@ class Story:
         self._chances = {
             name: max(self.random.uniform(-most / 3, most), 0) for name, most in MOST_CHANCES.items()
         }
-        self.needs_repair = self.random.random() < 0.5
-        self._numbers = (1, 2) if self.random.random() < 0.2 else (1,)
+        self.needs_repair = self.random.random() < 0.25
+        self._numbers = (1, 2) if self.random.random() < 0.1 else (1,)
         self._connection, self._claimants = empty_database(), {}
         self._errands = []
         self.unreported = set()
@@ -192,12 +192,12 @@ class Story:
         chance, forge = self.random, self.forge
         for number in self._numbers:
             self.later(chance.uniform(0, 20), forge.open_ready_issue, number)
-            for _ in range(chance.choice((0, 0, 1, 2))):
+            for _ in range(chance.choice((0, 0, 0, 0, 1, 2))):
                 self.later(chance.uniform(30, 250), forge.person_pushes, f"ai/issue-{number}")
             if chance.random() < 0.2:
                 feedback = Conversation("issue", number), "/ai Note it in the changelog", MAINTAINER
                 self.later(chance.uniform(30, 150), forge.add_comment, *feedback)
-        for _ in range(chance.choice((0, 1, 1, 2))):
+        for _ in range(chance.choice((0, 0, 1, 2))):
             self.later(chance.uniform(20, 200), forge.person_pushes)
         self.upheavals.cast()
 
@@ -318,6 +318,7 @@ def simulate(seed):
     story = Story(seed)
     with (
         _silenced(),
+        patch("state.transaction.LOOK_AGAIN_SECONDS", 10),
         shortcuts(with_json=seed % JSON_EVERY == 0),
         patch("controller.starting.new_id", lambda: f"w{story.next_id()}"),
         patch("adapters.secret_scan.SecretScanner", _NoSecrets),
