@@ -15,7 +15,7 @@ from controller.runner import SETUP, Runner
 from policy.environments import Manifest, changed_inputs, is_current
 from policy.evidence import CommandRun
 from policy.gates.blocked_hosts import hosts_named
-from policy.gates.commands import base_fault
+from policy.gates.commands import base_fault, setup_fault
 from policy.holds import Hold, Reason
 from policy.revision import Baseline
 from sandbox.egress import Egress
@@ -120,9 +120,9 @@ async def _prepare(
     manifest, egress = _new_manifest(runner, _key(runner), commit), runner.egress(any_public=True)
     await workspace.begin_setup(manifest, runner.base_at(commit), cache_from=earlier)
     if failed := await _run_setup(runner, workspace, egress):
-        raise halt(
-            Hold(Reason.BROKEN_ENVIRONMENT, f"`setup` fails on the base ({commit[:7]}).", failed.output)
-        )
+        cause = setup_fault(failed, egress.unreached - egress.used)
+        text = f"`setup` fails on the base ({commit[:7]}){f': {cause}' if cause else ''}."
+        raise halt(Hold(Reason.BROKEN_ENVIRONMENT, text, failed.output))
     inputs = await workspace.end_setup()
     # What came from the cache was downloaded by an earlier `setup`.
     runner.setup_hosts.update(egress.used, earlier.manifest.hosts if earlier else ())

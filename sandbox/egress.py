@@ -27,7 +27,7 @@ class Egress:
 
     From `registries`, and from `also_public` at public addresses, a sandbox may only download.
     The proxy also listens for the URLs in the text `foreseen`, whatever their port, and judges them like any other.
-    `used` and `blocked` name destinations as entries, ready to be listed.
+    `used`, `blocked` and `unreached` name destinations as entries, ready to be listed.
     """
 
     def __init__(
@@ -49,7 +49,11 @@ class Egress:
         )
         self._dialer = Dialer(self._rules, network)
         self._addresses = Addresses([*entries_in(foreseen), *self._rules.entries])
-        self.used, self.blocked = self._dialer.used, self._dialer.blocked
+        self.used, self.blocked, self.unreached = (
+            self._dialer.used,
+            self._dialer.blocked,
+            self._dialer.unreached,
+        )
         self.doors: dict[int | Endpoint, Door] = {
             RESOLVER: partial(serve_names, self._address_of),
             **{

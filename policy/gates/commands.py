@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from policy.changes import Change
 from policy.config import RESERVED_NAMES, Command, Policy
 from policy.evidence import CommandRun, GateResult, GateState
+from policy.gates.blocked_hosts import hosts_named
 from policy.gates.findings import blocker, counted, gate, some
 from policy.gates.paths import matches, usable_patterns
 from policy.languages.output import plain, read_output
@@ -36,6 +37,7 @@ _ENVIRONMENT_FAULTS = (
         r"(\S+): (?:(?:command )?not found|No such)",
         "{} is not installed",
     ),
+    (r"^.{1,60}?: line \d+: (\S+): command not found", "{} is not installed"),
     (r"^\S*python[\d.]*: No module named (\S+)", "the Python module {} is not installed"),
     (r"^error: Failed to spawn: `(\S+)`", "{} is not installed"),
     (r"^ModuleNotFoundError: No module named '(pytest|django)'", "the Python module {} is not installed"),
@@ -47,10 +49,6 @@ _ENVIRONMENT_FAULTS = (
     (r"(?:Could not (?:resolve|transfer)|one of its) (dependencies|artifact|all files)", "a download failed"),
     (r"^error: failed to (get|download) `", "cargo could not {} a dependency"),
     (r"^\S+: (\S+): Get \"https?://", "{} could not be downloaded"),
-    (
-        r"^(?:Could not (?:reach host|fetch specs from)|Network error while fetching) (\S+)",
-        "{} was not reached",
-    ),
     (r"^Could not find (?:gem ')?([\w-]+).* in (?:locally installed|any of)", "the gem {} is not installed"),
     (r"^bundler: command not found: (\S+)", "{} is not installed"),
     (r"\berror (NU1\d+|NETSDK1045)\b", "dotnet lacks a package or a newer SDK ({})"),
@@ -59,6 +57,10 @@ _ENVIRONMENT_FAULTS = (
         r"^fatal: (?:ambiguous argument|bad revision|Not a valid object name|invalid reference:) '?(origin/[\w/-]+)",
         "git has no {}, since a workspace has only the base branch and its tags",
     ),
+    (r"(?:ERR_PNPM_FETCH_404 +GET|npm error 404 Not Found - GET) \S+/([^\s/:]+)", "the registry lacks {}"),
+    (r"^ERROR: No matching distribution found for (\S+)", "the registry has no {} for this Python"),
+    (r"requires a different Python: \S+ not in '(.+)'", "it needs Python {}"),
+    (r"Executable doesn't exist at .*(playwright)", "{} has not downloaded its browser"),
     (r"(No space left on device)", "the disk is full ({})"),
 )
 
@@ -90,12 +92,25 @@ def environment_fault(run: CommandRun) -> str | None:
     outcome = read_output(run.output)
     if run.passed or outcome.passed or outcome.failures - outcome.not_loaded:
         return None
+    fault = _fault_shown_by(run)
+    return fault and f"{run.name} cannot run: {fault}."
+
+
+def setup_fault(run: CommandRun, unreached: Iterable[str]) -> str | None:
+    """Why `setup` failed, where that is known. `unreached` are the hosts that it tried and that did not answer."""
+    hosts = sorted(unreached)
+    if named := hosts_named(run, hosts):
+        return f"{some(named)} could not be reached"
+    return _fault_shown_by(run) or (f"{some(hosts)} could not be reached" if hosts else None)
+
+
+def _fault_shown_by(run: CommandRun) -> str | None:
     text = plain(run.output)
     for sign, fault in _ENVIRONMENT_FAULTS:
         if found := compiled(sign).search(text):
-            return f"{run.name} cannot run: {fault.format(found[1])}."
+            return fault.format(found[1])
     if run.exit_code in (126, 127) and not run.timed_out:
-        return f"{run.name} cannot run: a program is missing or not executable (exit code {run.exit_code})."
+        return f"a program is missing or not executable (exit code {run.exit_code})"
     return None
 
 

@@ -20,10 +20,10 @@ def _rust(folder: Folder) -> Recipe | None:
 def _java(folder: Folder) -> Recipe | None:
     if folder.has("pom.xml"):
         maven = f"{'./mvnw' if folder.has('mvnw') else 'mvn'} -B -ntp"
-        # go-offline fails on modules that depend on each other, though their tests run.
-        return Recipe(
-            test=f"{maven} --fail-at-end test", install=(f"{maven} --fail-never dependency:go-offline",)
-        )
+        # go-offline fails on modules that depend on each other, though their tests run. So it may fail, and
+        # `help` shows whether anything can be downloaded at all.
+        install = (f"{maven} -q -N dependency:help", f"{maven} --fail-never dependency:go-offline")
+        return Recipe(test=f"{maven} --fail-at-end test", install=install)
     if folder.has(*_GRADLE):
         gradle = f"{'./gradlew' if folder.has('gradlew') else 'gradle'} --no-daemon"
         return Recipe(test=f"{gradle} --continue test", install=(f"{gradle} dependencies",))

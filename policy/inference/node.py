@@ -14,6 +14,7 @@ _LOCKS = {
 }
 # A lock file's format, and a major version of pnpm that reads it.
 _PNPM_FOR = {"5": "7", "6": "8", "9": "10"}
+_VERSION = r"\d+(?:\.\d+){0,2}(?:-[\w.]+)?"
 _QUIET = "--no-audit --no-fund"
 
 
@@ -56,22 +57,29 @@ def _workspace_of(folder: Folder) -> Folder | None:
 
 
 def _manager(folder: Folder) -> tuple[str, str]:
-    """Its name, and its exact version where the project declares one."""
+    """Its name, and its version where the project or its CI names one."""
     manifest = folder.json("package.json")
-    if pinned := re.match(
-        r"(npm|pnpm|yarn|bun)@(\d+\.\d+\.\d+(?:-[\w.]+)?)?", string(manifest, "packageManager")
+    engine = table(manifest, "devEngines", "packageManager")
+    for declared in (
+        string(manifest, "packageManager"),
+        f"{string(engine, 'name')}@{string(engine, 'version')}",
     ):
-        return pinned[1], pinned[2] or ""
-    names = [
-        string(manifest, "devEngines", "packageManager", "name"),
-        *(name for name, locks in _LOCKS.items() if folder.has(*locks)),
-        "pnpm" if folder.has("pnpm-workspace.yaml") else "npm",
-    ]
-    return next(name for name in names if name in _LOCKS), ""
+        if found := re.match(rf"(npm|pnpm|yarn|bun)@[\^~]?({_VERSION})?", declared):
+            # A range admits any release of its major version.
+            return found[1], (found[2] or "").partition(".")[0] if "@^" in declared else found[2] or ""
+    locked = (name for name, locks in _LOCKS.items() if folder.has(*locks))
+    name = next(locked, "pnpm" if folder.has("pnpm-workspace.yaml") else "npm")
+    action = rf"pnpm/action-setup@.*\n(?:(?! *- ).*\n){{0,5}}? +version: *['\"]?({_VERSION})"
+    in_ci = re.search(action, folder.text(*_workflows(folder)))
+    return name, in_ci[1] if in_ci and name == "pnpm" else ""
+
+
+def _workflows(folder: Folder) -> list[str]:
+    return folder.find(r"^\.github/workflows/[^/]+\.ya?ml$")[:20] if folder.has("pnpm-lock.yaml") else []
 
 
 def _is_modern_yarn(folder: Folder, version: str) -> bool:
-    return not version.startswith("1.") if version else folder.says("^__metadata:", "yarn.lock")
+    return version.partition(".")[0] != "1" if version else folder.says("^__metadata:", "yarn.lock")
 
 
 def _provide(folder: Folder, manager: str, version: str) -> str:
@@ -100,7 +108,7 @@ def _install(folder: Folder, manager: str, version: str) -> str | None:
 NODE = Toolchain(
     name="node",
     manifests=("package.json",),
-    reads=("pnpm-lock.yaml", "yarn.lock"),
+    reads=lambda folder: ["pnpm-lock.yaml", "yarn.lock", *_workflows(folder)],
     sources="*.{js,jsx,mjs,cjs,ts,tsx,mts,cts,vue,svelte}",
     tests=r"(?:(?:^|[/.])(?:test|spec)|(?:^|/)(?:tests?|__tests__)/.*)\.[cm]?[jt]sx?$",
     recipe=_recipe,

@@ -50,9 +50,7 @@ def files_to_read(paths: Sequence[str]) -> list[str]:
     wanted = list(declared.FILES)
     for folder in _folders(Folder("", paths, {})):
         for toolchain in _toolchains_in(folder):
-            names = folder.named(*toolchain.manifests, *toolchain.reads)
-            names += python.further_files(folder) if toolchain is python.PYTHON else []
-            wanted += map(folder.path_of, names)
+            wanted += map(folder.path_of, [*folder.named(*toolchain.manifests), *toolchain.reads(folder)])
     return sorted(set(wanted) & set(paths))
 
 

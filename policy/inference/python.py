@@ -9,9 +9,11 @@ from policy.inference.toolchain import Recipe, Toolchain, ignored, python_tool
 from policy.inference.tox import Tox, read_tox
 
 IN_VENV = 'PATH="$PWD/.venv/bin:$PATH"'
-TESTS = r"(?:^|/)(?:test_[^/]*|[^/]*_test|tests)\.py$|^tests?/(?:.*/)?test[^/]*\.py$"
+TESTS = r"(?:^|/)(?:test_[^/]*|[^/]*_test|tests)\.py$|^test\.py$|^tests?/(?:.*/)?test[^/]*\.py$"
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+_PYTEST_SETTINGS = (*_MANIFESTS, "pytest.ini", "tox.ini")
+_OTHER_RUNNERS = ("tox.toml", "noxfile.py", "Makefile")
 _REQUIREMENTS = r"^(?:(?:[\w-]+[-_])?requirements(?:[-_.][\w-]+)?|(?:requirements|tests?)/[\w-]+)\.txt$"
 _FOR_TESTS = ("test", "tests", "testing")
 _FOR_DEVELOPERS = ("dev", "develop", "development")
@@ -20,9 +22,9 @@ _PIP = ".venv/bin/pip install -q"
 _SAMPLES = 5
 
 
-def further_files(folder: Folder) -> list[str]:
+def _further_files(folder: Folder) -> list[str]:
     """Requirements, and a few test files, which show the runner that they were written for."""
-    return [*_requirement_files(folder), *folder.find(TESTS)[:_SAMPLES]]
+    return [*_OTHER_RUNNERS, *_requirement_files(folder), *folder.find(TESTS)[:_SAMPLES]]
 
 
 def _recipe(folder: Folder) -> Recipe | None:
@@ -54,12 +56,12 @@ def _only_holds_packages(folder: Folder) -> bool:
         path.rpartition("/")[0] + "/" for path in folder.find(r"/(?:pyproject\.toml|setup\.py)$")
     )
     tests = folder.find(TESTS)
-    runs_them = folder.says(r"^testpaths *=", *_MANIFESTS, "pytest.ini", "tox.ini")
+    runs_them = folder.says(r"^testpaths *=", *_PYTEST_SETTINGS)
     return bool(tests) and all(path.startswith(packages) for path in tests) and not runs_them
 
 
 def _runner(folder: Folder, tox: Tox) -> str | None:
-    settings = (*_MANIFESTS, *_requirement_files(folder), "tox.ini", "tox.toml", "noxfile.py", "Makefile")
+    settings = (*_MANIFESTS, *_requirement_files(folder), "tox.ini", *_OTHER_RUNNERS)
     tests = folder.find(TESTS)
     declared = [each for each in tox.commands if re.search(r"(?:\b|run|unit)tests?\b", each)]
     source = 'PYTHONPATH="$PWD/src" ' if folder.has("src") else ""
@@ -95,7 +97,12 @@ def _pytest(folder: Folder, tox: Tox) -> str:
         if re.fullmatch(r"(?:\w+/)*\w*test\w*/?", word) and not before.startswith("--")
     ]
     places = " ".join(dict.fromkeys(word for word in named if folder.find(f"^{word.rstrip('/')}/")))
-    return "python3 -m pytest" + (f" -o testpaths={shlex.quote(places)}" if places else "")
+    options = [f"testpaths={shlex.quote(places)}"] if places else []
+    # unittest and Django find a file named tests.py, which pytest does not.
+    has_usual_names = folder.find(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
+    if folder.find(TESTS) and not has_usual_names and not folder.says("python_files", *_PYTEST_SETTINGS):
+        options.append("python_files='test*.py *_test.py'")
+    return " -o ".join(["python3 -m pytest", *options])
 
 
 def _for_tests(names: Iterable[str], declared: Iterable[str] = ()) -> list[str]:
@@ -221,7 +228,7 @@ def _if_missing(programs: Iterable[str], install: str) -> list[str]:
 PYTHON = Toolchain(
     name="python",
     manifests=(*_MANIFESTS, "requirements.txt", "manage.py", "pytest.ini", "tox.ini"),
-    reads=("tox.toml", "noxfile.py", "Makefile"),
+    reads=_further_files,
     sources="*.py",
     tests=TESTS,
     recipe=_recipe,

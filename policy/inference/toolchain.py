@@ -26,7 +26,7 @@ class Toolchain:
     name: str
     manifests: tuple[str, ...]
     """Names, perhaps with wildcards, that make a folder a project."""
-    reads: tuple[str, ...] = ()
+    reads: Callable[[Folder], list[str]] = lambda _: []
     """Further files whose content the recipe needs."""
     sources: str
     """A path pattern for the language's files."""
@@ -52,8 +52,10 @@ def python_tool(name: str) -> str:
 
 
 def node_tool(name: str, package: str, version: str = "") -> str:
-    """Installs a program from the npm registry if it is missing, or is not of the exact `version`."""
+    """Installs a program from the npm registry if it is missing, or is not of `version`, such as 9 or 9.1.0."""
     is_there = (
-        f'[ "$({name} --version 2>/dev/null)" = {version} ]' if version else f"command -v {name} >/dev/null"
+        f'[[ "$({name} --version 2>/dev/null)." == {version}.* ]]'
+        if version
+        else f"command -v {name} >/dev/null"
     )
     return f"{is_there} || {{ npm install -g --prefix ~/.local --no-audit --no-fund {package} && hash -r; }}"

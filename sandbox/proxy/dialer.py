@@ -20,12 +20,13 @@ MOST_NAMES = 1000
 
 
 class Dialer:
-    """`used` and `blocked` name destinations as entries, ready to be listed."""
+    """`used`, `blocked` and `unreached` name destinations as entries, ready to be listed."""
 
     def __init__(self, rules: Rules, network: Network) -> None:
         self.rules, self.network = rules, network
         self.used: set[str] = set()
         self.blocked: set[str] = set()
+        self.unreached: set[str] = set()
 
     def proxy_for(self, destination: Destination) -> str | None:
         proxy = self.network.proxy_for(f"https://{destination.authority}")
@@ -38,7 +39,10 @@ class Dialer:
             _note(self.blocked, destination)
             return False
         # On many networks only the proxy can resolve outside names.
-        return self.proxy_for(destination) is not None or bool(await resolve(host))
+        if self.proxy_for(destination) is not None or await resolve(host):
+            return True
+        _note(self.unreached, destination)
+        return False
 
     async def judge(self, destination: Destination) -> list[Address]:
         """The addresses that may be connected to. Raises Refusal."""
@@ -48,6 +52,7 @@ class Dialer:
             if not found:
                 if is_behind_proxy:
                     return []
+                _note(self.unreached, destination)
                 raise Refusal(HTTPStatus.BAD_GATEWAY, f"Cannot resolve {destination.host}.")
             permitted = self.rules.permitted(destination, found)
             # The operator's proxy picks an address by itself, so there every one of them must pass.
@@ -64,6 +69,7 @@ class Dialer:
         _note(self.used, destination)
 
     def unreachable(self, destination: Destination) -> Refusal:
+        _note(self.unreached, destination)
         way = " through the operator's proxy" if self.proxy_for(destination) else ""
         return Refusal(HTTPStatus.BAD_GATEWAY, f"Cannot reach {destination.authority}{way}.")
 
@@ -81,8 +87,11 @@ class Dialer:
             with suppress(OSError):
                 streams = await asyncio.wait_for(attempt(), CONNECT_SECONDS)
                 stack.callback(streams[1].transport.abort)
-                if proxy:
-                    await _connect_through(proxy, destination, streams)
+                if proxy and not (status := await _connect_through(proxy, destination, streams)).startswith(
+                    "2"
+                ):
+                    _note(self.unreached, destination)
+                    raise Refusal(HTTPStatus.BAD_GATEWAY, f"The operator's proxy answered {status}.")
                 self.note_use(destination)
                 return streams
         raise self.unreachable(destination)
@@ -101,7 +110,8 @@ async def resolve(host: str) -> list[Address]:
     )
 
 
-async def _connect_through(proxy: str, destination: Destination, streams: Streams) -> None:
+async def _connect_through(proxy: str, destination: Destination, streams: Streams) -> str:
+    """The status with which the proxy answers."""
     url, headers = urlsplit(proxy), [("Host", destination.authority)]
     if url.username is not None:
         login = b64encode(f"{unquote(url.username)}:{unquote(url.password or '')}".encode())
@@ -109,9 +119,7 @@ async def _connect_through(proxy: str, destination: Destination, streams: Stream
     request = h11.Request(method="CONNECT", target=destination.authority, headers=headers)
     streams[1].write(h11.Connection(h11.CLIENT).send(request))
     async with asyncio.timeout(REQUEST_SECONDS):
-        status = (await streams[0].readuntil(b"\r\n\r\n"))[9:12].decode("ascii", "replace")
-    if not status.startswith("2"):
-        raise Refusal(HTTPStatus.BAD_GATEWAY, f"The operator's proxy answered {status}.")
+        return (await streams[0].readuntil(b"\r\n\r\n"))[9:12].decode("ascii", "replace")
 
 
 def _note(names: set[str], destination: Destination) -> None:

@@ -9,7 +9,7 @@ import pytest
 from policy.changes import Blob, Change
 from policy.config import Command, Policy
 from policy.evidence import CommandRun
-from policy.gates.commands import base_fault, commands_for, is_test_command, proof_commands
+from policy.gates.commands import base_fault, commands_for, is_test_command, proof_commands, setup_fault
 from policy.policy_file import effective_policy, files_to_read
 from policy.toml_file import BadConfig
 
@@ -70,6 +70,13 @@ PROJECTS = [
     ({"package.json": package(), "pnpm-lock.yaml": "lockfileVersion: '6.0'"}, "pnpm@8", "pnpm test"),
     ({"package.json": package(packageManager="pnpm@9.1.0+sha.1")}, "pnpm@9.1.0 ", "pnpm test"),
     ({"package.json": package(packageManager="yarn@4.1.0")}, "@yarnpkg/cli-dist@4.1.0", "yarn test"),
+    (
+        {"package.json": package(), "pnpm-lock.yaml": "lockfileVersion: '9.0'"}
+        | {".github/workflows/ci.yml": "- uses: pnpm/action-setup@v4\n  with:\n    version: 11\n"},
+        "pnpm@11 ",
+        "pnpm test",
+    ),
+    ({"requirements.txt": "attrs", "tests.py": ""}, "pytest", "-o python_files='test*.py *_test.py'"),
     ({"go.mod": "", "go.sum": ""}, "go mod download", "go test ./..."),
     ({"Cargo.toml": "", "tests/a.rs": "", "tests/helper.py": ""}, "cargo fetch", "--no-fail-fast"),
     ({"pom.xml": ""}, "mvn", "test"),
@@ -295,3 +302,21 @@ def test_a_base_that_cannot_run_its_tests_is_a_broken_environment(runner, tree, 
     policy = inferred(tree, commands=[{"name": "tests", "run": f"python3 -m {runner}"}])
     found = base_fault(policy, run_in(tmp_path, tree, policy.commands[0].run), tree)
     assert fault in found if fault else found is None
+
+
+@pytest.mark.parametrize(
+    ("output", "unreached", "cause"),
+    [
+        ("cannot fetch https://b.example/x", ["a.example", "b.example"], "b.example could not be reached"),
+        ("an unexpected error occurred", ["a.example"], "a.example could not be reached"),
+        ("setup: line 2: composer: command not found", ["a.example"], "composer is not installed"),
+        (
+            " ERR_PNPM_FETCH_404  GET https://a.example/b/-/b-1.tgz: Not Found",
+            [],
+            "the registry lacks b-1.tgz",
+        ),
+        ("no luck", [], None),
+    ],
+)
+def test_a_failed_setup_is_given_its_cause(output, unreached, cause):
+    assert setup_fault(CommandRun(name="setup", exit_code=1, output=output), unreached) == cause
