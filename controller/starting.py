@@ -22,6 +22,7 @@ from policy.workflow import Note, Seen, Workflow
 
 MOST_PICTURES = 8
 MOST_TITLE = 100
+ID_LENGTH = 12
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,7 +44,7 @@ class Request:
 
 
 def new_id() -> str:
-    return secrets.token_hex(6)
+    return secrets.token_hex(ID_LENGTH // 2)
 
 
 def from_text(service: Service, request: Request, requirement: str) -> Workflow:

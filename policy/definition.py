@@ -66,6 +66,8 @@ class Definition:
     position: int = 0
     locked_base: str | None = None
     forked_from: str | None = None
+    request_digest: str | None = None
+    """Of a request that came with an idempotency key, to tell a repeat of it from another."""
 
     @property
     def is_local(self) -> bool:

@@ -18,3 +18,7 @@ class Missing(LookupError):
 
 class Fenced(Exception):
     """Another worker has taken over, or a person has ended this piece of work."""
+
+
+class Exists(Exception):
+    """A workflow with this id has been stored already."""

@@ -22,7 +22,7 @@ from policy.steps import TASKS, Step
 from policy.work_item import Topic
 from policy.workflow import Note, Workflow, known
 from state import artifacts, rows, timeline, turns
-from state.errors import Fenced, Missing
+from state.errors import Exists, Fenced, Missing
 from state.jobs import Job
 from state.tables import labellings, routes, workflows
 from state.timeline import Ending
@@ -109,7 +109,7 @@ class Workflows:
             if labelling and not use_labelling(transaction, labelling):
                 return
             if cap is not None:
-                _need_room(transaction, new[0].definition.user, cap)
+                _need_room(transaction, new[0].id, new[0].definition.user, cap)
             for workflow in new:
                 _take_over_issue(transaction, workflow.definition)
                 rows.save_and_wake(transaction, None, workflow)
@@ -293,7 +293,7 @@ class Workflows:
         def work(transaction: Transaction) -> Workflow:
             source = _checkpoint(transaction, id, milestone)
             if cap is not None:
-                _need_room(transaction, definition.user, cap)
+                _need_room(transaction, new_id, definition.user, cap)
             # Only a line's latest transcript is stored, and it may tell of work that the fork does not have.
             latest = rows.load(transaction, id).workflow.sessions
             unchanged_since = {
@@ -370,8 +370,10 @@ def _take_over_issue(transaction: Transaction, definition: Definition, but: str 
             rows.save(transaction, before, dismissed(before))
 
 
-def _need_room(transaction: Transaction, user: str, cap: int) -> None:
+def _need_room(transaction: Transaction, id: str, user: str, cap: int) -> None:
     transaction.across_workflows()
+    if transaction.connection.scalar(select(workflows.c.id).where(workflows.c.id == id)):
+        raise Exists(id)
     query = select(*workflows.c["id", "batch"]).where(
         workflows.c.user_key == user, workflows.c.ended_at.is_(None)
     )

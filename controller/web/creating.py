@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -85,7 +84,7 @@ async def workflows_for(
     *,
     by_operator: bool,
 ) -> list[Workflow]:
-    """Not yet stored. `id` is for a request that makes only one."""
+    """Not yet stored. `id` is that of the first."""
     if wanted.agent is not None and wanted.agent not in service.settings.agents:
         raise BadField(
             "agent", f"Choose one of the agents in the settings: {', '.join(service.settings.agents)}."
@@ -110,9 +109,12 @@ async def workflows_for(
         request = replace(request, repository=address.name, repository_id=address.id)
     if request.branch == base:
         raise BadField("branch", f"{base} is the base branch, and work is never pushed straight to it.")
-    workflows = await _of_each(numbers, partial(_from_issue, service, request)) or [
-        _from_text(service, request, known(wanted.requirement))
-    ]
+    workflows = await _of_each(
+        numbers,
+        lambda number: _from_issue(
+            service, replace(request, id=id if number == numbers[0] else None), number
+        ),
+    ) or [_from_text(service, request, known(wanted.requirement))]
     case = Case(service, workflows[0])
     if request.branch:
         await _check_branch(case, request.branch, must_exist=request.strategy == "current")

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from controller.views import EventView
+from controller.web import idempotency
 from controller.web.endpoints import PREFIX, Endpoint
 from controller.web.outputs import Problem
 from controller.web.problems import MEDIA_TYPE
@@ -20,6 +21,12 @@ PATH_PARTS = {
     "mid": ("A milestone's id.", {"type": "integer", "minimum": 1}),
     "batch": ("A batch's id.", {"type": "string"}),
     "token": ("A token's id.", {"type": "string"}),
+}
+IDEMPOTENCY_KEY = {
+    "name": idempotency.HEADER,
+    "in": "header",
+    "description": "A request that is sent again with the same key gets what the first one made.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": idempotency.LONGEST_KEY},
 }
 PROBLEMS = {
     "4XX": "400 not JSON, 401 no login, 403 not allowed, 404 not there or not yours, "
@@ -59,6 +66,8 @@ def _operation(endpoint: Endpoint, schemas: Json) -> Json:
         for name in re.findall(r"\{(\w+)\}", endpoint.path)
         for about, schema in [PATH_PARTS[name]]
     ]
+    if endpoint.name in ("create", "fork"):
+        parameters.append(IDEMPOTENCY_KEY)
     operation: Json = {"operationId": endpoint.name, "summary": endpoint.summary, "parameters": parameters}
     takes = schemas[endpoint.takes.__name__] if endpoint.takes else {}
     if endpoint.method == "GET":

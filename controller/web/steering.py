@@ -4,9 +4,9 @@ from dataclasses import asdict, replace
 
 import structlog
 
-from controller import starting, viewing
+from controller import viewing
 from controller.views import WorkflowView
-from controller.web import creating, inputs, outputs
+from controller.web import creating, idempotency, inputs, outputs
 from controller.web.calls import Call
 from controller.web.endpoints import Endpoint, Table
 from controller.web.errors import BadField, Denied
@@ -15,6 +15,7 @@ from policy.budgets import DAY
 from policy.controls import BadArgument, Control, Refused
 from policy.definition import LOCAL
 from policy.routing import place_of
+from policy.workflow import Workflow
 from state.errors import Missing
 from state.listing import Filter
 
@@ -52,12 +53,24 @@ async def create(call: Call, wanted: inputs.Create) -> outputs.Created:
         repository = creating.listed_folder(service, repository)
     if not call.viewer.is_admin:
         creating.need_the_agents_model(service, wanted)
-    new = await creating.workflows_for(
-        service, wanted, forge, repository, call.viewer.person, by_operator=call.viewer.is_admin
-    )
-    await service.store.workflows.create(new, cap=service.settings.scheduler.open_per_user)
-    for workflow in new:
-        log.info("created", workflow=workflow.id, by=call.viewer.login)
+
+    async def make(ticket: idempotency.Ticket) -> list[Workflow]:
+        first, *rest = await creating.workflows_for(
+            service,
+            wanted,
+            forge,
+            repository,
+            call.viewer.person,
+            ticket.id,
+            by_operator=call.viewer.is_admin,
+        )
+        new = [replace(first, definition=ticket.stamped(first.definition)), *rest]
+        await service.store.workflows.create(new, cap=service.settings.scheduler.open_per_user)
+        for workflow in new:
+            log.info("created", workflow=workflow.id, by=call.viewer.login)
+        return new
+
+    new = await idempotency.once(call, wanted, make)
     return outputs.Created(workflows=[await viewing.view_of(service, workflow) for workflow in new])
 
 
@@ -103,18 +116,24 @@ async def cancel(call: Call, wanted: inputs.CancelRound) -> outputs.RoundCancell
 @ROUTES.route("POST", "/workflows/{id}/milestones/{mid}/fork", 201)
 async def fork(call: Call, wanted: inputs.Fork) -> WorkflowView:
     """Start a new workflow from the work as it stood at this milestone."""
-    service, id, milestone = call.service, starting.new_id(), await call.milestone()
-    forked = await service.store.workflows.fork(
-        call.workflow.id,
-        milestone.id,
-        new_id=id,
-        definition=await creating.fork_definition(
-            service, call.workflow, wanted, id, call.viewer.person, by_operator=call.viewer.is_admin
-        ),
-        feedback=service.redact(wanted.feedback),
-        cap=service.settings.scheduler.open_per_user,
-    )
-    log.info("control", control="fork", by=call.viewer.login, fork=id)
+    service, milestone = call.service, await call.milestone()
+
+    async def make(ticket: idempotency.Ticket) -> list[Workflow]:
+        definition = await creating.fork_definition(
+            service, call.workflow, wanted, ticket.id, call.viewer.person, by_operator=call.viewer.is_admin
+        )
+        forked = await service.store.workflows.fork(
+            call.workflow.id,
+            milestone.id,
+            new_id=ticket.id,
+            definition=ticket.stamped(definition),
+            feedback=service.redact(wanted.feedback),
+            cap=service.settings.scheduler.open_per_user,
+        )
+        log.info("control", control="fork", by=call.viewer.login, fork=ticket.id)
+        return [forked]
+
+    (forked,) = await idempotency.once(call, wanted, make)
     return await viewing.view_of(service, forked)
 
 

@@ -48,10 +48,13 @@ export async function load(url) {
   return page;
 }
 
-async function call(method, path, values = {}) {
-  const options = { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(values) };
+async function call(method, path, values = {}, headers = {}) {
+  const options = { method, headers: { "Content-Type": "application/json", ...headers }, body: JSON.stringify(values) };
   const response = await request(API + path, options);
-  const answer = await response.json().catch(() => ({}));
+  const answer = await response.json().catch(() => {
+    if (response.status === 201) throw new Refusal("The server's answer was cut off. Try again.", 0);
+    return {};
+  });
   if (!response.ok) throw new Refusal(answer.detail ?? response.statusText, response.status, answer.errors);
   return answer;
 }
@@ -142,17 +145,28 @@ function complain(form, refusal) {
   }
 }
 
+// A form keeps its key until the server has answered, so that sending it again starts no second workflow.
+const keys = new WeakMap();
+
+function keyOf(form) {
+  // `randomUUID` is missing on plain HTTP.
+  if (!keys.has(form)) keys.set(form, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  return keys.get(form);
+}
+
 async function submit(form) {
   const { api, method = "POST", then } = form.dataset;
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
   try {
-    const answer = await call(method, api, valuesOf(form));
+    const answer = await call(method, api, valuesOf(form), { "Idempotency-Key": keyOf(form) });
+    keys.delete(form);
     complain(form, null);
     form.closest("dialog")?.close();
     form.reset();
     await (THEN[then] ?? hooks.refresh)(answer);
   } catch (refusal) {
+    if (refusal.status === 422 && !refusal.errors?.length) keys.delete(form);
     complain(form, refusal);
   } finally {
     form.ariaBusy = null;
