@@ -122,7 +122,7 @@ def test_an_interrupt_stops_the_workflow(repo):
     [
         (["run", "app"], {}, "--file"),
         (["run", "nowhere", TEXT], {}, "nowhere"),
-        (["run", "app", "<!-- nothing -->"], {}, "no visible text"),
+        (["run", "app", " \u200b"], {}, "no visible text"),
         (["run", "app", "--file", "utf16.md"], {}, "UTF-8"),
         (["run", "https://example.com/a/b/issues/1"], {}, "forge"),
         (["serve", "--config", "missing.toml"], {}, "missing.toml"),
