@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from policy.config import Policy
 from policy.holds import Hold, Reason
 from policy.workflow import Workflow
 
@@ -28,10 +29,18 @@ def day_of(now: float) -> int:
     return int(now // DAY)
 
 
+def ceiling(policy: Policy) -> float:
+    """The highest budget that anyone but the operator may set."""
+    return max(policy.max_budget_usd, policy.budget_usd)
+
+
 def workflow_budget(workflow: Workflow) -> Amount:
     """A person who raises the cost limit raises the other two in step."""
     policy = workflow.policy
     usd = policy.budget_usd if workflow.budget_usd is None else workflow.budget_usd
+    if workflow.is_budget_capped:
+        # It may have been set before the policy was read.
+        usd = min(usd, ceiling(policy))
     scale = max(usd / policy.budget_usd, 1) if policy.budget_usd else 1
     return Amount(usd, int(policy.budget_tokens * scale), int(policy.budget_requests * scale))
 

@@ -188,6 +188,9 @@ class Policy(Section):
     max_total_bytes: Whole = _limit(5 << 20, "Bytes in all added and changed files.")
 
     budget_usd: Amount = Field(10, gt=0, allow_inf_nan=False, description="US dollars for one workflow.")
+    max_budget_usd: Amount = Field(
+        50, gt=0, allow_inf_nan=False, description="The most that anyone but the operator may raise that to."
+    )
     budget_tokens: Whole = _limit(50_000_000, "Model tokens for one workflow.")
     budget_requests: Whole = _limit(2000, "Model requests for one workflow.")
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from policy import consent
+from policy.budgets import ceiling
 from policy.config import Mode
 from policy.definition import Definition, Remark
 from policy.development import footing_of, gates_to_waive
@@ -79,7 +80,7 @@ def apply(workflow: Workflow, control: Control) -> Workflow:
 
 def allowed(workflow: Workflow) -> list[str]:
     """The controls that would be taken now, given a fitting argument."""
-    examples = {"budget": "1", "override": "reason", "feedback": "text"}
+    examples = {"budget": "0.01", "override": "reason", "feedback": "text"}
     names = []
     for name, control in CONTROLS.items():
         try:
@@ -266,7 +267,12 @@ def _budget(workflow: Workflow, control: Control) -> Workflow:
     usd = _number(
         control.argument.strip().removeprefix("$").casefold().removesuffix("usd"), "dollars, such as 25"
     )
-    workflow = replace(workflow, budget_usd=usd)
+    if workflow.base and not control.by_operator and usd > (most := ceiling(workflow.policy)):
+        raise BadArgument(
+            f"The budget can be at most ${most:,.2f} (`max_budget_usd`). For more, ask the operator, "
+            "who can set any on the page or with `mergewright workflows budget`."
+        )
+    workflow = replace(workflow, budget_usd=usd, is_budget_capped=not control.by_operator)
     return _going_again(workflow) if workflow.reason is Reason.WORKFLOW_BUDGET else workflow
 
 

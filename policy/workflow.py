@@ -257,6 +257,8 @@ class Workflow:
     tries: Tries = Tries()
     active_seconds: float = 0
     budget_usd: float | None = None
+    is_budget_capped: bool = False
+    """Someone other than the operator set `budget_usd`, so the ceiling binds it."""
     seen: Seen = Seen()
     shown: Shown = Shown()
     owed: tuple[Owed, ...] = ()

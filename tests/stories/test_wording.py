@@ -2,8 +2,10 @@
 
 import pytest
 
+from policy.budgets import workflow_budget
 from policy.planning import proposed_criteria
 from tests.support import real_gitea
+from tests.support.puppet import plan
 from tests.support.site import STRANGER
 
 pytestmark = pytest.mark.world(site=real_gitea.site)
@@ -46,3 +48,14 @@ async def test_tags_in_an_issue_take_no_text_away_and_a_strangers_are_quoted_bac
     await world.says("/ai start")
     assert "on the login screen\n\nReturn List<Object>." in world.agent.prompts("plan")[0]
     assert proposed_criteria(await world.workflow())[0] == "the <select> is empty"
+
+
+@pytest.mark.world(policy={"mode": "plan-only"})
+async def test_a_writer_raises_the_budget_only_as_far_as_the_operators_ceiling(world):
+    world.agent.will("plan", result=plan(questions=["Which units?"]))
+    await world.labels_issue()
+    await world.says("/ai budget to 20")
+    await world.says("/ai budget 5000")
+
+    assert workflow_budget(await world.workflow()).usd == 20
+    assert "max_budget_usd" in (await world.said())[-1]
