@@ -1,6 +1,6 @@
 """Runs a revision's tests on the base's code, with no more of them than the proof needs."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 from controller import checkouts
 from controller.runner import Runner
@@ -11,13 +11,12 @@ from policy.gates.commands import proof_commands
 from policy.gates.paths import matches
 from policy.gates.proof import judge_proof, tests_to_overlay
 from policy.gates.selection import manifest_of, narrowed
-from policy.languages.output import read_output
 from policy.planning import kind_of
 from policy.revision import Baseline
 from policy.workflow import known
 
-Runs = tuple[CommandRun | None, CommandRun | None]
-"""Of the same command: on the base with the revision's tests, and on the revision."""
+Runs = tuple[CommandRun | None, CommandRun | None, CommandRun | None]
+"""Of the very same command: on the base, on the base with the revision's tests, and on the revision."""
 
 
 async def prove(
@@ -30,8 +29,7 @@ async def prove(
     for command in proof_commands(policy, changes):
         if command.name not in ran:
             continue
-        async for overlaid, after in _attempts(runner, command, tests, ran[command.name]):
-            on_base = baseline.run_of(command.name)
+        async for on_base, overlaid, after in _attempts(runner, command, tests, ran, baseline):
             result = judge_proof(kind, changes, policy, on_base=on_base, overlaid=overlaid, on_revision=after)
             if result.state is not GateState.FAILED:
                 return result
@@ -39,11 +37,16 @@ async def prove(
 
 
 async def _attempts(
-    runner: Runner, command: Command, tests: Sequence[Change], on_revision: CommandRun
+    runner: Runner,
+    command: Command,
+    tests: Sequence[Change],
+    ran: Mapping[str, CommandRun],
+    baseline: Baseline,
 ) -> AsyncIterator[Runs]:
     """The cheapest first. A selection can prove a fix, but only the whole command can fail one."""
+    on_base, on_revision = baseline.run_of(command.name), ran[command.name]
     if not tests:
-        yield None, on_revision
+        yield on_base, None, on_revision
         return
     footing = known(runner.workflow.revision).footing
     base, commands = footing.merge_base, runner.workflow.policy.commands
@@ -59,11 +62,9 @@ async def _attempts(
         selected = command.model_copy(update={"run": script})
         before = await run(overlay, selected)
         if before is None or before.passed:
-            yield before, on_revision
+            yield on_base, before, on_revision
         else:
-            yield before, await run(await checkouts.commit_of(runner, base, footing.tree), selected)
-    whole, earlier = await run(overlay, command), commands[: commands.index(command)]
-    if earlier and whole and not whole.passed and not read_output(whole.output).executed:
-        # It may have failed only for want of what an earlier command builds.
-        whole = await run(overlay, *earlier, command)
-    yield whole, on_revision
+            yield None, before, await run(await checkouts.commit_of(runner, base, footing.tree), selected)
+    # As on the revision, or a test could fail merely for want of what an earlier command builds.
+    earlier = [each for each in commands[: commands.index(command)] if each.name in ran]
+    yield on_base, await run(overlay, *earlier, command), on_revision

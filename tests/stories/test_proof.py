@@ -22,23 +22,28 @@ ONE_FILE = f"{UNITTEST} discover -p test_part.py"
 BUILD = "cp script built"
 
 
+def policy_with(commands):
+    return "".join(f'[[commands]]\nname = "{name}"\nrun = "{run}"\n' for name, run in commands.items())
+
+
 @pytest.mark.parametrize(
     ("commands", "for_the_proof"),
     [
         ({"tests": UNITTEST}, [ONE_FILE, ONE_FILE]),
-        ({"build": BUILD, "tests": "sh built"}, ["sh built", BUILD, "sh built"]),
+        ({"build": BUILD, "tests": "sh built"}, [BUILD, "sh built"]),
     ],
     ids=["a known runner", "one that needs a build"],
 )
 async def test_a_fix_is_proven(tmp_path, commands, for_the_proof):
-    policy = "".join(f'[[commands]]\nname = "{name}"\nrun = "{run}"\n' for name, run in commands.items())
     sample = {
         "script": UNITTEST,
         "part.py": "VALUE = 1\n",
         "tests/__init__.py": "",
         "tests/test_old.py": OLD_TEST,
     }
-    async with open_world(tmp_path, sample=sample, files={".mergewright.toml": policy}) as world:
+    async with open_world(
+        tmp_path, sample=sample, files={".mergewright.toml": policy_with(commands)}
+    ) as world:
         world.agent.will("implement", shell=FIX)
 
         await world.labels_issue()
@@ -48,3 +53,38 @@ async def test_a_fix_is_proven(tmp_path, commands, for_the_proof):
         ran = [each.text.partition(": ")[2] for each in events if each.kind == "tool"]
         assert ran == [*commands.values(), *commands.values(), *for_the_proof]
         assert workflow.revision.gates[-1].summary.startswith("Fails on the base and passes on this change")
+
+
+def suite(name, *assertions, imports="unittest"):
+    tests = (
+        f"    def test_{n}(self):\n        self.assertTrue({each})\n" for n, each in enumerate(assertions)
+    )
+    return f"import {imports}\nclass {name}(unittest.TestCase):\n{''.join(tests)}"
+
+
+@pytest.mark.parametrize(
+    ("commands", "old", "new"),
+    [
+        (
+            {"tests": UNITTEST},
+            suite("Old", "1", "0"),
+            suite("New", "1", "1", "1", imports="unittest, added"),
+        ),
+        (
+            {"build": BUILD, "tests": "sh script"},
+            suite("Old", "1", "os.path.exists('built')", imports="unittest, os"),
+            suite("New", "1"),
+        ),
+    ],
+    ids=["an old failure that the selection leaves out", "a test that fails for want of a build"],
+)
+async def test_what_the_change_did_not_mend_is_no_proof(tmp_path, commands, old, new):
+    sample = {"script": UNITTEST, "tests/__init__.py": "", "tests/test_old.py": old}
+    files = {".mergewright.toml": policy_with(commands)}
+    async with open_world(tmp_path, sample=sample, files=files, policy={"local_repairs": 0}) as world:
+        world.agent.will("implement", shell=f"echo 'A = 1' >added.py; cat >tests/test_new.py <<END\n{new}END")
+
+        await world.labels_issue()
+
+        proof = (await world.workflow()).revision.gates[-1]
+        assert (proof.name, proof.state) == ("proof", "failed")
