@@ -102,7 +102,8 @@ def _install(folder: Folder, manager: str, version: str) -> str | None:
         return f"npm install --no-save {_QUIET}" if declared_steps(folder) else f"npm ci {_QUIET}"
     manifest = folder.json("package.json")
     needs_any = _is_workspace(folder) or any(manifest[key] for key in manifest if key.endswith("ependencies"))
-    return f"npm install --no-package-lock {_QUIET}" if needs_any else None
+    builds = table(manifest, "scripts").keys() & {"preinstall", "install", "postinstall", "prepare"}
+    return f"npm install --no-package-lock {_QUIET}" if needs_any or builds else None
 
 
 NODE = Toolchain(

@@ -67,6 +67,7 @@ PROJECTS = [
     ({"tox.ini": "[testenv]\ncommands = {envpython} runtests.py {posargs}"}, None, "python3 runtests.py"),
     ({"package.json": package(), "package-lock.json": ""}, "npm ci", "npm test"),
     ({"package.json": package("node --test"), "test/a.js": ""}, None, "npm test"),
+    ({"package.json": package(scripts={"test": "jest", "prepare": "make"})}, "npm install", "npm test"),
     ({"package.json": package(), "pnpm-lock.yaml": "lockfileVersion: '6.0'"}, "pnpm@8", "pnpm test"),
     ({"package.json": package(packageManager="pnpm@9.1.0+sha.1")}, "pnpm@9.1.0 ", "pnpm test"),
     ({"package.json": package(packageManager="yarn@4.1.0")}, "@yarnpkg/cli-dist@4.1.0", "yarn test"),
