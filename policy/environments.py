@@ -19,7 +19,7 @@ class Folder:
 
     is_listed: bool = False
     read: frozenset[str] = frozenset()
-    """The suffixes of the files that it read."""
+    """The suffixes of the files that it read. Empty files tell nothing, and are in neither set."""
     unread: frozenset[str] = frozenset()
 
 
@@ -49,13 +49,15 @@ class Manifest:
     """None if there was no `setup`, so that it holds only caches."""
 
 
-def inputs_from(files: Mapping[str, bool], folders: Mapping[str, bool], *, is_whole_commit: bool) -> Inputs:
-    """Takes each tracked file and folder, with whether it was read."""
-    suffixes: dict[tuple[str, bool], set[str]] = {}
+def inputs_from(
+    files: Mapping[str, bool | None], folders: Mapping[str, bool], *, is_whole_commit: bool
+) -> Inputs:
+    """Takes each tracked file and folder, with whether it was read; None where that cannot be told."""
+    suffixes: dict[tuple[str, bool | None], set[str]] = {}
     for path, is_read in files.items():
         suffixes.setdefault((posixpath.dirname(path), is_read), set()).add(_suffix(path))
     return Inputs(
-        files=frozenset(path for path, is_read in files.items() if is_read),
+        files=frozenset(path for path, is_read in files.items() if is_read is not False),
         folders={
             path: Folder(is_listed, *(frozenset(suffixes.get((path, each), ())) for each in (True, False)))
             for path, is_listed in folders.items()
@@ -94,10 +96,13 @@ def _would_notice(inputs: Inputs, path: str, test_paths: Sequence[str]) -> bool:
     if folder.is_listed and not folder.unread:
         return True
     # Build tools list every folder in search of packages, and nearly every change adds a test or a note.
-    if matches(test_paths, path) or matches(NOT_CODE, path, any_case=True):
+    may_be_read = suffix in folder.read or suffix not in folder.unread
+    if matches(test_paths, path):
+        return folder.is_listed and bool(folder.read) and may_be_read
+    if matches(NOT_CODE, path, any_case=True):
         return folder.is_listed and suffix in folder.read and suffix not in folder.unread
     # Tools look for their settings at the root by name, which leaves no trace.
-    return bool(parent) or not suffix or suffix in folder.read or suffix not in folder.unread
+    return "/" in path or not suffix or may_be_read
 
 
 def _suffix(path: str) -> str:

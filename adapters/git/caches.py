@@ -32,6 +32,14 @@ _SETTINGS = {
     "npm_config_logs_dir": "/tmp/npm-logs",
 }
 
+# What `go clean -testcache` does, wherever Go is installed. Go does not know what the programs read that a
+# test starts, and would give a change the base's results. It runs in a cache, and follows no link out of it.
+FORGET_TEST_RESULTS = """
+if [ -d go-build ] && [ ! -L go-build ]; then
+  rm -rf go-build/testexpire.txt && date +%s%N >go-build/testexpire.txt
+fi
+"""
+
 
 def variables(given: Mapping[str, str]) -> dict[str, str]:
     """`given`, with every tool pointed at the cache unless it says otherwise."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from adapters.git.caches import FORGET_TEST_RESULTS
 from adapters.git.maintenance import maintain
 from adapters.git.names import fields
 from policy.environments import Manifest
@@ -104,7 +105,7 @@ class Environments:
         """Moves the draft here, and removes the environments that it makes needless."""
         await self._run(
             "keep the environment",
-            _SEAL,
+            f'cd "/area/$DRAFT/cache"{FORGET_TEST_RESULTS}{_SEAL}',
             _MANIFEST.dump_json(draft.manifest),
             DRAFT=str(draft.folder.relative_to(self._sandbox.area)),
             ID=draft.id,

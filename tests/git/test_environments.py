@@ -19,6 +19,9 @@ FILES = {
     "src/app.js": "1\n",
     "src/empty.js": "",
     "tests/app.test.js": "1\n",
+    "tests/empty.js": "",
+    "tests/helper.js": "1\n",
+    "tool.js": "1\n",
 }
 INSTALL = """
 cat package.json; mkdir -p node_modules/dep env; echo good | tee node_modules/dep/a env/b src/made ~/c /cache/d
@@ -166,6 +169,10 @@ async def test_files_are_younger_than_all_that_was_built_before_they_came_to_lie
         ("tar -cf /tmp/all tests", {"tests/new.test.js": ""}, True),
         ("find . -name '*.js' ! -path './.git/*'", {"tests/new.test.js": "", "src/app.js": "2\n"}, False),
         ("find . -name '*.js' ! -path './.git/*'", {"src/new.js": ""}, True),
+        ("cat */*.js", {"lib/new.js": ""}, True),
+        ("cat tests/*.test.*", {"tests/new.test.js": ""}, True),
+        ("cat tests/*.test.*", {"tests/new.test.ts": ""}, True),
+        ("ls tests", {"tests/new.test.js": "", "tests/new.json": ""}, False),
         ("git config core.hooksPath .githooks", {"src/app.js": "2\n"}, False),
         ("git archive HEAD | tar -x -C /tmp", {"src/app.js": "2\n"}, True),
         ("git describe --always", {"src/app.js": "2\n"}, True),

@@ -1,5 +1,7 @@
 """An environment is prepared once for each set of inputs, and the base's results in it are kept."""
 
+import shutil
+
 import pytest
 
 from controller.phases.gates import FRESH_SECONDS
@@ -125,3 +127,21 @@ async def test_no_change_is_blamed_on_the_strength_of_old_results(world, is_to_b
 
     state = next(gate.state for gate in (await world.workflow()).revision.gates if gate.name == "check")
     assert (state, "repair" in world.agent.steps) == (("passed", True) if is_to_blame else ("noted", False))
+
+
+GO_TEST = """package tool
+import ("os/exec"; "testing")
+func TestTool(t *testing.T) { if exec.Command("sh", "../tool.sh").Run() != nil { t.Fail() } }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="Go is not installed")
+async def test_go_does_not_give_a_change_the_bases_results(tmp_path):
+    sample = {"go.mod": "module tool\n", "tool.sh": "true\n", "tool/tool_test.go": GO_TEST}
+    async with open_world(tmp_path, sample=sample, policy={"local_repairs": 0}) as world:
+        world.agent.always("plan", result=plan(kind="chore"))
+        world.agent.will("implement", shell="echo false >tool.sh")
+
+        await world.labels_issue()
+
+        assert [gate.name for gate in (await world.workflow()).revision.gates if not gate.passed] == ["tests"]

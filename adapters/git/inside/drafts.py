@@ -44,12 +44,11 @@ def reads() -> dict[str, object]:
     since = STAMP.stat().st_ctime_ns
     files, _, folders = tracked()
     listed = {folder: _was_read(folder or b".", since) for folder in folders}
-    # An empty file can be copied without being read.
-    read = {
-        path: _was_read(path, since, or_changed=True)
-        or (listed[os.path.dirname(path)] and not os.lstat(path).st_size)
-        for path in files
-    }
+    read: dict[bytes, bool | None] = {path: _was_read(path, since, or_changed=True) for path in files}
+    for path in files:
+        # An empty file can be copied without being read.
+        if not read[path] and listed[os.path.dirname(path)] and not os.lstat(path).st_size:
+            read[path] = None
     # Where `cp` shares blocks, it reads nothing.
     subprocess.run(["cp", "--reflink=auto", _PROBE, DRAFT / "probe"], env=ENV, check=True)
     is_seen = _was_read(bytes(_PROBE), since)
