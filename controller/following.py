@@ -6,6 +6,7 @@ Requests and git name a repository by its path. The path can change, and another
 from contextlib import suppress
 
 from adapters.forges.protocol import ForgeError
+from adapters.git.errors import GitError
 from controller.case import Case
 from controller.service import Service
 from policy import renames
@@ -63,7 +64,13 @@ async def catch_up(case: Case) -> Change | None:
         return addressed
     if renames.may_have_lost_base(workflow, address):
         base = known(workflow.base).branch
-        if await case.at_remote(lambda remote: case.mirror.remote_head(remote, base)) is None:
+        try:
+            head = await case.at_remote(lambda remote: case.mirror.remote_head(remote, base))
+        except (ForgeError, GitError):
+            if await look_up(case.service, definition.forge, address.name, address.id) == address:
+                raise
+            return await catch_up(case)
+        if head is None:
             return lambda workflow: renames.with_base_branch(workflow, known(address.default_branch))
     return None
 

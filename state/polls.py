@@ -12,7 +12,7 @@ from state.jobs import Job
 from state.tables import polls, workflows
 from state.transaction import Transaction, Transactions
 
-_HERE = bindparam("here")
+_HERE = bindparam("here", type_=polls.c.place.type)
 _CURSOR = select(polls.c.cursor).where(polls.c.place == _HERE, polls.c.due_at <= bindparam("now"))
 _LIVE = select(*workflows.c["reason", "pull", "head", "base_branch", "red_base"]).where(
     workflows.c.place == _HERE, workflows.c.ended_at.is_(None)

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+from adapters.forges.protocol import ForgeError
 from adapters.git.mirror import Mirror
 from controller import environments
 from controller.case import Case
@@ -27,9 +28,15 @@ async def take_base(case: Case, policy: Policy | None = None) -> Change:
     """A rehearsal gives the policy, which need not be committed yet."""
     definition, mirror = case.definition, case.mirror
     repository = await case.origin.describe()
-    head, branches = await asyncio.gather(
-        case.fetch_base(repository.default_branch), case.at_remote(mirror.remote_branches)
-    )
+    try:
+        head, branches = await asyncio.gather(
+            case.fetch_base(repository.default_branch), case.at_remote(mirror.remote_branches)
+        )
+    except ForgeError:
+        if (await case.origin.describe()).default_branch == repository.default_branch:
+            raise
+        # The branch was renamed just now.
+        return await take_base(case, policy)
     commit = definition.locked_base or head
     if commit != head:
         await case.fetch_commit(commit)

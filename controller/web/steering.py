@@ -30,7 +30,7 @@ CONTROLS: dict[str, tuple[str, type[inputs.Input], str]] = {
     "retry": ("retry", inputs.Nothing, "Go on from a failure, with fresh allowances."),
     "approve": ("approve", inputs.Consent, "Approve the revision or the plan that waits for it."),
     "merge": ("merge", inputs.Consent, "Merge, within the repository's rules."),
-    "done": ("done", inputs.Nothing, "Finish a waiting workflow."),
+    "done": ("done", inputs.Nothing, "Finish a waiting workflow, or dismiss a failed one."),
     "override": ("verification_override", inputs.Override, "Accept a merged change against its verdict."),
     "revert": ("revert", inputs.Consent, "Prepare a revert of a merged change that was not accepted."),
     "budget": ("budget", inputs.Budget, "Set the workflow's budget."),

@@ -20,7 +20,7 @@ from policy.showing import notice_key, to_show
 from policy.status import TRIES_BEFORE_UNTOLD, needs_person, state_label
 from state import rows
 from state.errors import DatabaseUnavailable
-from state.tables import charges, milestones, workflows
+from state.tables import charges, milestones, repositories, workflows
 from tests.resilience.promises import broken_by_usage, repeated_comments
 from tests.resilience.simulation.forge import ARCHIVED, LOCKED, MAINTAINER, NAME, Forge
 from tests.resilience.simulation.git import Objects
@@ -54,6 +54,7 @@ MOST_CHANCES = {
 FAIR_STOPS = (Reason.PUSHED_CHANGE_FAILS, Reason.SAME_FAILURE, Reason.TOO_MANY_SYNCS, Reason.INTERRUPTED)
 """A person's own fault, CI that keeps flaking, a restless base, and a worker that is lost ten times in one task."""
 _DOCUMENTS = select(workflows.c.document).order_by(workflows.c.id)
+_NAMES = select(repositories.c.name)
 
 
 @cache
@@ -109,9 +110,14 @@ class Story:
         if run:
             run.saw_the_old_base = False
         with self._connection.begin():
-            before = is_stale and self._documents()
+            before = is_stale and (self._documents(), self._connection.scalars(_NAMES).all())
             result = work(self._connection)
-            if is_stale and before != self._documents():
+            # A repository's new name is the forge's word, and whoever hears it moves all of its workflows.
+            if (
+                is_stale
+                and before[0] != self._documents()
+                and before[1] == self._connection.scalars(_NAMES).all()
+            ):
                 self.violate(f"a stale record, by a {run.job.kind} job that another worker had taken over")
         if has_claims and not run.has_claimed:
             run.has_claimed, self._claimants[run.job] = True, run
