@@ -11,10 +11,12 @@ _CREDENTIALS = tuple(
     re.compile(shape, re.IGNORECASE)
     for shape in (
         rf"{_NAMED}[\"']?(?:=|: ?)[\"']?({_WORD})",
-        rf"(?:--[\w-]{{0,30}}{_NAMED}|_authtoken|bearer|basic) +[\"']?({_WORD})",
+        rf"(?:--[\w-]{{0,30}}{_NAMED}|_authtoken|bearer|basic|password) +[\"']?({_WORD})",
         rf"(?:-u|--user) +[\"']?[^\s:]{{0,200}}:({_WORD})",
     )
 )
+# A long word; or any with both cases and a digit, but for a pinned version.
+_TOKEN = re.compile(r"\w[\w+=:-]{11,}|(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?!.*==\d).{10,}")
 _IN_URL = re.compile(r"://(?:[^\s/:@]{0,200}:)?([^\s/@]{1,2000})@")
 
 
@@ -42,7 +44,7 @@ def private_values(policy: Policy, variables: Iterable[str]) -> list[str]:
 def _possible_tokens(script: str) -> Iterator[str]:
     for word in re.findall(_WORD, script):
         value = re.sub(r"^[\w-]+=(?=[^=])", "", word)
-        if "://" in value or (len(value) >= 12 and re.fullmatch(r"\w[\w+=:-]*", value)):
+        if "://" in value or _TOKEN.fullmatch(value):
             yield value
 
 
