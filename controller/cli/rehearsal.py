@@ -1,11 +1,14 @@
 """`mergewright policy check --run`: prepares the repository as a workflow would, and stops before any model."""
 
+import fcntl
 import getpass
+import os
+import shutil
 import tempfile
 import textwrap
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +31,7 @@ from policy.text.characters import printable
 from policy.workflow import known
 
 SHOWN_LINES = 40
+_PREFIX = "rehearsal-"
 _CAUSES = {
     Reason.BLOCKED_HOST: "The sandbox refused a host; allow it under [[registries]] in mergewright.toml: ",
     Reason.RESOURCE_LIMIT: "It ran into a limit; raise this setting in mergewright.toml: ",
@@ -73,15 +77,34 @@ async def _apart(settings: Settings) -> AsyncIterator[Service]:
     """In a data folder of its own, so that it can run beside a server and leaves nothing behind."""
     with ownership.writing_data():
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=settings.data_dir) as folder:
-        Path(folder).chmod(settings.data_dir.stat().st_mode)
-        own = settings.model_copy(update={"data_dir": Path(folder), "database_url": None, "forges": {}})
+    with ExitStack() as stack:
+        # Rehearsals share this lock, so one that gets it alone finds only what killed ones have left.
+        stack.callback(os.close, lock := os.open(settings.data_dir, os.O_RDONLY))
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for left in list(settings.data_dir.glob(f"{_PREFIX}*")):
+                async with _service_in(settings, left):
+                    pass
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=settings.data_dir))
+        folder.chmod(settings.data_dir.stat().st_mode)
+        async with _service_in(settings, folder) as service:
+            yield service
+
+
+@asynccontextmanager
+async def _service_in(settings: Settings, folder: Path) -> AsyncIterator[Service]:
+    """Removes the folder afterwards."""
+    own = settings.model_copy(update={"data_dir": folder, "database_url": None, "forges": {}})
+    try:
         async with open_service(own) as service:
             sandbox = await service.isolate()
             try:
                 yield service
             finally:
                 await sandbox.remove(sandbox.area / "workflows", sandbox.area / "caches")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _shown(run: CommandRun) -> bool:

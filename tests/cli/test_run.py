@@ -172,6 +172,21 @@ def test_a_rehearsal_tries_the_policy_that_is_not_yet_committed_and_leaves_nothi
     assert repo.git("branch", "--format=%(refname)").split() == ["refs/heads/trunk"]
 
 
+def test_a_rehearsal_removes_what_a_killed_one_left_and_spares_one_that_runs(repo):
+    data, policy = repo.path.parent / "data", repo.path / ".mergewright.toml"
+    policy.write_text('setup = "sleep 600"\n')
+    with start(repo, "policy", "check", "app", "--run") as process:
+        next(line for line in process.stdout if "Running setup" in line)
+        policy.write_text('setup = "false"\n')
+        mergewright(repo, "policy", "check", "app", "--run")
+        process.kill()
+    assert len(list(data.iterdir())) == 1
+
+    mergewright(repo, "policy", "check", "app", "--run")
+
+    assert list(data.iterdir()) == []
+
+
 @pytest.mark.parametrize("arguments", [["serve"], ["run", "app", TEXT, "--json"]])
 def test_it_may_open_as_many_files_as_the_hard_limit_allows(repo, arguments):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
