@@ -12,7 +12,7 @@ from adapters.git.environments import Environment
 from adapters.git.workspace import Workspace
 from controller.faults import halt
 from controller.runner import SETUP, Runner
-from policy.environments import Manifest, changed_inputs, is_current
+from policy.environments import Manifest, changed_inputs, hands_on_its_cache, is_current
 from policy.evidence import CommandRun
 from policy.gates.blocked_hosts import hosts_named
 from policy.gates.commands import base_fault, setup_fault
@@ -61,8 +61,8 @@ async def baseline(runner: Runner, workspace: Workspace, commit: str, *, since: 
     results = await _run_commands(runner, workspace, commit)
     await remember(runner, environment, results)
     if await _broken(runner, results):
-        # Its own age may be the cause, as when the host's Python has changed under it.
-        return (await _prepare(runner, workspace, commit, environment))[1]
+        # Its own age or its cache may be the cause, as when the host's Python has changed under it.
+        return (await _prepare(runner, workspace, commit, None))[1]
     return results
 
 
@@ -88,7 +88,8 @@ async def _found_or_prepared(
         listed = await workspace.shared.listed()
         if found := await _serving(runner, listed, commit):
             return found, None
-        return await _prepare(runner, workspace, commit, next(iter(listed), None))
+        earlier = listed[0] if listed and hands_on_its_cache(listed[0].manifest, runner.now) else None
+        return await _prepare(runner, workspace, commit, earlier)
 
 
 async def _serving(runner: Runner, environments: Sequence[Environment], commit: str) -> Environment | None:
@@ -129,9 +130,13 @@ async def _prepare(
     results = await _run_commands(runner, workspace, commit)
     if hold := await _broken(runner, results):
         raise halt(hold)
-    hosts = tuple(sorted(runner.setup_hosts))
     environment = await workspace.seal(
-        replace(manifest, hosts=hosts, inputs=inputs if runner.workflow.policy.setup else None)
+        replace(
+            manifest,
+            cache_since=earlier.manifest.cache_since if earlier else manifest.created_at,
+            hosts=tuple(sorted(runner.setup_hosts)),
+            inputs=inputs if runner.workflow.policy.setup else None,
+        )
     )
     await remember(runner, environment, results)
     return environment, results

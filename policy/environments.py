@@ -43,6 +43,8 @@ class Manifest:
     """Stands for all else that shaped it: the script, the sandbox's variables and the host's programs."""
     commit: str
     created_at: float
+    cache_since: float = 0
+    """When its cache was empty. An environment starts from the last one's."""
     hosts: tuple[str, ...] = ()
     """Those from which its packages came."""
     inputs: Inputs | None = None
@@ -68,6 +70,11 @@ def inputs_from(
 
 def is_current(manifest: Manifest, key: str, now: float) -> bool:
     return manifest.key == key and now - manifest.created_at < MAX_AGE_SECONDS
+
+
+def hands_on_its_cache(manifest: Manifest, now: float) -> bool:
+    """Otherwise a cache would grow for ever, and keep what has rotted and the hosts that it came from."""
+    return now - manifest.cache_since < MAX_AGE_SECONDS
 
 
 def changed_inputs(inputs: Inputs, changes: Iterable[Change], test_paths: Sequence[str]) -> Iterator[str]:

@@ -113,6 +113,25 @@ async def test_an_environment_that_has_broken_since_is_prepared_again_before_any
     assert await world.reason() == "broken_environment"
 
 
+async def test_a_cache_is_not_handed_on_for_ever_nor_from_a_broken_environment(world):
+    async def preparations_in_the_cache():
+        await prepares(world)
+        return len((await world.workflow()).baseline.runs[0].output.split())
+
+    world.tool.write_text("echo one >>/cache/preparations; cat /cache/preparations\n")
+    counts = []
+    for number in range(3):
+        await world.site.push("main", {"requirements.txt": f"{number}.0\n"})
+        counts.append(await preparations_in_the_cache())
+        world.clock.skipped += MAX_AGE_SECONDS * 0.6 * (number < 2)
+    assert counts == [1, 2, 1]
+
+    world.tool.write_text("test ! -e /cache/preparations || a-program-that-was-removed\n")
+    await world.site.push("main", {"durations.py": "2\n"})
+
+    assert (await prepares(world), await world.reason()) == (["check", "setup", "check"], "planned")
+
+
 @pytest.mark.parametrize("is_to_blame", [False, True])
 async def test_no_change_is_blamed_on_the_strength_of_old_results(world, is_to_blame):
     await prepares(world)
