@@ -24,7 +24,7 @@ RECORDINGS = DATA / "webhooks/github"
 CONNECTIONS, ROUNDS, SECONDS = 32, 5, 2
 LEAST_GAIN = 2
 WAKING = ("check_run.completed", "workflow_run.completed")
-IGNORED = ("issues.labeled", "check_run.created", "pull_request.opened")
+IGNORED = ("check_run.created", "pull_request.opened")
 
 
 class Target(NamedTuple):
@@ -43,7 +43,6 @@ class Load(NamedTuple):
 async def _payloads(rig: Rig) -> dict[str, dict]:
     """By event and action. The recorded ones if they are here, and otherwise the simulated GitHub's."""
     site, (pull,) = rig.site, await rig.site.pulls()
-    await site.label(1, "bug")
     for state in ("pending", "passed"):
         await site.set_ci(pull.head, "lint", state, "ok\n")
     made = [*site.github.webhooks.delivered, *site.github.webhooks.pending]

@@ -19,6 +19,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from policy.forge import MergeMethod
 from policy.gates.paths import clean_pattern
+from policy.merge_holds import USUAL_HOLD_LABELS
 
 POLICY_FILE = ".mergewright.toml"
 
@@ -194,6 +195,9 @@ class Policy(Section):
     budget_tokens: Whole = _limit(50_000_000, "Model tokens for one workflow.")
     budget_requests: Whole = _limit(2000, "Model requests for one workflow.")
 
+    hold_labels: tuple[Annotated[str, Field(min_length=1, max_length=100)], ...] = Field(
+        USUAL_HOLD_LABELS, max_length=100, description="No merge while one of these labels is set."
+    )
     plan_approval: bool = Field(False, description="A person approves the plan before work starts.")
     strangers: Annotated[Literal["draft", "refuse"], Keyword] = Field(
         "draft", description="What happens to an issue whose author is not trusted."

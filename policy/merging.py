@@ -9,6 +9,7 @@ from policy.forge import Check, CheckState, Enqueued, Mergeability, Merged, Merg
 from policy.gates.commands import is_tested
 from policy.holds import Hold, Reason
 from policy.looking import PEOPLE, look, look_again
+from policy.merge_holds import holding_labels, is_holding_title
 from policy.publishing import CheckStanding, with_merge
 from policy.steps import Step
 from policy.work_item import Topic
@@ -76,6 +77,8 @@ def _await_ci(workflow: Workflow, now: float) -> Decision | None:
 def merge_readiness(workflow: Workflow, now: float) -> Decision:
     """CI has settled well for the pushed commit. Failed and pending checks never get this far."""
     delivery, rules = workflow.delivery, known(workflow.seen.rules)
+    if holds := holds_on(workflow):
+        return Hold(Reason.ON_HOLD, ", ".join(holds))
     if known(delivery.pull).draft:
         return Hold(Reason.BACK_TO_DRAFT) if delivery.was_ready else Step.MARK_READY
     if ejected := _after_ejection(workflow):
@@ -92,6 +95,16 @@ def merge_readiness(workflow: Workflow, now: float) -> Decision:
     if base.conflicts or (base.behind and not rules.merge_queue):
         return ci_repair.sync(workflow)
     return Step.MERGE
+
+
+def holds_on(workflow: Workflow) -> list[str]:
+    """The labels, of the pull request or its issue, and the title that say not to merge."""
+    pull = known(workflow.delivery.pull)
+    labels = holding_labels(pull.labels | workflow.seen.labels, workflow.policy.hold_labels)
+    return [
+        *(f'the label "{label}"' for label in labels),
+        *(["its title"] if is_holding_title(pull.title) else []),
+    ]
 
 
 def _people_first(workflow: Workflow, now: float) -> Hold | None:
@@ -192,8 +205,10 @@ def after_ejection(workflow: Workflow, checks: tuple[Check, ...]) -> Workflow:
 
 def must_leave_queue(workflow: Workflow) -> bool:
     """The queue would merge it, whatever a person has said or done since."""
+    if not workflow.delivery.enqueued:
+        return False
     is_outdated = workflow.open_feedback or workflow.delivery.must_sync
-    return workflow.delivery.enqueued and bool(workflow.ended or workflow.paused_by or is_outdated)
+    return bool(workflow.ended or workflow.paused_by or is_outdated or holds_on(workflow))
 
 
 def after_leaving_queue(workflow: Workflow) -> Workflow:

@@ -43,6 +43,7 @@ def effective_policy(operator: Policy, files: Mapping[str, bytes], paths: Sequen
     for key, built_in in _BUILT_IN_PATHS.items():
         keys[key] = layered((*built_in, *getattr(operator, key)), getattr(repository, key))
     keys["commands"] = _joined(operator.commands, _without_second_proof(operator, repository.commands))
+    keys["hold_labels"] = tuple(dict.fromkeys((*operator.hold_labels, *keys["hold_labels"])))
     keys["services"] = _joined(operator.services, repository.services)
     if operator.commands and operator.setup:
         # The operator's commands may need the operator's setup.

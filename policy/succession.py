@@ -13,12 +13,14 @@ MOST_REMARKS = 20
 LONGEST_REMARK = 4000
 
 
-def with_branch(workflow: Workflow, last: Workflow | None, *, is_abandoned: bool) -> Workflow:
+def with_branch(workflow: Workflow, last: Workflow | None, *, is_open: bool, is_abandoned: bool) -> Workflow:
     """Commits on the branch count as a person's, unless the last workflow left it just so with none of theirs."""
     delivery = workflow.delivery
     is_ours = last is not None and last.delivery.pushed == delivery.pushed and not last.delivery.adopted
-    adopted = delivery.owns_branch and delivery.pushed is not None and not is_ours
-    return replace(workflow, delivery=replace(delivery, adopted=adopted, is_branch_abandoned=is_abandoned))
+    delivery = replace(
+        delivery, adopted=is_open and not is_ours, builds_on_pull=is_open, is_branch_abandoned=is_abandoned
+    )
+    return replace(workflow, delivery=delivery)
 
 
 def name_for_old_work(branch: str, head: str) -> str:

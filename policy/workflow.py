@@ -179,6 +179,8 @@ class Delivery:
     their_paths: tuple[str, ...] = ()
     must_sync: bool = False
     must_adopt: bool = False
+    builds_on_pull: bool = False
+    """An earlier workflow's pull request was open on the branch when this one began."""
     is_branch_abandoned: bool = False
     """The branch holds earlier work with no open pull request. Our first push moves that to another name."""
     purged: str | None = None

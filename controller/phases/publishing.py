@@ -154,6 +154,9 @@ async def open_pull(case: Case) -> Change:
         comments = await case.tracker.comments(Conversation("pull", found.number))
         reviews = await case.host.reviews(found.number)
         return lambda now: publishing.with_found_pull(now, found, comments, reviews)
+    if workflow.delivery.builds_on_pull:
+        # A new pull request would propose again what was turned down, or merged, with the old one.
+        return lambda now: now.held(Hold(Reason.PULL_CLOSED))
     message = commits.change_message(workflow, await signer(case))
     if message is None:
         return against_commit_rules(case)

@@ -16,6 +16,7 @@ from policy.workflow import EarlierPull, Workflow
 class Inheritance:
     head: str | None
     """Of the branch, if the work goes on from there."""
+    is_open: bool = False
     is_abandoned: bool = False
     last: Workflow | None = None
     pull: EarlierPull | None = None
@@ -26,7 +27,9 @@ class Inheritance:
 
     def given_to(self, workflow: Workflow) -> Workflow:
         workflow = replace(workflow, earlier_pull=self.pull)
-        return succession.with_branch(workflow, self.last, is_abandoned=self.is_abandoned)
+        return succession.with_branch(
+            workflow, self.last, is_open=self.is_open, is_abandoned=self.is_abandoned
+        )
 
 
 async def inheritance(case: Case, existing: str | None) -> Inheritance:
@@ -36,7 +39,7 @@ async def inheritance(case: Case, existing: str | None) -> Inheritance:
         return Inheritance(existing)
     last = await case.service.store.workflows.last_with_pull(case.workflow)
     if existing and await case.host.find_pull(definition.branch):
-        return Inheritance(existing, last=last)
+        return Inheritance(existing, is_open=True, last=last)
     # A follow-up knows what was merged before it.
     pull = await _earlier_pull(case, last) if last and not case.workflow.revisions_made else None
     return Inheritance(None, is_abandoned=existing is not None, pull=pull)

@@ -98,7 +98,7 @@ async def test_an_approval_that_was_written_for_an_earlier_revision_does_not_cou
     await world.settle()
 
     assert await world.reason() == "approval"
-    assert "only when it is given after the request" in (await world.said())[-1]
+    assert "Read the new one" in (await world.said())[-1]
 
 
 async def test_without_the_workflows_permission_it_stops_explains_and_keeps_the_patch(world):

@@ -75,3 +75,14 @@ async def test_an_open_pull_request_does_not_hand_on_a_purged_commit(world, by_a
     else:
         assert (await world.site.commits(BRANCH))[0].parents == (clean,)
         assert await world.site.file(BRANCH, "customers.csv") is None
+
+
+async def test_closing_the_pull_request_that_is_being_built_on_ends_the_work(world):
+    await world.labels_issue()
+    await world.says("/ai stop")
+    writing = world.agent.will_wait("implement")
+    await label_again(world)
+    await world.site.close_pull((await world.pull()).number)
+    await world.releases(writing)
+
+    assert (await world.reason(), (await world.pull()).state) == ("pull_closed", "closed")

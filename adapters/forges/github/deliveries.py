@@ -9,8 +9,11 @@ from pydantic import BaseModel, ValidationError
 from adapters.forges.events import NOBODY, Id, Name, Number, Wake, after_comment, after_push
 from adapters.forges.github.people import Us, User
 from adapters.forges.protocol import BadSignature, MalformedDelivery
-from policy.forge import APPROVED_LABEL, READY_LABEL, Conversation, Person
+from policy.forge import READY_LABEL, Conversation, Person
 from policy.work_item import Topic, WorkItem, text_revision
+
+_LABELLING = ("labeled", "unlabeled")
+"""Any label may be one of a repository's `hold_labels`."""
 
 
 class _Repository(BaseModel):
@@ -25,9 +28,6 @@ class _Sender(User):
 
 class _Label(BaseModel):
     name: str
-
-    def is_for_us(self) -> bool:
-        return self.name.casefold() in (READY_LABEL, APPROVED_LABEL)
 
 
 class _Numbered(BaseModel):
@@ -56,10 +56,15 @@ class _Issues(_Event):
 
     def wake(self, actor: Person, us: Us) -> Wake:
         issue = self.issue
-        if self.action in ("labeled", "unlabeled"):
-            matters = self.label is not None and self.label.is_for_us()
-        else:
-            matters = self.action in ("opened", "edited", "closed", "reopened", "deleted", "transferred")
+        matters = self.action in (
+            "opened",
+            "edited",
+            "closed",
+            "reopened",
+            "deleted",
+            "transferred",
+            *_LABELLING,
+        )
         labels = [self.label] if self.label else issue.labels or []
         is_ready = any(label.name.casefold() == READY_LABEL for label in labels)
         if actor.is_us or not matters or (self.action == "opened" and not is_ready):
@@ -93,18 +98,16 @@ class _IssueComment(_Event):
 
 class _Changes(BaseModel):
     base: object = None
+    title: object = None
 
 
 class _PullRequest(_Event):
     pull_request: _Numbered
-    label: _Label | None = None
     changes: _Changes | None = None
 
     def wake(self, actor: Person, us: Us) -> Wake:
-        if self.action in ("labeled", "unlabeled"):
-            matters = self.label is not None and self.label.is_for_us()
-        elif self.action == "edited":
-            matters = self.changes is not None and self.changes.base is not None
+        if self.action == "edited":
+            matters = self.changes is not None and bool(self.changes.base or self.changes.title)
         else:
             matters = self.action in (
                 "synchronize",
@@ -112,6 +115,7 @@ class _PullRequest(_Event):
                 "ready_for_review",
                 "converted_to_draft",
                 "enqueued",
+                *_LABELLING,
             )
         # A merge queue acts later, in the name of whoever enqueued.
         if self.action in ("closed", "dequeued") or (matters and not actor.is_us):

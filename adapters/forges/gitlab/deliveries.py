@@ -17,7 +17,7 @@ from adapters.forges.by_token.forge import TokenForge
 from adapters.forges.events import Id, Name, Number, Wake
 from adapters.forges.gitlab.shapes import User, person
 from adapters.forges.protocol import BadSignature
-from policy.forge import APPROVED_LABEL, READY_LABEL, Conversation, Person
+from policy.forge import READY_LABEL, Conversation, Person
 from policy.work_item import Topic, WorkItem, text_revision
 
 _SIGNING_PREFIX = "whsec_"
@@ -67,9 +67,9 @@ class _Changes(BaseModel, extra="allow"):
     def include(self, *fields: str) -> bool:
         return not self.model_fields_set.isdisjoint(fields)
 
-    def flip(self, *labels: str) -> bool:
+    def flip(self, label: str) -> bool:
         """There is no event for labelling: an update lists the labels before and after."""
-        return not (_names(self.labels.previous) ^ _names(self.labels.current)).isdisjoint(labels)
+        return label in _names(self.labels.previous) ^ _names(self.labels.current)
 
 
 class _Numbered(BaseModel):
@@ -98,7 +98,7 @@ class _Issue(_IssuableEvent):
         issue, changes = self.object_attributes, self.changes
         is_ready = issue.state in ("opened", "reopened") and READY_LABEL in _names(self.labels)
         may_start = is_ready and (issue.action in ("open", "reopen") or changes.flip(READY_LABEL))
-        changed = changes.include("title", "description") or changes.flip(READY_LABEL, APPROVED_LABEL)
+        changed = changes.include("title", "description", "labels")
         matters = may_start or issue.action in ("close", "reopen") or (issue.action == "update" and changed)
         if actor.is_us or not matters:
             return {}
@@ -120,9 +120,9 @@ class _MergeRequest(_IssuableEvent):
             return Topic.REVIEWS
         if actor.is_us or action == "open":
             return Topic.NOTHING
-        moved = action == "reopen" or bool(self.object_attributes.oldrev) or changes.flip(APPROVED_LABEL)
+        moved = action == "reopen" or bool(self.object_attributes.oldrev)
         # A new target branch may show only as a merge status that has to be checked again.
-        edited = changes.include("title", "draft", "target_branch", "merge_status")
+        edited = changes.include("title", "labels", "draft", "target_branch", "merge_status")
         topics = Topic.PULL if moved or edited else Topic.NOTHING
         # Resolving the last thread is an update that lists no change.
         if changes.include("reviewers", "blocking_discussions_resolved") or not changes.model_fields_set:

@@ -36,11 +36,15 @@ WAKES = {
     "issues.edited.body": (ISSUE, "issue 43"),
     "issues.edited.title": (ISSUE, "issue 43"),
     "issues.edited.json": (ISSUE, "issue 1"),
+    "issues.labeled.": (ISSUE, "issue 1"),
+    "issues.unlabeled.": (ISSUE, "issue 1"),
     "issues.reopened.": (ISSUE, "issue 1"),
     "issues.transferred.": (ISSUE, "issue 1"),
     "pull_request.closed.app": (PULL, "pull 28"),
     "pull_request.closed.json": (PULL, "pull 2"),
     "pull_request.converted_to_draft.": (PULL, "pull 2"),
+    "pull_request.edited.title": (PULL, "pull 88"),
+    "pull_request.labeled.": (PULL, "pull 2"),
     "pull_request.ready_for_review.": (PULL, "pull 2"),
     "pull_request.reopened.": (PULL, "pull 2"),
     "pull_request.synchronize.": (PULL, "pull 2"),
@@ -191,7 +195,6 @@ print({{"githubkit", "httpx", "cryptography"}} & set(sys.modules))
 async def test_bots_and_unfinished_checks_wake_nothing(site, inbox):
     number = await site.open_issue("Title")
     await site.comment(number, "/ai retry", by=OTHER_BOT)
-    await site.label(number, "bug")
     await site.set_ci(await site.head("main"), "tests", "pending", job=True)
     assert await inbox.take() == []
 
