@@ -29,7 +29,12 @@ AWAITS_START = (
     Reason.PLANNED,
     Reason.PATCH_READY,
 )
-BASE_MAY_BE_MENDED = (Reason.BAD_POLICY, Reason.BROKEN_ENVIRONMENT, Reason.BLOCKED_HOST)
+BASE_MAY_BE_MENDED = (
+    Reason.BAD_POLICY,
+    Reason.BROKEN_ENVIRONMENT,
+    Reason.BLOCKED_HOST,
+    Reason.INCOMPLETE_CLONE,
+)
 NOT_ACCEPTED = (Reason.ACCEPTANCE_REJECTED, Reason.ACCEPTANCE_INDETERMINATE)
 # Each of these asks for a word of its own, which a plain "go on" must not stand in for.
 NOT_LIFTED_BY_RESUME = {
