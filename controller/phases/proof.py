@@ -9,7 +9,7 @@ from policy.config import Command
 from policy.evidence import CommandRun, GateResult, GateState
 from policy.gates.commands import proof_commands
 from policy.gates.paths import matches
-from policy.gates.proof import judge_proof, tests_to_overlay
+from policy.gates.proof import is_broken_build, judge_proof, tests_to_overlay
 from policy.gates.selection import manifest_of, narrowed
 from policy.planning import kind_of
 from policy.revision import Baseline
@@ -52,9 +52,15 @@ async def _attempts(
     base, commands = footing.merge_base, runner.workflow.policy.commands
     overlay = await checkouts.commit_of(runner, base, await runner.mirror.overlay(base, tests))
 
-    async def run(commit: str, *these: Command) -> CommandRun | None:
+    async def run(commit: str, last: Command, after: Sequence[Command] = ()) -> CommandRun | None:
         workspace, _, failed_setup = await checkouts.for_commands(runner, commit, base)
-        return None if failed_setup else [await runner.command(workspace, each) for each in these][-1]
+        if failed_setup:
+            return None
+        for each in after:
+            done = await runner.command(workspace, each)
+            if ran[each.name].passed and is_broken_build(each, done):
+                return done
+        return await runner.command(workspace, last)
 
     files = await runner.mirror.read(base, [manifest_of(command.run)])
     paths = [each.new.path for each in tests if each.new and matches(command.test_paths, each.new.path)]
@@ -67,4 +73,4 @@ async def _attempts(
             yield None, before, await run(await checkouts.commit_of(runner, base, footing.tree), selected)
     # As on the revision, or a test could fail merely for want of what an earlier command builds.
     earlier = [each for each in commands[: commands.index(command)] if each.name in ran]
-    yield on_base, await run(overlay, *earlier, command), on_revision
+    yield on_base, await run(overlay, command, after=earlier), on_revision

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from policy.changes import SUBMODULE, Change
-from policy.config import Policy
+from policy.config import Command, Policy
 from policy.evidence import CommandRun, GateResult, GateState
-from policy.gates.commands import environment_fault
+from policy.gates.commands import environment_fault, is_test_command
 from policy.gates.findings import gate, some, text_of
 from policy.gates.integrity import Unreadable, inventory_of
 from policy.gates.paths import matches
@@ -31,6 +31,11 @@ def tests_to_overlay(policy: Policy, changes: Sequence[Change]) -> list[Change]:
         if old or new:
             overlay.append(Change(old, new, change.added_lines, change.removed_lines))
     return overlay
+
+
+def is_broken_build(command: Command, run: CommandRun) -> bool:
+    """Tests that follow it would fail for its compile error, which proves nothing."""
+    return not (run.passed or is_test_command(command)) and read_output(run.output).has_load_error
 
 
 def judge_proof(

@@ -75,8 +75,17 @@ def suite(name, *assertions, imports="unittest"):
             suite("Old", "1", "os.path.exists('built')", imports="unittest, os"),
             suite("New", "1"),
         ),
+        (
+            {"build": f"cat tests/*.py | python3; {BUILD}", "tests": "sh script"},
+            suite("Old", "1", "os.path.exists('built')", imports="unittest, os"),
+            suite("New", "1", imports="unittest, added"),
+        ),
     ],
-    ids=["an old failure that the selection leaves out", "a test that fails for want of a build"],
+    ids=[
+        "an old failure that the selection leaves out",
+        "for want of a build",
+        "a build that cannot compile",
+    ],
 )
 async def test_what_the_change_did_not_mend_is_no_proof(tmp_path, commands, old, new):
     sample = {"script": UNITTEST, "tests/__init__.py": "", "tests/test_old.py": old}
