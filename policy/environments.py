@@ -104,10 +104,8 @@ def _would_notice(inputs: Inputs, path: str, test_paths: Sequence[str]) -> bool:
         return True
     # Build tools list every folder in search of packages, and nearly every change adds a test or a note.
     may_be_read = suffix in folder.read or suffix not in folder.unread
-    if matches(test_paths, path):
+    if matches(test_paths, path) or matches(NOT_CODE, path, any_case=True):
         return folder.is_listed and bool(folder.read) and may_be_read
-    if matches(NOT_CODE, path, any_case=True):
-        return folder.is_listed and suffix in folder.read and suffix not in folder.unread
     # Tools look for their settings at the root by name, which leaves no trace.
     return "/" in path or not suffix or may_be_read
 
