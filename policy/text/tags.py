@@ -3,16 +3,14 @@
 import re
 from collections import defaultdict
 
-NEVER_SHOWN = {
-    *("audio", "canvas", "datalist", "dialog", "iframe", "math", "noembed", "noframes", "noscript"),
-    *("object", "rp", "script", "select", "style", "svg", "template", "video"),
-}
+NEVER_SHOWN = {"audio", "datalist", "noscript", "object", "rp", "svg", "video"}
 """Between its two tags, what such an element holds is not text on the page."""
 VOID = {"area", "br", "col", "hr", "img", "input", "wbr"}
 
-_ALWAYS_TEXT = {"plaintext", "textarea", "title", "xmp"}
-_FILTERED = {*_ALWAYS_TEXT, "iframe", "noembed", "noframes", "script", "style"}
+_FILTERED = {"iframe", "noembed", "noframes", "plaintext", "script", "style", "textarea", "title", "xmp"}
 """GitHub Flavored Markdown shows these as they were typed."""
+_ALWAYS_TEXT = {*_FILTERED, "canvas", "dialog", "math", "select", "template"}
+"""Some forge shows what these hold, though a browser would not."""
 _TAG = re.compile(r"<(/?)([A-Za-z][A-Za-z0-9-]*+)(?=[\s/>])([^<>]*+)")
 _HIDDEN = re.compile(r"\shidden\b", re.IGNORECASE)
 _HIDING_STYLE = re.compile(

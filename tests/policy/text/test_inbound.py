@@ -27,8 +27,8 @@ HIDING_PLACES = [
     '<span style="DISPLAY: none">HIDDEN</span>',
     '<p style="font-size: 0px">HIDDEN</p>',
     "<div>" * 200 + "<i hidden>HIDDEN</i>",
-    "<script>HIDDEN</script>",
-    "<template>HIDDEN</template>",
+    "<noscript>HIDDEN</noscript>",
+    "<script><!-- HIDDEN --></script>",
     "<video>HIDDEN</video>",
     'a <select name=">HIDDEN"> b',
     "<!-- <title> HIDDEN -->",
@@ -174,11 +174,23 @@ def test_a_tag_that_is_left_open_takes_no_text_away(tag, before):
 
 @pytest.mark.parametrize(
     "markdown",
-    ["Return List<Object> here", "Set <title>Log in</title> here", 'Load <script src="a.js"> last'],
+    [
+        "Return List<Object> here",
+        "Set <title>Log in</title> here",
+        'Load <script src="a.js"> last',
+        "Load <script>init()</script> last",
+        "Drop <style>p {color: red}</style> here",
+        "Render <template>the name</template> and <select>one</select>",
+    ],
 )
 def test_a_tag_that_is_only_spoken_of_stays_as_typed(markdown):
     assert visible_text(markdown) == markdown
     assert may_hide_text(markdown) and not may_hide_text(f"`{markdown}` <b>a</b> <video src=a></video>")
+
+
+def test_a_pasted_script_is_kept_as_the_forges_show_it():
+    text = visible_text("It fails:\n\n<script>\nif (a < b && c > d) init()\n</script>\n\nEvery time.")
+    assert "if (a < b && c > d) init()" in text and text.endswith("Every time.")
 
 
 def test_a_caption_is_kept():
