@@ -87,7 +87,7 @@ def _with_later_lines(named: list[Command], line: str, later: str, rest: str) ->
     hint = [Command("feedback", rest)] if rest and name in _TAKES_A_HINT else []
     if name not in _NEVER_GOES_ON and (
         intent.may_mean_stop(later)
-        or (name not in ("resume", "retry") and intent.opens_with_condition(later))
+        or (name not in ("resume", "retry") and intent.opens_with_reservation(later))
     ):
         return [*hint, Command(UNCLEAR)]
     if name in ("revert", "retry") and intent.words_of(line) != name and not hint:

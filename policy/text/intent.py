@@ -74,7 +74,8 @@ _HALT = _any(
 )
 _NOT = _any("do not, dont, not, never, no, shouldnt, cant, cannot, mustnt, wouldnt, wont")
 _GO_ON = _any(
-    "(?:auto ?)?merg(?:e|ed|ing), land, ship, push, publish, continue, proceed, go on, go ahead, do anything"
+    """(?:auto ?)?merg(?:e|ed|ing), land, ship, push, publish, release, deploy, go live, continue, proceed,
+    go on, go ahead, do anything"""
 )
 _ITS_DOING = _any(
     """working, running, going, trying, doing, pushing, committing, (?:the |auto ?)?merg(?:e|ing), spending,
@@ -94,23 +95,32 @@ _NO_OBJECT = rf"(?: {_FILLER})*?(?:$| {_A_WHILE}| {_CONDITION}| {_REASON}| (?:th
 _LEAD = rf"(?:{_first(_COURTESY, _HEDGE)} )*"
 _BETWEEN = rf"(?:(?:{_FILLER}|{_any('be, get, want, think, we, you, should, ready, for')}) ){{0,5}}"
 _REFUSAL = rf"{_NOT} {_BETWEEN}{_GO_ON}"
-_FIRST_A_PERSON = rf"{_any('i, id, ill, let me, wait, someone')} (?:\S+ )*?before {_BETWEEN}{_GO_ON}"
+_FIRST_A_PERSON = rf"{_any('i, id, ill, let me, wait, waiting, someone')} (?:\S+ )*?before {_BETWEEN}{_GO_ON}"
 # "Merge" is so seldom about code that here the thing has to be named: "don't merge the dictionaries".
 _A_THING = rf" (?!{_WORK}){_any('the, a, an, these, those, them, two, both, all, any, its, their')} ?"
 _NO_MERGE = rf"{_NOT} (?:\S+ ){{0,6}}?(?:auto ?)?merg(?:e|ed|ing)(?!\S|{_A_THING}| conflict| commit)"
+# Whatever it names, a merge that is put off is ours.
+_LATER_MERGE = (
+    rf"{_NOT} (?:\S+ ){{0,6}}?merged? (?:\S+ ){{0,6}}?{_any('yet, for now, until, till, til')}"
+    rf"|merged? (?:{_PRONOUN} )?only {_CONDITION}"
+)
+# A thing in the code is seldom pointed at in so few words: "stop this madness", "stop right there".
+_POINTING = rf" {_any('this, that, your, right, with the')}(?: \S+){{1,2}}$"
 _IDIOMS = _any(
     """hold(?:ing)? off, on hold, (?:will|ill|lets|should|please) wait, please dont$, not ready$, just yet,
     blocked (?:on|until), blocked by #[0-9]+, merged? first"""
 )
 _ASKS_TO_WAIT = re.compile(
-    rf"(?<!\S)(?:{_NO_MERGE}|{_IDIOMS}|(?:{_REFUSAL}|{_FIRST_A_PERSON}){_NO_OBJECT})"
-    rf"|^{_LEAD}(?:{_HALT}(?: {_HALT})*{_NO_OBJECT}|wait for(?!\S))"
+    rf"(?<!\S)(?:{_NO_MERGE}|{_LATER_MERGE}|{_IDIOMS}|(?:{_REFUSAL}|{_FIRST_A_PERSON}){_NO_OBJECT})"
+    rf"|^{_LEAD}(?:{_HALT}(?: {_HALT})*(?:{_NO_OBJECT}|{_POINTING})|wait for(?!\S))"
 )
 _CONDITIONAL_CONSENT = re.compile(
     rf"{_LEAD}(?:only )?{_any('merge, approve, start, resume')}(?: {_FILLER})* (?:but )?+{_CONDITION}"
 )
 _ONLY_HALTS = re.compile(rf"(?:(?:{_REFUSAL}|{_HALT}|{_FILLER}|{_HEDGE})(?: |$))*+")
-_OPENS_WITH_CONDITION = re.compile(rf"(?:{_COURTESY} )*(?:{_CONDITION}|{_any('but, not')})")
+_RESERVATION = re.compile(
+    rf"(?:{_COURTESY} )*(?:{_CONDITION}|{_any('but, not, no$, nope, nah, dont$, scratch that')})"
+)
 _CLAUSE_END = re.compile(r"[,;:!?.]+(?:\s|$)|[,;!()\n\u2013\u2014\u3002]|\s-+\s|\.\.+")
 _STOP_SIGN = re.compile(r"[\U0001f6d1\u270b\u26d4\u23f8\u23f9]|:(?:stop_sign|no_entry|raised_hand):")
 _FRIENDLY = re.compile(
@@ -166,8 +176,8 @@ def says_only_stop(text: str) -> bool:
     return _is_misspelt_halt(words_of(text)) or all(map(_ONLY_HALTS.fullmatch, clauses_of(text)))
 
 
-def opens_with_condition(text: str) -> bool:
-    return bool(_OPENS_WITH_CONDITION.match(words_of(text)))
+def opens_with_reservation(text: str) -> bool:
+    return bool(_RESERVATION.match(words_of(text)))
 
 
 def _is_misspelt_halt(words: str) -> bool:

@@ -91,6 +91,17 @@ ONLY_DOUBT = [
     "wait",
 ]
 DOUBT_AND_MORE = [
+    "don't merge the fix yet",
+    "don't merge the feature until QA signs off",
+    "this shouldn't go live until after the launch",
+    "don't release before Monday",
+    "this can be merged only after the release is tagged",
+    "we're waiting for two other changes before merging this",
+    "wait with the merge",
+    "stop right there",
+    "stop this madness",
+    "abandon this approach",
+    "cancel that last request",
     "stop, wrong approach",
     "this is all wrong. Stop.",
     "stop this is wrong",
@@ -119,6 +130,8 @@ FEEDBACK = [
     "don't merge the dictionaries in place",
     "don't stop at the first error",
     "approve button is the wrong colour",
+    "stop this timer when the tab is hidden",
+    "don't release the lock before the write",
     "~~merge~~ it",
     "merge it \U0001f44e",
     "fix this:\n\n> do not merge\n\n```\nstop\n```",
@@ -137,7 +150,15 @@ def test_emphasis_does_not_hide_a_command(comment):
     assert names(comment) == ["stop"]
 
 
-@pytest.mark.parametrize("words", [*ONLY_DOUBT, "merge\nonce QA agrees", "approve\n\nDo not merge yet."])
+TAKEN_BACK = [
+    "merge\nonce QA agrees",
+    "approve\n\nDo not merge yet.",
+    "merge it\nactually no",
+    "approve\nnope",
+]
+
+
+@pytest.mark.parametrize("words", [*ONLY_DOUBT, *TAKEN_BACK])
 def test_words_that_may_mean_stop_are_asked_about_and_consent_to_nothing(words):
     assert names(f"/ai {words}") == [UNCLEAR]
 
@@ -151,6 +172,10 @@ def test_what_is_said_beside_them_is_kept_as_feedback(words):
 def test_a_control_word_with_an_object_of_its_own_is_feedback(words):
     assert names(f"/ai {words}") == [f"feedback {words}"]
     assert not asks_to_wait(words)
+
+
+def test_a_later_line_with_a_harmless_no_takes_no_consent_back():
+    assert names("/ai merge\nNo further comments, thanks.") == ["merge"]
 
 
 def test_beside_code_a_pronoun_may_be_the_code():
