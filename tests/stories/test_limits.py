@@ -34,7 +34,7 @@ async def test_a_task_that_passes_the_disk_limit_waits_until_it_is_raised(world)
 
 
 @pytest.mark.world(policy={"mode": "no-push"})
-async def test_a_folder_thousands_of_levels_deep_is_refused_and_the_next_try_starts_clean(world):
+async def test_a_folder_thousands_of_levels_deep_is_refused_and_the_next_try_is_told_why(world):
     world.agent.will("implement", shell=DEEP)
     try:
         await world.labels_issue()
@@ -44,3 +44,4 @@ async def test_a_folder_thousands_of_levels_deep_is_refused_and_the_next_try_sta
 
     assert await world.reason() == "patch_ready"
     assert any("levels deep" in (each.error or "") for each in await world.milestones())
+    assert ["levels deep" in each for each in world.agent.prompts("implement")] == [False, True]
