@@ -35,6 +35,19 @@ async def test_work_follows_a_transfer_and_a_renamed_default_branch_to_its_merge
     assert workflow.definition.issue_url == (await world.issue()).url
 
 
+@pytest.mark.parametrize("world", ["fake_github", "real_gitea"], indirect=True)
+async def test_renames_while_an_agent_writes_cost_no_work(world):
+    writing = world.agent.will_wait("implement")
+    await world.labels_issue()
+
+    await world.site.rename(f"{world.site.repository}-renamed")
+    await world.after(world.site.rename_default_branch("trunk"))
+    await world.releases(writing)
+
+    assert ((await world.pull()).base, await world.reason()) == ("trunk", "ci_running")
+    assert world.agent.steps.count("implement") == 1 and not writing.abandoned
+
+
 async def test_polling_alone_hears_a_command_after_a_rename_and_starts_nothing_twice(world):
     await world.reconfigure(
         forges={FORGE: {"repositories": [f"{world.site.repository}*"]}}, policy={"mode": "plan-only"}
