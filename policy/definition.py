@@ -79,7 +79,8 @@ class Definition:
 
     @property
     def user(self) -> str:
-        return f"{self.forge}:{self.actor.casefold()}"
+        """Whose caps and daily budget it uses. A login can be changed, so the account's id counts."""
+        return f"{self.forge}:#{self.actor_id}" if self.actor_id else f"{self.forge}:{self.actor.casefold()}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

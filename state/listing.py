@@ -18,7 +18,7 @@ from state.transaction import Transactions
 ENDED = tuple(OF_END.values())
 OPEN = tuple(status for status in Status if status not in ENDED)
 _SHOWN = workflows.c[
-    "id", "title", "status", "reason", "needs_person", "is_paused", "place", "issue", "pull", "user_key",
+    "id", "title", "status", "reason", "needs_person", "is_paused", "place", "issue", "pull", "actor",
     "batch", "position", "forked_from", "created_at", "updated_at", "ended_at",
 ]  # fmt: skip
 

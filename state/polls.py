@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, select, update
+from sqlalchemy import BindParameter, Connection, Row, bindparam, delete, select, update
 
 from policy.work_item import WorkItem
 from state.inbox import deliver
@@ -12,7 +12,7 @@ from state.jobs import Job
 from state.tables import polls, workflows
 from state.transaction import Transaction, Transactions
 
-_HERE = bindparam("here", type_=polls.c.place.type)
+_HERE: BindParameter[str] = bindparam("here", type_=polls.c.place.type)
 _CURSOR = select(polls.c.cursor).where(polls.c.place == _HERE, polls.c.due_at <= bindparam("now"))
 _LIVE = select(*workflows.c["reason", "pull", "head", "base_branch", "red_base"]).where(
     workflows.c.place == _HERE, workflows.c.ended_at.is_(None)

@@ -124,6 +124,7 @@ def _columns(workflow: Workflow, now: float) -> dict[str, object]:
         "storage_key": definition.storage_key,
         "title": definition.title,
         "user_key": definition.user,
+        "actor": definition.actor.casefold(),
         "status": status_of(workflow).value,
         "reason": workflow.reason.value if workflow.reason else None,
         "needs_person": needs_person(workflow),

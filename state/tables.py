@@ -50,6 +50,7 @@ workflows = Table(
     Column("place", Text, nullable=False),
     Column("title", Text, nullable=False),
     Column("user_key", Text, nullable=False),
+    Column("actor", Text, nullable=False, server_default=""),
     Column("status", Text, nullable=False),
     Column("reason", Text, index=True),
     Column("needs_person", Boolean, nullable=False),

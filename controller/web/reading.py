@@ -82,7 +82,6 @@ def _summary(row: Row[Any], cost: float) -> outputs.Summary:
             "what": words[0] if words else None,
             "repository": viewing.repository_name(row.place),
             "pull_number": row.pull,
-            "actor": row.user_key.partition(":")[2],
             "cost_usd": cost,
         }
     )

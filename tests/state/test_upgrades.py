@@ -123,6 +123,7 @@ async def test_a_database_of_every_format_opens_whole_and_carries_on(tmp_path, f
                 understood = adapter.dump_python(adapter.validate_json(document), mode="json")
                 lost = values_in(json.loads(document)) - values_in(understood)
                 assert {path for path, _ in lost} <= KNOWN_AGAIN_FROM_THE_ENVIRONMENT
+        assert set(await column(store, workflows.c.actor)) == {"maintainer"}
         (ended,) = set(await column(store, workflows.c.id)) - {"interrupted"}
         assert (await store.workflows.claim(ended)).workflow.reason == "confirmed"
         assert await store.events(ended) and await store.artifacts.load(ended, "pack/")

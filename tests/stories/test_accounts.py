@@ -1,17 +1,20 @@
 """A login can change hands. Rights stay with the account."""
 
 import secrets
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import insert
 
 from state.tables import tokens
 from state.tokens import digest_of
+from tests.state.stores import PLENTY, SPEND
 from tests.support import fake_gitlab, real_gitea
 from tests.support.fake_github import server_error
+from tests.support.puppet import plan
 from tests.support.site import COLLEAGUE, MAINTAINER, STRANGER
 from tests.support.world import FORGE
-from tests.web.callers import allow_logins_on_gitea, callers_of, stored
+from tests.web.callers import APP, allow_logins_on_gitea, callers_of, stored
 
 on_gitea = pytest.mark.world(site=real_gitea.site)
 
@@ -151,3 +154,28 @@ async def test_a_label_outlasts_a_failed_permission_check(world):
     world.github.before("/permission", server_error(403))
     await world.labels_issue()
     assert await world.reason() == "planned"
+
+
+@pytest.mark.world(scheduler={"open_per_user": 1}, policy={"mode": "plan-only"})
+async def test_a_persons_caps_and_daily_budget_stay_with_the_account(world):
+    async def is_charged(id):
+        milestone = (await world.service.store.milestones(id))[0].id
+        ticket = await world.service.store.ledger.reserve(
+            id, milestone, SPEND, replace(PLENTY, requests=1), PLENTY
+        )
+        return isinstance(ticket, int)
+
+    world.agent.always("plan", result=plan(questions=["Which units?"]))
+    async with callers_of(world) as callers:
+        person = await callers.person(COLLEAGUE)
+        first = await person.start()
+        assert await is_charged(first)
+
+        world.github.rename_account(COLLEAGUE, "renamed")
+        refused = await person.send("POST", "workflows", {"repository": APP, "requirement": "More"})
+        assert "open_per_user" in refused.text
+
+        await person.post(f"workflows/{first}/stop")
+        assert not await is_charged(await person.start())
+        listed = (await person.get("workflows"))["workflows"]
+        assert {each["actor"] for each in listed} == {COLLEAGUE, "renamed"}

@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _identities()
+    _actors()
     _baselines()
 
 
@@ -33,6 +34,13 @@ def _identities() -> None:
     )
     op.add_column("workflows", sa.Column("storage_key", sa.Text))
     op.add_column("tokens", sa.Column("login", sa.Text))
+
+
+def _actors() -> None:
+    """`user_key` has held `<forge>:<login>`, and from now on holds an account's id."""
+    op.add_column("workflows", sa.Column("actor", sa.Text, nullable=False, server_default=""))
+    position = "strpos" if op.get_bind().dialect.name == "postgresql" else "instr"
+    op.execute(f"UPDATE workflows SET actor = substr(user_key, {position}(user_key, ':') + 1)")
 
 
 def _baselines() -> None:
