@@ -93,7 +93,8 @@ async def test_an_actions_job_fails_with_its_log_which_a_private_repository_show
     await site.api("PATCH", "", private=True)
     with pytest.raises(Forbidden, match="Owners team"):
         await log_of(host, check)
-    [owners] = await site.api("GET", f"/orgs/{ORGANISATION}/teams")
+    teams = await site.api("GET", f"/orgs/{ORGANISATION}/teams")
+    [owners] = [team for team in teams if team["name"] == "Owners"]
     await site.api("PUT", f"/teams/{owners['id']}/members/{US}")
     try:
         assert await log_of(host, check) == public
