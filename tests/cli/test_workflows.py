@@ -127,6 +127,21 @@ async def test_a_run_in_another_process_obeys_and_a_killed_one_can_be_resumed(al
     assert (ran.code, ran.last["reason"]) == (1, "stopped")
 
 
+async def test_a_second_revision_is_merged_only_by_name_and_without_what_the_base_has_lost(alone):
+    alone.repo.commit({"customers.csv": "name\n"})
+    id = (await alone("run", "repo", "Add up units", "--json")).last["id"]
+    revised = (await alone("workflows", "feedback", id, "Add a changelog line", "--json")).last
+    tree = (await alone("workflows", "diff", id)).err.split()[-1][:12]
+    assert f"merge {id} --tree {tree}" in revised["next"]
+    refused = await alone.end(await alone.begin("workflows", "merge", id))
+    assert refused.code and "Read the new one" in refused.err
+
+    alone.repo.git("reset", "--hard", "HEAD~")
+    await alone("workflows", "merge", id, "--tree", tree)
+    assert alone.repo.git("log", "--format=", "--name-only", "--", "customers.csv").strip() == ""
+    assert "Repair" in alone.repo.git("show", "HEAD:CHANGELOG.md")
+
+
 async def test_beside_a_server_run_and_the_controls_go_through_its_api(beside_server):
     terminal = beside_server
     planned = (await terminal("run", "repo", "Add up units", "--mode", "plan-only", "--json")).last

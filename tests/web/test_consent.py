@@ -124,5 +124,6 @@ async def test_a_huge_file_hides_no_other_and_those_in_question_come_first(world
     await expect(files.nth(3)).to_contain_text("total += int(")
     assert "+# first" in (await world.said())[-1]
 
+    await files.nth(2).locator("summary").click()
     await files.nth(2).get_by_role("link", name="Show this file alone").click()
     await expect(names).to_have_text([".a-list.txt"])
