@@ -57,7 +57,7 @@ _ENVIRONMENT_FAULTS = (
         r"^fatal: (?:ambiguous argument|bad revision|Not a valid object name|invalid reference:) '?(origin/[\w/-]+)",
         "git has no {}, since a workspace has only the base branch and its tags",
     ),
-    (r"(?:ERR_PNPM_FETCH_404 +GET|npm error 404 Not Found - GET) \S+/([^\s/:]+)", "the registry lacks {}"),
+    (r"(?:ERR_PNPM_FETCH_404\s+GET|npm error 404 Not Found - GET) \S+/([^\s/:]+)", "the registry lacks {}"),
     (r"^ERROR: No matching distribution found for (\S+)", "the registry has no {} for this Python"),
     (r"requires a different Python: \S+ not in '(.+)'", "it needs Python {}"),
     (r"Executable doesn't exist at .*(playwright)", "{} has not downloaded its browser"),

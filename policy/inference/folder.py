@@ -31,6 +31,10 @@ class Folder:
     def path_of(self, name: str) -> str:
         return f"{self.path}/{name}" if self.path else name
 
+    def way_up_to(self, above: "Folder") -> str:
+        """Such as `../../`, and empty for the folder itself."""
+        return "../" * (self.path_of("").count("/") - above.path_of("").count("/"))
+
     def named(self, *globs: str) -> list[str]:
         """The files and folders directly in this one that match, in the order of the globs."""
         return [

@@ -15,6 +15,7 @@ _LOCKS = {
 # A lock file's format, and a major version of pnpm that reads it.
 _PNPM_FOR = {"5": "7", "6": "8", "9": "10"}
 _VERSION = r"\d+(?:\.\d+){0,2}(?:-[\w.]+)?"
+_RUN = r"\b(?:npm|pnpm|yarn|bun) (?:run )?"
 _QUIET = "--no-audit --no-fund"
 
 
@@ -23,15 +24,31 @@ def _recipe(folder: Folder) -> Recipe | None:
         return None
     root = _workspace_of(folder) or folder
     manager, version = _manager(root)
-    install = _install(root, manager, version)
+    test = f"CI=true {manager} {'test' if script == 'test' and manager != 'bun' else f'run {script}'}"
+    before = _before_the_tests_in_ci(root)
+    # The build is part of the test command, so that no test sees what older code has built.
+    if re.search(rf"{_RUN}build\s*$", before, re.MULTILINE) and string(
+        root.json("package.json"), "scripts", "build"
+    ):
+        build = f"{manager} run build"
+        test = f"{build if root is folder else f'(cd {folder.way_up_to(root)} && {build})'} && {test}"
+    install = [_install(root, manager, version)]
+    if found := re.search(r"\bplaywright install\b(.*)", before):
+        browsers = re.findall(r"chromium|firefox|webkit", found[1])
+        install.append(" ".join(["npx --no playwright install", *browsers]))
     return Recipe(
-        test=f"CI=true {manager} test"
-        if script == "test" and manager != "bun"
-        else f"CI=true {manager} run {script}",
+        test=test,
         tools=() if manager == "npm" else (_provide(root, manager, version),),
-        install=(install,) if install else (),
+        install=tuple(filter(None, install)),
         workspace=root,
     )
+
+
+def _before_the_tests_in_ci(folder: Folder) -> str:
+    """The text of the steps that precede the `test` script, in the first job that runs it."""
+    jobs = re.split(r"(?m)^ +steps:", folder.text(*_workflows(folder)))
+    parted = (re.split(rf"{_RUN}test(?![\w:-])", re.sub(r"#.*", "", job)) for job in jobs)
+    return next((parts[0] for parts in parted if len(parts) > 1), "")
 
 
 def _test_script(folder: Folder) -> str | None:
@@ -75,7 +92,7 @@ def _manager(folder: Folder) -> tuple[str, str]:
 
 
 def _workflows(folder: Folder) -> list[str]:
-    return folder.find(r"^\.github/workflows/[^/]+\.ya?ml$")[:20] if folder.has("pnpm-lock.yaml") else []
+    return folder.find(r"^\.github/workflows/[^/]+\.ya?ml$")[:20] if folder.has("package.json") else []
 
 
 def _is_modern_yarn(folder: Folder, version: str) -> bool:

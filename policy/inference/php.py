@@ -1,30 +1,44 @@
 """PHP: Composer; Pest, PHPUnit or Composer's `test` script."""
 
-from policy.inference.folder import Folder, string, table
+import re
+
+from policy.inference.folder import Folder, string, strings, table
 from policy.inference.toolchain import Recipe, Toolchain
 
 _SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
+_INSTALL = "composer install --no-interaction --no-progress"
 _TESTS = r"Test\.php$"
 
 
 def _recipe(folder: Folder) -> Recipe | None:
     manifest = folder.json("composer.json")
     required = {*table(manifest, "require"), *table(manifest, "require-dev")}
-    programs = string(manifest, "config", "bin-dir") or "vendor/bin"
-    # The machine's PHPUnit serves a project that does not install its own.
-    on_path = f'PATH="$PWD/{programs if programs.replace("/", "").isalnum() else "vendor/bin"}:$PATH"'
+    script = " ".join(strings(manifest, "scripts", "test"))
+    install = [_INSTALL] if folder.has("composer.json") else []
+    brings_phpunit = any("phpunit" in name for name in required)
     if "pestphp/pest" in required:
-        test = f"{on_path} pest"
-    elif folder.has(*_SETTINGS):
-        test = f"{on_path} phpunit"
-    elif "test" in table(manifest, "scripts"):
+        test = _call(manifest, "pest")
+    elif script and not (brings_phpunit and folder.has(*_SETTINGS)):
         test = "composer run-script --no-interaction test"
+        # Tools are often kept as projects of their own, apart from the library's dependencies.
+        tools = dict.fromkeys(re.findall(r"\b(\w[\w/-]{0,99})/vendor/bin/", script))
+        install += [
+            f"{_INSTALL} --working-dir={tool}" for tool in tools if folder.find(f"^{tool}/composer.json$")
+        ]
+    elif folder.has(*_SETTINGS):
+        test = _call(manifest, "phpunit")
     elif folder.find(f"^tests/.*{_TESTS}"):
-        test = f"{on_path} phpunit tests"
+        test = _call(manifest, "phpunit tests")
     else:
         return None
-    install = ("composer install --no-interaction --no-progress",) if folder.has("composer.json") else ()
-    return Recipe(test=test, install=install)
+    return Recipe(test=test, install=tuple(install))
+
+
+def _call(manifest: object, runner: str) -> str:
+    """The machine's runner serves a project that does not install its own."""
+    programs = string(manifest, "config", "bin-dir")
+    programs = programs if re.fullmatch(r"[\w./-]+", programs) else "vendor/bin"
+    return f'PATH="$PWD/{programs}:$PATH" {runner}'
 
 
 PHP = Toolchain(

@@ -34,8 +34,7 @@ def _recipe(folder: Folder) -> Recipe | None:
     needed = ["pytest"] if "-m pytest" in runner else []
     variables = "".join(f" {name}={shlex.quote(value)}" for name, value in tox.env.items() if name != "PATH")
     if workspace := _uv_workspace(folder):
-        depth = folder.path.count("/") + 1 - len(workspace.path.split("/") if workspace.path else ())
-        test = f'PATH="$PWD/{"../" * depth}.venv/bin:$PATH"{variables} {runner}'
+        test = f'PATH="$PWD/{folder.way_up_to(workspace)}.venv/bin:$PATH"{variables} {runner}'
         install = _uv(workspace, read_tox(workspace), needed)
         return Recipe(test=test, tools=(python_tool("uv"),), install=install, workspace=workspace)
     test = f"{IN_VENV}{variables} {runner}"

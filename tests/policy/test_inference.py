@@ -78,6 +78,20 @@ PROJECTS = [
         "pnpm test",
     ),
     ({"requirements.txt": "attrs", "tests.py": ""}, "pytest", "-o python_files='test*.py *_test.py'"),
+    (
+        {"package.json": json.dumps({"scripts": {"test": "a", "build": "b"}})}
+        | {
+            ".github/workflows/ci.yml": "- run: npm run build\n- run: npx playwright install webkit\n- run: npm test"
+        },
+        "playwright install webkit",
+        "npm run build && CI=true npm test",
+    ),
+    (
+        {"composer.json": '{"scripts": {"test": "./tools/a/vendor/bin/phpunit"}}'}
+        | {"phpunit.xml": "", "tools/a/composer.json": ""},
+        "--working-dir=tools/a",
+        "composer run-script --no-interaction test",
+    ),
     ({"go.mod": "", "go.sum": ""}, "go mod download", "go test ./..."),
     ({"Cargo.toml": "", "tests/a.rs": "", "tests/helper.py": ""}, "cargo fetch", "--no-fail-fast"),
     ({"pom.xml": ""}, "mvn", "test"),
