@@ -106,8 +106,10 @@ class Sqlite:
         return await self.write(work)
 
     async def _write_all(self) -> None:
+        most: int | None = None
         while self._queue:
-            batch, self._queue = self._queue, []
+            batch, most = self._queue[:most], None
+            del self._queue[: len(batch)]
             results: list[object] = []
             try:
                 await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, batch, results)
@@ -115,10 +117,12 @@ class Sqlite:
                 outage = outage_at(self._path, error)
                 if outage or len(results) == len(batch):
                     _fail(batch, outage or error)
+                elif results:
+                    # The refusal may rest on earlier works, which it rolled back. They commit first, without it.
+                    self._queue[:0], most = batch, len(results)
                 else:
-                    # One work's refusal rolled the others back with it, so they go round again.
-                    _fail([batch.pop(len(results))], error)
-                    self._queue[:0] = batch
+                    _fail(batch[:1], error)
+                    self._queue[:0] = batch[1:]
             else:
                 for (_, done), result in zip(batch, results, strict=True):
                     with suppress(asyncio.InvalidStateError):

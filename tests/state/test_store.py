@@ -1,6 +1,8 @@
 """The same behaviour on both databases."""
 
 import asyncio
+import time
+from contextlib import suppress
 from dataclasses import replace
 from threading import current_thread, main_thread
 
@@ -16,7 +18,8 @@ from policy.tidying import cutoffs
 from policy.work_item import Topic, WorkItem
 from policy.workflow import Note
 from state import timeline
-from state.errors import Fenced, Missing
+from state.database import Sqlite
+from state.errors import Exists, Fenced, Missing
 from state.tables import artifacts, charges, deliveries, labellings, tokens, workflows
 from state.timeline import Ending
 from state.workflows import unchanged
@@ -300,3 +303,19 @@ async def test_what_has_outlived_its_use_is_erased_and_nothing_else(store):
     assert await column(store, deliveries.c.id) == ["forge new", "forge waiting"]
     assert await column(store, charges.c.workflow_id) == ["deleted today", "live", "old", "recent"]
     assert await column(store, tokens.c.id) == ["valid"]
+
+
+async def test_a_refusal_rests_only_on_what_is_committed(store, monkeypatch):
+    commit = Sqlite._commit
+
+    def slowly(*arguments):
+        time.sleep(0.05)
+        commit(*arguments)
+
+    async def create():
+        with suppress(Exists):
+            await store.workflows.create([new_workflow("one")], cap=5)
+        return (await store.workflows.get("one")).id
+
+    monkeypatch.setattr(Sqlite, "_commit", slowly)
+    assert await asyncio.gather(create(), create(), create()) == ["one"] * 3
