@@ -9,7 +9,7 @@ from pathlib import Path
 from adapters.forges.protocol import ForgeError
 from adapters.git.mirror import branch_ref, check_shas
 from adapters.git.names import fields
-from adapters.git.program import Finished, Git
+from adapters.git.program import MAX_COMPLAINT, Finished, Git
 from adapters.git.remote import Identity, Remote
 from policy.forge import BranchRules, Repository
 from policy.submodules import Declared
@@ -69,31 +69,30 @@ class LocalHost:
         checkout = await self._checkout_of(branch_ref(branch))
         return f"it is checked out in {os.fsdecode(checkout)}" if checkout else None
 
-    async def fast_forward(self, base: str, commit: str) -> bool:
-        """Whether `base` now contains `commit`, which must have been pushed here. Safe to repeat.
+    async def fast_forward(self, base: str, commit: str) -> str | None:
+        """Makes `base` contain `commit`, which must have been pushed here. Safe to repeat.
 
-        False, with nothing changed, if the base has moved on or its checkout is not clean,
-        or git would run a filter program there.
+        If it cannot, it changes nothing and returns the cause.
         """
         ref = branch_ref(base)
         check_shas(commit)
         if await self._is_ancestor(commit, ref):
-            return True
+            return None
         if not await self._is_ancestor(ref, commit):
-            return False
+            return "The base branch has moved."
         checkout = await self._checkout_of(ref)
         if checkout is None:
             # Unlike update-ref, fetch refuses a branch that is being rebased or bisected.
             options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-            return (await self._ask("fetch", *options, ".", f"{commit}:{ref}")).code == 0
+            return _refusal(await self._ask("fetch", *options, ".", f"{commit}:{ref}"))
         if await self._would_run_a_filter(checkout, ref, commit):
-            return False
+            return "Git could run one of your filter programs on the change, outside the sandbox."
         status = await self._git("-C", checkout, "status", "--porcelain", "--untracked-files=normal", ok=None)
         if status.code or status.stdout:
-            return False
+            return _refusal(status) or "Its checkout is not clean: commit or stash your changes."
         careful = self._git.having(config={f"branch.{base}.mergeOptions": ""})
         merge = ("merge", "--ff-only", "--no-overwrite-ignore", "--no-autostash", commit)
-        return (await careful("-C", checkout, *merge, ok=None)).code == 0
+        return _refusal(await careful("-C", checkout, *merge, ok=None))
 
     async def _would_run_a_filter(self, checkout: bytes, ref: str, commit: str) -> bool:
         """Other than git-lfs, its program may be a file of the tree, and would run outside the sandbox."""
@@ -137,3 +136,7 @@ class LocalHost:
 
     async def _ask(self, *args: str) -> Finished:
         return await self._git("-C", str(self._path), *args, ok=None)
+
+
+def _refusal(finished: Finished) -> str | None:
+    return f"Git says: {' '.join(finished.stderr[:MAX_COMPLAINT].split())}" if finished.code else None

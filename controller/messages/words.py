@@ -203,8 +203,8 @@ WORDS: dict[Reason, tuple[str, str]] = {
         "Relax the rule and use {resume}, or set `commit_title` in `.mergewright.toml` and start again.",
     ),
     R.CHECKOUT_NOT_CLEAN: (
-        "the base branch's checkout is not clean",
-        "Commit or stash your changes and use {resume}, or run the command above yourself.",
+        "the base branch was not fast-forwarded",
+        "Run the command above yourself, or remove the cause and use {resume}.",
     ),
     R.REVERT_CONFLICTS: ("the revert conflicts with later commits", "Revert it by hand, then use {done}."),
     R.PLANNED: ("the plan is ready", "Use {start} to have it carried out, or {feedback} to change it."),

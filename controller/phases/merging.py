@@ -109,11 +109,12 @@ async def dequeue(case: Case) -> Change:
 @on_the_judged_base
 async def fast_forward(case: Case) -> Change:
     base, commit = known(case.workflow.base).branch, known(case.workflow.delivery.pushed)
-    if await LocalHost(case.definition.repository).fast_forward(base, commit):
+    cause = await LocalHost(case.definition.repository).fast_forward(base, commit)
+    if cause is None:
         return lambda workflow: publishing.with_merge(workflow, commit)
     if await case.fetch_base() != known(case.workflow.seen.base).commit:
         return lambda workflow: workflow.doubting(Topic.BASE)
-    hold = Hold(Reason.CHECKOUT_NOT_CLEAN, evidence=f"git merge --ff-only {case.definition.branch}")
+    hold = Hold(Reason.CHECKOUT_NOT_CLEAN, cause, evidence=f"git merge --ff-only {case.definition.branch}")
     return lambda workflow: workflow.held(hold)
 
 

@@ -79,7 +79,7 @@ async def test_no_hook_runs_and_a_push_never_touches_the_checkout(tmp_path, repo
         await mirror.push(remote, work, "dev/next", expected=base)
 
     assert (repo.head("ai/x"), repo.head(), (repo.path / "src/a").read_text()) == (work, base, "1\n")
-    assert await host.fast_forward("dev/next", work)
+    assert await host.fast_forward("dev/next", work) is None
     assert not (tmp_path / "ran").exists()
 
 
@@ -90,7 +90,9 @@ async def test_no_filter_program_runs(tmp_path, repo, work, pattern, is_merged):
     write_files(repo.path, {".git/info/attributes": f"{pattern} filter=own\n"})
     os.utime(repo.path / "src/a", (1, 1))
 
-    assert await LocalHost(repo.path).fast_forward("dev/next", work) == is_merged
+    cause = await LocalHost(repo.path).fast_forward("dev/next", work)
+
+    assert cause is None if is_merged else "filter program" in cause
     assert not (tmp_path / "ran").exists()
 
 
@@ -99,7 +101,7 @@ async def test_a_clean_checkout_is_fast_forwarded(repo, work):
     os.utime(repo.path / "src/a", (1, 1))
 
     for _ in range(2):
-        assert await LocalHost(repo.path / "src").fast_forward("dev/next", work)
+        assert await LocalHost(repo.path / "src").fast_forward("dev/next", work) is None
 
     assert (repo.head(), repo.git("status", "--porcelain")) == (work, "")
 
@@ -110,7 +112,8 @@ async def test_a_fast_forward_never_loses_work(repo, work, path):
     repo.git("config", "merge.autoStash", "true")
     write_files(repo.path, {path: "mine\n"})
 
-    assert not await LocalHost(repo.path).fast_forward("dev/next", work)
+    cause = path if path == "local.env" else "not clean"
+    assert cause in await LocalHost(repo.path).fast_forward("dev/next", work)
 
     assert (repo.head(), (repo.path / path).read_text()) == (base, "mine\n")
 
@@ -118,8 +121,8 @@ async def test_a_fast_forward_never_loses_work(repo, work, path):
 async def test_a_base_that_moved_on_or_went_away_is_left_alone(repo, work):
     moved = repo.commit({"theirs": "1"})
 
-    assert not await LocalHost(repo.path).fast_forward("dev/next", work)
-    assert not await LocalHost(repo.path).fast_forward("gone", work)
+    assert "has moved" in await LocalHost(repo.path).fast_forward("dev/next", work)
+    assert "has moved" in await LocalHost(repo.path).fast_forward("gone", work)
     assert repo.head() == moved
 
 
@@ -127,7 +130,7 @@ async def test_a_base_that_is_not_checked_out_moves_alone(repo, work):
     repo.git("checkout", "-q", "-b", "other")
     write_files(repo.path, {"src/a": "mine\n"})
 
-    assert await LocalHost(repo.path).fast_forward("dev/next", work)
+    assert await LocalHost(repo.path).fast_forward("dev/next", work) is None
 
     assert (repo.head("dev/next"), repo.git("status", "--porcelain")) == (work, "M src/a")
 
@@ -136,7 +139,7 @@ async def test_a_base_in_a_linked_worktree_is_moved_there(tmp_path, repo, work):
     repo.git("checkout", "-q", "-b", "other")
     repo.git("worktree", "add", "-q", tmp_path / "linked", "dev/next")
 
-    assert await LocalHost(repo.path).fast_forward("dev/next", work)
+    assert await LocalHost(repo.path).fast_forward("dev/next", work) is None
 
     assert (tmp_path / "linked/new").exists() and not (repo.path / "new").exists()
 
@@ -145,5 +148,5 @@ async def test_a_base_that_is_being_rebased_is_left_alone(repo, work):
     base = repo.head()
     repo.git("-c", "sequence.editor=sed -i s/^pick/edit/", "rebase", "-q", "-i", "--root")
 
-    assert not await LocalHost(repo.path).fast_forward("dev/next", work)
+    assert "refusing to fetch" in await LocalHost(repo.path).fast_forward("dev/next", work)
     assert repo.head("dev/next") == base
