@@ -51,15 +51,17 @@ class Mirror:
         self.unpushed_lfs = Unpushed(self.path / "unpushed-lfs")
         self.contents = Contents(self._git, self.published, self.unpushed_lfs, network)
         self._trees = LRUCache[str, str](_MOST_REMEMBERED)
+        self._creating = asyncio.Lock()
         self._fetching, self._moments = asyncio.Lock(), itertools.count()
         self._fetched = LRUCache[tuple[str, bool], tuple[int, str | None]](_MOST_REMEMBERED)
         """For each branch, when its last fetch began and what that found."""
 
     async def create(self) -> None:
-        if not storage.exists(self.path):
-            await storage.create(self._private, self.path)
-        if not storage.exists(self.published.path):
-            await self.published.create(self.path)
+        async with self._creating:
+            if not storage.exists(self.path):
+                await storage.create(self._private, self.path)
+            if not storage.exists(self.published.path):
+                await self.published.create(self.path)
 
     async def remote_branches(self, remote: Remote) -> dict[str, str]:
         """The head of each. Asking for one would cost the same: git filters the server's whole list."""

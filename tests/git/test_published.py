@@ -1,3 +1,6 @@
+import asyncio
+from unittest.mock import AsyncMock
+
 import pytest
 
 from adapters.git import storage
@@ -90,6 +93,14 @@ async def test_a_mirror_from_before_the_split_works_and_shows_only_what_it_fetch
     assert objects_of(await mirror.unpublished([made]), tmp_path / "pack") == {blob, tree, made}
     await mirror.push(origin.remote, made, "task", expected=None)
     assert origin.repo.head("task") == made
+
+
+async def test_callers_that_come_together_make_the_mirror_once(monkeypatch, mirror):
+    monkeypatch.setattr(storage, "create", create := AsyncMock(wraps=storage.create))
+
+    await asyncio.gather(*(mirror.create() for _ in range(3)))
+
+    assert [call.args[1] for call in create.await_args_list] == [mirror.path, mirror.published.path]
 
 
 async def test_the_refs_are_the_base_and_the_tags_of_its_history(origin, mirror):
