@@ -133,37 +133,6 @@ async def test_a_private_submodule_is_fetched_only_once_its_repository_is_allowe
     assert (await world.pull()).state == "open"
 
 
-async def test_a_submodule_that_is_gone_stops_the_work_at_once(world):
-    await allow(world, ["acme/*"])
-    await world.site.push("main", {**gitmodules(lib="../gone"), "lib": Submodule("1" * 40)})
-
-    await world.labels_issue()
-
-    assert (await world.reason(), world.agent.steps) == ("incomplete_clone", [])
-    assert "acme/gone" in (await world.said())[-1]
-
-
-async def test_another_server_is_sent_no_credential_and_must_be_public_or_listed(tmp_path, world, elsewhere):
-    hosted = HostedRepository(tmp_path / "lib.git")
-    commit = hosted.push("main", {"lib.txt": "lib\n"}).new
-
-    async def answer(request):
-        if request.url.path.startswith("/old-name"):
-            return RedirectResponse(f"/lib.git/info/refs?{request.url.query}", 301)
-        return await hosted.serve(request)
-
-    url, credentials = await elsewhere(answer)
-    files = {**gitmodules(lib=f"{url}/old-name.git"), "lib": Submodule(commit), **checking("cat lib/lib.txt")}
-    await world.site.push("main", files)
-    await world.labels_issue()
-    assert (credentials, world.agent.steps) == ([], [])
-    assert "is not a public address" in (await world.workflow()).hold.detail
-
-    await world.reconfigure(policy={"egress": [url.removeprefix("http://")]})
-    await world.says("/ai resume")
-    assert ((await gates_of(world))["files"], set(credentials)) == ("passed", {None})
-
-
 async def test_a_new_lfs_file_is_scanned_outlives_its_worker_and_is_uploaded(world):
     await lfs_object(world.site, LOGO, "PUT")
     await world.site.push("main", {**IN_LFS, **checking("grep -a PNG logo.png; ! grep -s oid new.png")})
@@ -183,19 +152,17 @@ async def test_a_new_lfs_file_is_scanned_outlives_its_worker_and_is_uploaded(wor
     assert world.agent.steps[-3:] == ["test", "test", "review"]
 
 
-async def test_an_lfs_file_that_the_server_lacks_stops_the_work_until_it_is_excluded(world):
-    await world.site.push("main", IN_LFS)
-    await world.labels_issue()
-    assert (await world.reason(), world.agent.steps) == ("incomplete_clone", [])
-    assert "lacks logo.png" in (await world.workflow()).hold.detail
+async def test_what_is_missing_stops_the_work_and_another_server_is_sent_no_credential(
+    tmp_path, world, elsewhere
+):
+    hosted = HostedRepository(tmp_path / "lib.git")
+    lib = Submodule(hosted.push("main", {"lib.txt": "lib\n"}).new)
 
-    await world.site.push("main", {".lfsconfig": "[lfs]\nfetchexclude = data, *.png\n"})
-    await world.says("/ai resume")
-    assert (await world.pull()).state == "open"
-
-
-async def test_lfsconfig_cannot_draw_the_token_to_another_server(world, elsewhere):
     async def answer(request):
+        if request.url.path.startswith("/old-name"):
+            return RedirectResponse(f"/lib.git/info/refs?{request.url.query}", 301)
+        if request.url.path.startswith("/lib.git"):
+            return await hosted.serve(request)
         if request.method == "GET":
             return Response(LOGO)
         link = {"download": {"href": f"{url}/logo"}}
@@ -203,12 +170,30 @@ async def test_lfsconfig_cannot_draw_the_token_to_another_server(world, elsewher
             {"objects": [{**each, "actions": link} for each in (await request.json())["objects"]]}
         )
 
+    async def why_it_stopped():
+        assert (await world.reason(), world.agent.steps) == ("incomplete_clone", [])
+        return (await world.workflow()).hold.detail
+
     url, credentials = await elsewhere(answer)
-    await world.reconfigure(policy={"egress": [url.removeprefix("http://")]})
-    await world.site.push("main", {**IN_LFS, ".lfsconfig": f"[lfs]\nurl = {url}/lfs\n"})
-    world.agent.will("implement", shell=f"grep -a PNG logo.png; {FIX}; echo new >new.png")
-
+    await allow(world, ["acme/*"])
+    files = {**IN_LFS, "lost.png": lfs_pointer(b"lost"), **checking("cat lib/lib.txt; grep -a PNG logo.png")}
+    await world.site.push("main", {**files, **gitmodules(lib="../gone"), "lib": lib})
     await world.labels_issue()
+    assert "acme/gone" in await why_it_stopped() and "acme/gone" in (await world.said())[-1]
 
-    assert (await world.reason(), credentials) == ("push_refused", [None, None])
+    await world.site.push("main", {**gitmodules(lib=f"{url}/old-name.git"), "lib": lib})
+    await world.says("/ai resume")
+    assert "is not a public address" in await why_it_stopped() and not credentials
+
+    await world.reconfigure(policy={"egress": [url.removeprefix("http://")]})
+    await world.says("/ai resume")
+    assert "lacks logo.png" in await why_it_stopped()
+
+    await world.site.push(
+        "main", {".lfsconfig": f"[lfs]\nurl = {url}/lfs\nfetchexclude = data, lo?t.png\n", "lib": lib}
+    )
+    world.agent.will("implement", shell=f"{FIX}; echo new >new.png")
+    await world.says("/ai resume")
+    assert ((await gates_of(world))["files"], set(credentials)) == ("passed", {None})
+    assert await world.reason() == "push_refused"
     assert "another server" in (await world.workflow()).hold.evidence
