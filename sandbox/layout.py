@@ -63,6 +63,7 @@ COPIED_FROM_ETC = (
 )
 BOUND_FROM_ETC = ("alternatives", "fonts")
 WRITTEN_TO_ETC = {
+    "gitconfig": "[include]\npath = /work/.git/system\n",
     "passwd": (
         "root:x:0:0:root:/root:/usr/sbin/nologin\n"
         f"agent:x:{INNER_ID}:{INNER_ID}:agent:{HOME}:/bin/bash\n"

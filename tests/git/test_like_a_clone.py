@@ -1,7 +1,9 @@
 """A workspace beside a real clone: the same files, and the commit that git itself would make."""
 
+import shutil
 import subprocess
 from hashlib import sha256
+from pathlib import Path
 
 import pytest
 
@@ -9,10 +11,13 @@ from adapters.forges.local import LocalHost
 from adapters.forges.sources import Sources
 from adapters.git.errors import Incomplete
 from adapters.git.workspace import BaseBranch
+from adapters.git.workspaces import Workspaces
 from sandbox.network import Network
 from tests.git.origin import BOT, sh
 from tests.support.repos import ENV, Submodule, git, gitmodules, lfs_pointer, make_repo, write_files
+from tests.support.sandboxes import open_sandbox
 
+GIT_LFS = shutil.which("git-lfs")
 SHOW_FILES = "find . -name .git -prune -o -type f -print0 | LC_ALL=C sort -z | xargs -0 sha1sum"
 PICTURE = b"\x89PNG\0" + bytes(range(256)) * 20
 ATTRIBUTES = """\
@@ -26,9 +31,10 @@ ATTRIBUTES = """\
 @pytest.fixture
 def check_out(origin, mirror, workspace):
     async def run(tree=None, *, clean=True, into=workspace):
-        head = await mirror.fetch(origin.remote, "main", tags=True)
+        branch = origin.repo.git("branch", "--show-current")
+        head = await mirror.fetch(origin.remote, branch, tags=True)
         sources = Sources(origin=LocalHost(origin.repo.path), forge=None, network=Network())
-        await into.checkout(head, tree, clean=clean, base=BaseBranch("main", head, sources))
+        await into.checkout(head, tree, clean=clean, base=BaseBranch(branch, head, sources))
         return head
 
     return run
@@ -71,8 +77,23 @@ async def test_tags_and_the_base_branch_are_there_and_can_be_fetched(
         git describe --tags --dirty; git rev-parse main origin/main origin/HEAD
         git fetch -q --tags origin main; git rev-parse FETCH_HEAD
         echo 3 >a; git diff --name-only origin/main; git stash -q; git status --short; find . -xtype l
+        git rev-parse --abbrev-ref @{upstream}; git pull -q
+        git remote set-url origin /elsewhere; git remote get-url origin; git remote remove origin; git remote
     """
     assert await sh(workspace, script) == in_a_clone(script)
+
+
+@pytest.mark.parametrize("branch", ["work", 'work/"next"#1'])
+async def test_the_base_branch_may_have_any_name(origin, workspace, check_out, branch):
+    origin.repo.commit({"a": "1"})
+    origin.repo.git("branch", "-m", branch)
+    await check_out()
+
+    script = f"""
+        echo 2 >a; git commit -qam Change; git clone -q . "$HOME/copy"
+        git diff --name-only '{branch}'; git rev-parse --abbrev-ref @{{upstream}}
+    """
+    assert await sh(workspace, script) == f"a\norigin/{branch}\n"
 
 
 async def test_attributes_apply_in_both_directions(origin, workspace, check_out, in_a_clone):
@@ -196,15 +217,15 @@ async def test_an_agent_cannot_choose_where_a_submodule_comes_from(
     assert (await sh(workspace, "ls -A other"), await mirror.has(other.head())) == ("", False)
 
 
+def lfs_path(content):
+    oid = sha256(content).hexdigest()
+    return f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}"
+
+
 async def test_lfs_files_are_checked_out_and_new_ones_become_pointers(
     origin, mirror, workspaces, workspace, check_out
 ):
-    def stored(content):
-        oid = sha256(content).hexdigest()
-        return origin.repo.path / ".git/lfs/objects" / oid[:2] / oid[2:4] / oid
-
-    stored(PICTURE).parent.mkdir(parents=True)
-    stored(PICTURE).write_bytes(PICTURE)
+    write_files(origin.repo.path, {lfs_path(PICTURE): PICTURE})
     files = {"a.png": lfs_pointer(PICTURE), "fixture": lfs_pointer(PICTURE), "lost.png": lfs_pointer(b"lost")}
     origin.repo.commit({".gitattributes": "*.png filter=lfs -text\n", **files})
     base = await check_out()
@@ -222,14 +243,33 @@ async def test_lfs_files_are_checked_out_and_new_ones_become_pointers(
     assert await sh(other, f"git stash -qu; git stash pop -q; {SHOW_FILES}") == made
     assert await sh(other, "find /objects/lfs -type f | wc -l") == "1\n"
     await mirror.push(origin.remote, await mirror.commit(tree, [base], "Add", BOT, 0), "task", expected=None)
-    assert {path: stored(content).read_bytes() for path, content in new.items()} == new
+    assert {path: (origin.repo.path / lfs_path(content)).read_bytes() for path, content in new.items()} == new
+
+
+@pytest.mark.skipif(not GIT_LFS, reason="git-lfs is not installed")
+async def test_the_git_lfs_program_finds_the_files(tmp_path, origin, mirror, check_out):
+    lib = make_repo(tmp_path / "lib")
+    for repo, content in ((lib, b"inner\n"), (origin.repo, b"outer\n")):
+        repo.commit({".gitattributes": "*.bin filter=lfs\n", "a.bin": lfs_pointer(content)})
+        write_files(repo.path, {lfs_path(content): content})
+    origin.repo.commit({**gitmodules(lib="../lib"), "lib": Submodule(lib.head())})
+
+    script = """
+        for folder in . lib; do (
+          cd $folder; git lfs install --local; git lfs pull; rm a.bin; git checkout -q a.bin
+        ) >&2; done
+        git clone -q . "$HOME/copy"; git fsck --no-dangling
+        cat a.bin lib/a.bin; git status --short
+    """
+    async with open_sandbox(tmp_path / "with-lfs", tools=[Path(GIT_LFS).parent]) as sandbox:
+        await check_out(into=(workspace := Workspaces(sandbox).open("w1", "main", mirror, "sample")))
+        assert await sh(workspace, script) == "outer\ninner\n"
 
 
 async def test_a_large_lfs_file_that_is_only_touched_is_no_change(origin, check_out, changed):
     content = bytes(101 * 2**20)
-    oid = sha256(content).hexdigest()
     origin.repo.commit({".gitattributes": "*.bin filter=lfs\n", "a.bin": lfs_pointer(content)})
-    write_files(origin.repo.path, {f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}": content})
+    write_files(origin.repo.path, {lfs_path(content): content})
 
     assert await changed(await check_out(), "test $(stat -c %s a.bin) -gt 999; touch a.bin") == (set(), {})
 
@@ -275,3 +315,35 @@ async def test_a_new_kind_of_file_in_a_bundle_stops_the_change_until_it_is_added
     await check_out((await workspace.snapshot()).tree, clean=False)
     assert await changed(base, ":") == (REBUILT, {"dist/b.css": True})
     assert await changed(base, "git add --force dist/b.css") == ({*REBUILT, "dist/b.css"}, {})
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo app.js >>.gitignore; git rm -q --cached app.js",
+        "git rm -q --cached app.js",
+        "git rm -rq --cached .; git add .",
+        "git rm -rq --cached dist; echo 2 >dist/index.html; touch dist/js/b.js",
+        "git rm -q --cached dist/js/a.js; git reset -q",
+    ],
+)
+async def test_a_file_is_untracked_as_git_does_it(origin, workspace, check_out, in_a_clone, script):
+    origin.repo.commit({".gitignore": "dist/\nlogs/\n", **BUNDLE})
+    await check_out()
+
+    await sh(workspace, script)
+
+    tree = (await workspace.snapshot()).tree
+    assert tree == in_a_clone(f"{script}; git add --all; git write-tree").strip()
+    await check_out(tree, clean=False)
+    assert (await workspace.snapshot()).tree == tree
+
+
+@pytest.mark.parametrize("script", ["git reset -q", "rm -rf .git", "echo broken >.git/index"])
+async def test_a_bundle_outlives_the_clones_index(origin, workspace, check_out, changed, script):
+    origin.repo.commit({".gitignore": "dist/\n", **BUNDLE})
+    base = await check_out()
+    await sh(workspace, REBUILD)
+    await check_out((await workspace.snapshot()).tree, clean=False)
+
+    assert await changed(base, script) == (REBUILT, {})

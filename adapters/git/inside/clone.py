@@ -9,7 +9,7 @@ import stat
 from pathlib import Path
 
 from adapters.git.inside import lfs, submodules
-from adapters.git.inside.tools import GIT, TREE, remove, renew, write_repository
+from adapters.git.inside.tools import GIT, TREE, borrow_from_origin, quoted, remove, renew, write_repository
 from adapters.git.names import to_text
 
 CLONE = TREE / ".git"
@@ -25,9 +25,14 @@ email = mergewright@localhost
 auto = 0
 [maintenance]
 auto = false
-""" + lfs.config("/work/.git")
+"""
 _TRACKING = "refs/remotes/origin/"
-_ORIGIN = f"""\
+# The remote is not among the defaults, because `git remote` edits no included file.
+_CONFIG = f"""\
+[core]
+repositoryformatversion = 0
+[include]
+path = defaults
 [remote "origin"]
 url = /work/.git/origin
 pushurl = /nothing-is-pushed-from-a-sandbox
@@ -46,32 +51,38 @@ def write_clone(environment: Path | None, *, keep_settings: bool) -> None:
     (CLONE / "info/leftovers").rename(CLONE / "info/exclude")
     # No attribute hides a file from an agent's `git diff`.
     (CLONE / "info/attributes").write_text("* !diff\n")
-    (CLONE / "defaults").write_text(_DEFAULTS + _ORIGIN + submodules.config([]))
     shallow = (GIT / "shallow").read_text() if (GIT / "shallow").exists() else ""
-    _write_origin(shallow)
+    base = _write_origin(shallow)
+    branch = (GIT / "HEAD").read_text().strip().removeprefix("ref: refs/heads/")
+    upstream = f'[branch "{branch}"]\nremote = origin\nmerge = {quoted(base)}\n'
+    (CLONE / "defaults").write_text(_DEFAULTS + upstream + submodules.config([]))
+    # The sandbox's /etc/gitconfig includes it. `git lfs install --local` fails on finding another filter.
+    (CLONE / "system").write_text(lfs.config("/work/.git"))
+    borrow_from_origin(CLONE)
     submodules.write_clones(CLONE, shallow, _DEFAULTS)
     if not (
         os.path.lexists(CLONE / "config")
         or (environment and os.path.lexists(environment / "tree/.git/config"))
     ):
-        (CLONE / "config").write_text("[core]\nrepositoryformatversion = 0\n[include]\npath = defaults\n")
+        (CLONE / "config").write_text(_CONFIG)
     if not os.path.lexists(CLONE / "hooks"):
         (CLONE / "hooks").mkdir()
 
 
-def _write_origin(shallow: str) -> None:
-    """A remote that has the base branch and its tags, so that `git fetch` works with no network."""
+def _write_origin(shallow: str) -> str:
+    """A remote with the base branch, whose ref it returns, and its tags. So `git fetch` needs no network."""
     lines = to_text((GIT / "packed-refs").read_bytes()).split("\n")[:-1]
     refs = {line[41:]: line[:40] for line in lines if not line.startswith(_TRACKING, 41)}
     head = next((ref for ref in refs if ref.startswith("refs/heads/")), "refs/heads/main")
     write_repository(CLONE / "origin", f"ref: {head}", refs, shallow, "[core]\nbare = true\n")
-    # For `git lfs pull`. A link that leads nowhere would stop tools that walk the tree, such as `node --test`.
+    # For git-lfs. A link that leads nowhere would stop tools that walk the tree, such as `node --test`.
     if Path(lfs.PUBLISHED).exists():
         (CLONE / "origin/lfs").mkdir()
         (CLONE / "origin/lfs/objects").symlink_to(lfs.PUBLISHED)
     if head in refs:
         (CLONE / _TRACKING).mkdir(parents=True)
         (CLONE / _TRACKING / "HEAD").write_text(f"ref: {head.replace('refs/heads/', _TRACKING, 1)}\n")
+    return head
 
 
 def move_settings(target: Path) -> None:

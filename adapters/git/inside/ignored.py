@@ -1,4 +1,4 @@
-"""The ignored files that belong in a revision all the same."""
+"""Ignored files: which belong in a revision all the same, and which are no longer tracked."""
 
 # ruff: noqa: PTH122
 # pathlib cannot take bytes.
@@ -7,33 +7,44 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from adapters.git.inside.survey import Wanted, ignored_among
+from adapters.git.inside.survey import Survey, Wanted, ignored_among
 from adapters.git.inside.tools import STAGING, TREE, Failed, git
 
 _MOST_INDEX_BYTES = 2**28
 _ANY_NAME = b"/any-name"
 
 
-def wanted() -> Wanted:
+def untrack(survey: Survey, in_the_clone: set[bytes] | None) -> None:
+    """Takes out of our index the base's ignored files that `git rm --cached` took out of the clone's."""
+    if in_the_clone is None:
+        return
+    absent = survey.entries.keys() - survey.missing - in_the_clone
+    if paths := ignored_among(path for path in absent if path.rpartition(b"/")[0] not in survey.foreign):
+        # A mere `git reset` takes out the files that the change added.
+        paths.intersection_update(git("ls-tree", "-r", "-z", "--name-only", "HEAD"))
+        git("update-index", "-z", "--force-remove", "--stdin", paths=paths)
+
+
+def wanted(survey: Survey, in_the_clone: set[bytes] | None) -> Wanted:
     """Call it once our index has the changes to tracked files."""
     ours = git("ls-files", "-z")
-    return Wanted(_in_the_clones_index().difference(ours), _bundles(ours))
+    return Wanted((in_the_clone or set()).difference(ours), _bundles([*ours, *survey.missing]))
 
 
-def _in_the_clones_index() -> set[bytes]:
-    """Where `git add --force` puts a file. Only names are read, and from a copy."""
+def in_the_clones_index() -> set[bytes] | None:
+    """Where `git add --force` puts a file. Only names are read, and from a copy. None if it cannot be read."""
     index, copy = TREE / ".git/index", STAGING / "clone-index"
     with suppress(OSError, Failed):
         if index.resolve() == index and index.is_file() and index.stat().st_size < _MOST_INDEX_BYTES:
             copy.write_bytes(index.read_bytes())
             return set(git("ls-files", "-z", GIT_INDEX_FILE=str(copy)))
-    return set()
+    return None
 
 
 def _bundles(tracked: list[bytes]) -> dict[bytes, set[bytes]]:
     """Each ignored folder in which tracked files changed or went, with the suffixes that are tracked there.
 
-    Such a folder holds a build's output, and that is of use only as a whole.
+    Such a folder holds a build's output, and that is of use only as a whole. One that is no longer tracked is none.
     """
     changed = git("diff-index", "--cached", "-z", "--name-only", "--no-renames", "--diff-filter=MD", "HEAD")
     # A file such as .gitkeep only keeps its folder.
@@ -46,6 +57,7 @@ def _bundles(tracked: list[bytes]) -> dict[bytes, set[bytes]]:
     return {
         root: {os.path.splitext(path)[1] for path in (*tracked, *changed) if path.startswith(root + b"/")}
         for root in roots - {b""}
+        if any(path.startswith(root + b"/") for path in tracked)
     }
 
 

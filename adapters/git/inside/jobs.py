@@ -195,7 +195,9 @@ def stage_revision(survey: Survey) -> dict[bytes, str]:
     inside = [b":(literal)" + each.path for each in modules]
     lost = git("diff-index", "--cached", "-z", "--name-only", checked_out, "--", *inside) if inside else []
     submodules.as_commits(modules)
-    if "ignored" in strays.left_out.values() and (wanted := ignored.wanted()):
+    in_the_clone = ignored.in_the_clones_index()
+    ignored.untrack(survey, in_the_clone)
+    if "ignored" in strays.left_out.values() and (wanted := ignored.wanted(survey, in_the_clone)):
         strays = Strays(survey, wanted)
     if len(strays.files) > MAX_NEW_FILES:
         top = os.path.commonpath(sorted(strays.files)[len(strays.files) // 2 :][:1000])
@@ -222,8 +224,10 @@ def write_metadata(
 ) -> None:
     renew(GIT / "objects", GIT / "lfs", GIT / "refs")
     config = "[core]\nhooksPath = /dev/null\n" + lfs.config(str(GIT))
-    write_repository(GIT, "ref: refs/heads/work", refs, shallow, config)
-    (GIT / "refs/heads/work").write_text(f"{commit}\n")
+    is_taken = any(f"{ref}/".startswith("refs/heads/work/") for ref in refs)
+    head = "refs/heads/change" if is_taken else "refs/heads/work"
+    write_repository(GIT, f"ref: {head}", refs, shallow, config)
+    (GIT / head).write_text(f"{commit}\n")
     (GIT / "info/attributes").write_bytes(to_bytes(attributes))
     (GIT / lfs.PROGRAM).write_text(lfs.FILTER)
     (GIT / "index.lock").unlink(missing_ok=True)

@@ -7,7 +7,16 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from adapters.git.inside.tools import ROOT, TREE, joined, remove, run_git, write_repository
+from adapters.git.inside.tools import (
+    ROOT,
+    TREE,
+    borrow_from_origin,
+    joined,
+    quoted,
+    remove,
+    run_git,
+    write_repository,
+)
 from adapters.git.names import to_bytes
 
 TYPE_CHECKING = False  # Importing `typing` would slow each start.
@@ -63,7 +72,7 @@ def as_commits(submodules: list[Submodule], **environment: str) -> None:
 
 def config(names: list[str]) -> str:
     """What `git submodule init` writes."""
-    sections = ((_quoted(each.names[-1]), _quoted(each.url)) for each in directly_in(names))
+    sections = ((quoted(each.names[-1]), quoted(each.url)) for each in directly_in(names))
     return "".join(f"[submodule {name}]\nactive = true\nurl = {url}\n" for name, url in sections)
 
 
@@ -73,13 +82,10 @@ def write_clones(clone: Path, shallow: str, defaults: str) -> None:
     for each in recorded():
         folder = clone.joinpath(*(f"modules/{name}" for name in each.names))
         files = TREE / os.fsdecode(each.path)
-        worktree = _quoted(os.path.relpath(files, folder))
-        own = f'[core]\nworktree = {worktree}\n[remote "origin"]\nurl = {_quoted(each.url)}\n'
+        worktree = quoted(os.path.relpath(files, folder))
+        own = f'[core]\nworktree = {worktree}\n[remote "origin"]\nurl = {quoted(each.url)}\n'
         write_repository(folder, each.commit, each.refs, shallow, own + defaults + config(each.names))
+        borrow_from_origin(folder)
         run_git("read-tree", each.commit, GIT_INDEX_FILE=str(folder / "index"))
         remove([bytes(files / ".git")])
         (files / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(os.path.relpath(folder, files)))
-
-
-def _quoted(text: str) -> str:
-    return '"' + re.sub(r'[\\"]', r"\\\g<0>", re.sub(r"[\0-\x1f]", " ", text)) + '"'

@@ -1,6 +1,7 @@
 """The parts of a workspace, and the programs that act on them."""
 
 import os
+import re
 import stat
 import subprocess
 from collections.abc import Iterable
@@ -88,6 +89,12 @@ def write_repository(folder: Path, head: str, refs: dict[str, str], shallow: str
     (folder / "shallow").write_text(shallow) if shallow else (folder / "shallow").unlink(missing_ok=True)
 
 
+def borrow_from_origin(folder: Path) -> None:
+    """Git-lfs looks for files in the `lfs` folder beside each alternate, before it asks a server."""
+    if (TREE / ".git/origin/lfs").exists():
+        (folder / "objects/info/alternates").write_text("/objects\n/work/.git/origin/objects\n")
+
+
 def replace_file(path: Path, content: bytes) -> None:
     draft = path.with_suffix(".new")
     draft.write_bytes(content)
@@ -96,3 +103,8 @@ def replace_file(path: Path, content: bytes) -> None:
 
 def joined(paths: Iterable[bytes]) -> bytes:
     return b"".join(path + b"\0" for path in paths)
+
+
+def quoted(text: str) -> str:
+    """As a value or a section's name in git's configuration."""
+    return '"' + re.sub(r'[\\"]', r"\\\g<0>", re.sub(r"[\0-\x1f]", " ", text)) + '"'
