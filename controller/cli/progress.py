@@ -8,7 +8,16 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from controller.views import EventView, GateView, MilestoneView, Result, Standing, WorkflowView, objections
+from controller.views import (
+    EventView,
+    GateView,
+    MilestoneView,
+    Result,
+    Standing,
+    UsageView,
+    WorkflowView,
+    objections,
+)
 from controller.web.outputs import Found
 from policy.text.characters import printable
 
@@ -81,7 +90,7 @@ class Terminal:
         seconds = (milestone.ended_at or 0) - milestone.created_at
         facts = [f"{seconds:.1f} s"] if seconds > 0.05 else []
         facts += [f"{stats['files']} changed, +{stats['added']} -{stats['removed']}"] if stats else []
-        facts += [f"${usage.cost_usd:.2f}"] if usage and usage.requests else []
+        facts += [_cost(usage)] if usage and usage.requests else []
         title = _plain(milestone.title[:1].upper() + milestone.title[1:], "bold")
         self._console.print(Text.assemble(mark, " ", (label, "dim"), title, "  ", (", ".join(facts), "dim")))
         text = content.get("text") if milestone.kind in ("prepare", "write") else None
@@ -127,9 +136,7 @@ class Terminal:
         console.print(Text.assemble("\n" if result.gates else "", (heading, f"bold {colour}"), what))
         if result.detail:
             self._indented(result.detail)
-        cost = (
-            f"${result.usage.cost_usd:.2f}, {result.usage.tokens:,} tokens" if result.usage.requests else None
-        )
+        cost = f"{_cost(result.usage)}, {result.usage.tokens:,} tokens" if result.usage.requests else None
         branch = f"{result.branch} at {result.head[:7]}" if result.head else None
         facts = {
             "Branch": branch,
@@ -156,6 +163,10 @@ class Terminal:
 
 def progress_for(json: bool) -> Progress:
     return JsonLines() if json else Terminal()
+
+
+def _cost(usage: UsageView) -> str:
+    return f"${usage.cost_usd:.2f}{' (estimated)' if usage.estimates else ''}"
 
 
 def _plain(text: str, style: str = "") -> Text:
