@@ -41,6 +41,7 @@ class Desk(Runner):
         """For the live view and the transcript. Entries that come during a write share the next one."""
         if not text.strip():
             return
+        text = clip(self.service.redact(text), MOST_ACTIVITY)
         if self._entries < MOST_ENTRIES and self._characters < MOST_CHARACTERS:
             self._add(kind, text)
             return
@@ -49,7 +50,6 @@ class Desk(Runner):
         self._last.append((kind, text))
 
     def _add(self, kind: str, text: str) -> None:
-        text = clip(self.service.redact(text), MOST_ACTIVITY)
         self._entries, self._characters = self._entries + 1, self._characters + len(text)
         self._activity.append((kind, text))
         if self._flushing is None or self._flushing.done():

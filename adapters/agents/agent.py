@@ -169,7 +169,8 @@ async def _attend(running: Awaitable[Outcome], visit: "Visit | None") -> Outcome
 def _verdict(call: AgentCall, driver: Driver, outcome: Outcome | None, visit: "Visit | None") -> AgentReply:
     reply = driver.conclude(outcome) if outcome else AgentReply()
     if outcome and outcome.stopped_by:
-        return AgentReply(failure="limit", detail=f"The sandbox stopped the agent: {outcome.stopped_by}.")
+        cause = "it printed too much" if outcome.stopped_by == "output" else outcome.stopped_by
+        return AgentReply(failure="limit", detail=f"The sandbox stopped the agent: {cause}.")
     if visit and (fault := visit.fault) and (visit.halted.is_set() or reply.result is None):
         if fault.other_model and call.session:
             return AgentReply(failure="session_lost", detail="The transcript belongs to another model.")
