@@ -105,14 +105,17 @@ _LATER_MERGE = (
     rf"|merged? (?:{_PRONOUN} )?only {_CONDITION}"
 )
 # A thing in the code is seldom pointed at in so few words: "stop this madness", "stop right there".
-_POINTING = rf" {_any('this, that, your, right, with the')}(?: \S+){{1,2}}$"
+_POINTING = (
+    rf"{_any('stop, cancel, abort, halt, pause, abandon, hold, wait')}"
+    rf" {_any('this, that, your, right, with the')}(?: \S+){{1,2}}$"
+)
 _IDIOMS = _any(
     """hold(?:ing)? off, on hold, (?:will|ill|lets|should|please) wait, please dont$, not ready$, just yet,
     blocked (?:on|until), blocked by #[0-9]+, merged? first"""
 )
 _ASKS_TO_WAIT = re.compile(
     rf"(?<!\S)(?:{_NO_MERGE}|{_LATER_MERGE}|{_IDIOMS}|(?:{_REFUSAL}|{_FIRST_A_PERSON}){_NO_OBJECT})"
-    rf"|^{_LEAD}(?:{_HALT}(?: {_HALT})*(?:{_NO_OBJECT}|{_POINTING})|wait for(?!\S))"
+    rf"|^{_LEAD}(?:{_HALT}(?: {_HALT})*{_NO_OBJECT}|{_POINTING}|wait for(?!\S))"
 )
 _CONDITIONAL_CONSENT = re.compile(
     rf"{_LEAD}(?:only )?{_any('merge, approve, start, resume')}(?: {_FILLER})* (?:but )?+{_CONDITION}"

@@ -130,6 +130,7 @@ FEEDBACK = [
     "don't merge the dictionaries in place",
     "don't stop at the first error",
     "approve button is the wrong colour",
+    "kill this line",
     "stop this timer when the tab is hidden",
     "don't release the lock before the write",
     "~~merge~~ it",
