@@ -4,24 +4,28 @@ from dataclasses import replace
 
 import structlog
 
-from adapters.forges.protocol import ForgeError, ForgeHiccup, Tracker
-from controller import following, starting
+from adapters.forges.protocol import ForgeError, ForgeHiccup, NotFound, Tracker
+from controller import faults, following, starting
 from controller.messages import forge as messages
 from controller.phases.showing import post_once
 from controller.service import Service
 from controller.trust import trusted_among
 from policy import admission, hearing
+from policy.budgets import DAY
 from policy.controls import BadArgument, Control, Refused
 from policy.forge import READY_LABEL, Conversation, Issue, Labelling, Person
 from policy.routing import place_of
-from policy.setbacks import PATIENT_TRIES, back_off
+from policy.setbacks import PATIENT_TRIES, back_off, patient_back_off
+from policy.status import TRIES_BEFORE_UNTOLD
 from policy.text.commands import parse_commands
 from policy.work_item import WorkItem
 from policy.workflow import known
+from state.inbox import Pending
 
 log = structlog.get_logger()
 
 TRIES_AFTER_REFUSAL = 10
+"""For a click or a command. A label is tried for as long as its issue is there."""
 
 
 class NotYet(Exception):
@@ -33,21 +37,43 @@ async def handle_delivery(service: Service, id: str) -> None:
     pending = await inbox.pending(id)
     if pending is None:
         return
-    wait = None
+    item, wait, refusal = pending.item, None, None
     try:
-        item = pending.item
         address = await following.look_up(service, item.forge, item.repository, item.repository_id)
-        await Intake(service, replace(item, repository=address.name, repository_id=address.id)).handle()
+        item = replace(item, repository=address.name, repository_id=address.id)
+        await Intake(service, item).handle()
     except NotYet:
         wait = back_off(pending.tries) if pending.tries < PATIENT_TRIES else None
     except ForgeHiccup as hiccup:
         log.warning("delivery will be tried again", error=str(hiccup))
-        wait = max(hiccup.retry_after or 0, back_off(pending.tries))
+        wait, refusal = max(hiccup.retry_after or 0, back_off(pending.tries)), pending.refusal
     except ForgeError as error:
-        # A refusal may be a passing fault, and dropping a label for it would be a silent no.
-        wait = back_off(pending.tries) if pending.tries < TRIES_AFTER_REFUSAL else None
+        if pending.tries >= TRIES_BEFORE_UNTOLD:
+            refusal = await _tell_of_refusal(service, replace(pending, item=item), error)
+        wait = patient_back_off(pending.tries) if refusal or pending.tries < TRIES_AFTER_REFUSAL else None
         log.warning("delivery dropped" if wait is None else "delivery will be tried again", error=str(error))
-    await inbox.handled(id, again_at=None if wait is None else service.clock() + wait)
+    await inbox.handled(id, again_at=None if wait is None else service.clock() + wait, refusal=refusal)
+
+
+async def _tell_of_refusal(service: Service, pending: Pending, error: ForgeError) -> str | None:
+    """Say on the issue why its label has started nothing. Returns why, or None if no label waits for us."""
+    item, why = pending.item, faults.describe(service, error)
+    if (
+        not (item.may_start and item.issue and item.forge in service.settings.forges)
+        or not await following.may_work_in(service, item.forge, item.repository)
+        or await service.store.inbox.live_on(place_of(item.forge, item.repository), item.issue)
+    ):
+        return None
+    tracker, issue = service.forge(item.forge).tracker(item.repository), Conversation("issue", item.issue)
+    # Several deliveries can bring one label, and share this name.
+    name = f"refusal:day-{pending.received_at // DAY:.0f}"
+    try:
+        await post_once(tracker, issue, name, messages.refusal(why, is_tried_again=True))
+    except NotFound:
+        return None
+    except (ForgeError, ForgeHiccup) as second:
+        log.warning("refusal not posted", error=str(second))
+    return why
 
 
 class Intake:
@@ -76,8 +102,10 @@ class Intake:
             return
         labelling = await self._tracker.last_labelling(Conversation("issue", number), READY_LABEL)
         if labelling is None:
-            # The issue's history can lag behind its labels.
-            raise NotYet
+            # The issue's history can lag behind its labels, so this too is tried again.
+            raise ForgeError(
+                "The issue's history does not say who set the label. Remove it and set it again."
+            )
         place = place_of(item.forge, item.repository)
         key = f"{place} {number} {labelling.id}"
         if await inbox.is_labelling_used(key):

@@ -23,6 +23,10 @@ def back_off(tries: int) -> float:
     return min(2.0 ** min(tries, 16), LONGEST_BACK_OFF)
 
 
+def patient_back_off(tries: int) -> float:
+    return back_off(tries) if tries < PATIENT_TRIES else 3600
+
+
 def after_hiccup(
     workflow: Workflow, step: Step | None, outage: Hold, retry_after: float | None, now: float
 ) -> Workflow:
@@ -113,7 +117,7 @@ def _undelivered(workflow: Workflow, step: Step, error: str, now: float) -> Work
         return _muted(workflow)
     earlier = workflow.shown.undelivered.get(step)
     tries = earlier.tries if earlier else 0
-    retry_at = now + (back_off(tries) if tries < PATIENT_TRIES else 3600)
+    retry_at = now + patient_back_off(tries)
     undelivered = {**workflow.shown.undelivered, step: Undelivered(error, tries + 1, retry_at)}
     return replace(workflow, shown=replace(workflow.shown, undelivered=undelivered))
 

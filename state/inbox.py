@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, bindparam, case, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, select, update
 
-from policy.routing import addresses_of
+from policy.routing import addresses_of, place_of
 from policy.work_item import Topic, WorkItem
 from state.jobs import Job
 from state.places import places_of
@@ -38,6 +38,9 @@ _SIGNAL = (
 class Pending:
     item: WorkItem
     tries: int
+    received_at: float
+    refusal: str | None
+    """Why the forge keeps a label from being taken up."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,13 +75,22 @@ class Inbox:
 
     async def pending(self, id: str) -> Pending | None:
         due = deliveries.c.due_at <= self._transactions.clock()
-        query = select(*deliveries.c["document", "tries"]).where(deliveries.c.id == id, due)
-        row = await self._transactions.read(lambda connection: connection.execute(query).first())
-        return Pending(ITEMS.validate_json(row.document), row.tries) if row else None
+        return next(iter(await self._pending(deliveries.c.id == id, due)), None)
 
-    async def handled(self, id: str, *, again_at: float | None = None) -> None:
+    async def refused_labels(self, places: Collection[str] | None) -> list[Pending]:
+        """One for each issue in these places, or with None in any."""
+        found = await self._pending(deliveries.c.due_at >= 0, deliveries.c.refusal.is_not(None))
+        issues = {(place_of(each.item.forge, each.item.repository), each.item.issue): each for each in found}
+        return [each for (place, _), each in issues.items() if places is None or place in places]
+
+    async def _pending(self, *conditions: ColumnElement[bool]) -> list[Pending]:
+        query = select(*deliveries.c["document", "tries", "received_at", "refusal"]).where(*conditions)
+        rows = await self._transactions.read(lambda connection: connection.execute(query).all())
+        return [Pending(ITEMS.validate_json(document), *rest) for document, *rest in rows]
+
+    async def handled(self, id: str, *, again_at: float | None = None, refusal: str | None = None) -> None:
         def work(transaction: Transaction) -> None:
-            values = {"due_at": again_at, "tries": deliveries.c.tries + 1}
+            values = {"due_at": again_at, "tries": deliveries.c.tries + 1, "refusal": refusal}
             transaction.connection.execute(update(deliveries).where(deliveries.c.id == id).values(values))
             if again_at is not None:
                 transaction.due[Job("delivery", id)] = again_at

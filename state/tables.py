@@ -174,6 +174,7 @@ deliveries = Table(
     Column("due_at", Double, index=True),
     Column("tries", Integer, nullable=False, default=0),
     Column("document", Text, nullable=False),
+    Column("refusal", Text),
 )
 
 # Page logins and personal API tokens. Only a hash of the secret is kept.

@@ -215,8 +215,8 @@ async def check_report(case: Case, standing: CheckStanding) -> CheckReport:
     )
 
 
-def refusal(why: str) -> str:
-    return _text("refusal", why=why)
+def refusal(why: str, *, is_tried_again: bool = False) -> str:
+    return _text("refusal", why=why, is_tried_again=is_tried_again)
 
 
 def no_workflow(conversation: Conversation) -> str:

@@ -62,11 +62,13 @@ def _file(name: str) -> tuple[bytes, str]:
 
 async def _frame(call: Call) -> dict[str, Any]:
     viewer, places = call.viewer, await call.access.likely_places(call.viewer)
+    refused = await call.service.store.inbox.refused_labels(places)
     return {
         "viewer": f"{viewer.forge}:{viewer.login}"
         if len(call.service.forges) > 1 and not viewer.is_admin
         else viewer.login,
-        "waiting": await call.listing.count(Filter(places=places, needs_person=True)),
+        "waiting": await call.listing.count(Filter(places=places, needs_person=True)) + len(refused),
+        "refused_labels": refused,
         "path": call.request.scope["path"],
     }
 

@@ -11,6 +11,7 @@ def upgrade() -> None:
     _identities()
     _actors()
     _baselines()
+    op.add_column("deliveries", sa.Column("refusal", sa.Text))
 
 
 def _identities() -> None:
