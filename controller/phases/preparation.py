@@ -10,7 +10,7 @@ from controller.case import Case
 from controller.desk import Desk, Done
 from controller.phases import preflight
 from controller.phases.history import footing_at
-from controller.phases.succession import inheritance
+from controller.phases.succession import inheritance, on_open_branch
 from policy import planning
 from policy.ci import WORKFLOW_FOLDERS, ci_defined_by
 from policy.config import Mode, Policy
@@ -52,7 +52,9 @@ async def take_base(case: Case, policy: Policy | None = None) -> Change:
     defines_ci = ci_defined_by(top_level, await _workflow_files(mirror, commit, top_level))
     base = Base(repository=repository, commit=commit, policy=policy, defines_ci=defines_ci)
     will_push = planning.mode_on(case.workflow, base) in (Mode.DRAFT, Mode.MERGE)
-    branch = await preflight.check(case, base.branch, commit, branches, will_push=will_push)
+    branch = await preflight.check(
+        await on_open_branch(case), base.branch, commit, branches, will_push=will_push
+    )
     if isinstance(branch, Hold):
         return lambda workflow: workflow.held(branch)
     existing = await case.fetch(branch) if branch in branches else None

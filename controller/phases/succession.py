@@ -9,6 +9,7 @@ from adapters.git.errors import LeaseBroken
 from controller.case import Case
 from policy import succession
 from policy.forge import Conversation
+from policy.planning import on_branch
 from policy.workflow import EarlierPull, Workflow
 
 
@@ -30,6 +31,18 @@ class Inheritance:
         return succession.with_branch(
             workflow, self.last, is_open=self.is_open, is_abandoned=self.is_abandoned
         )
+
+
+async def on_open_branch(case: Case) -> Case:
+    """The issue's open pull request may be on another branch of ours than the usual one, as a follow-up is."""
+    workflow, definition = case.workflow, case.definition
+    if definition.issue is None or definition.strategy != "worktree" or workflow.revisions_made:
+        return case
+    last = await case.service.store.workflows.last_with_pull(workflow)
+    branch = last.definition.branch if last and last.definition.strategy == "worktree" else definition.branch
+    if branch != definition.branch and await case.host.find_pull(branch):
+        return Case(case.service, on_branch(workflow, branch))
+    return case
 
 
 async def inheritance(case: Case, existing: str | None) -> Inheritance:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.stories.forges import on_every_forge, on_gitea
-from tests.support.puppet import FIX
+from tests.support.puppet import FIX, verdicts
 from tests.support.site import STRANGER, Inline
 
 BRANCH = "ai/issue-1"
@@ -86,3 +86,18 @@ async def test_closing_the_pull_request_that_is_being_built_on_ends_the_work(wor
     await world.releases(writing)
 
     assert (await world.reason(), (await world.pull()).state) == ("pull_closed", "closed")
+
+
+@pytest.mark.world(policy={"mode": "merge"})
+async def test_an_open_follow_up_is_built_on_and_gets_no_rival(world):
+    world.agent.will("accept", result=verdicts("unmet"))
+    await world.labels_issue()
+    await world.ci("passed")
+    world.agent.always("implement", shell="echo '- More' >> CHANGELOG.md")
+    await world.says("/ai Mend the rest")
+    await world.says("/ai stop")
+    await label_again(world)
+
+    _, follow_up = await world.site.pulls()
+    assert follow_up.head == (await world.workflow()).delivery.pushed
+    assert (await world.site.file(follow_up.head, "CHANGELOG.md")).count("- More") == 2
