@@ -10,6 +10,7 @@ from policy.config import Policy
 from policy.evidence import CommandRun, GateResult, GateState
 from policy.gates.findings import blocker, first_changed_line, gate, has_new_content, some, text_of
 from policy.gates.paths import matches
+from policy.gates.weakened_lines import weakened_lines
 from policy.languages.inventory import Case, Hindrance, Inventory, Scope, take_inventory
 from policy.languages.output import read_output
 from policy.languages.runner_settings import RUNNER_SETTINGS, SCRIPT, SHADOWS
@@ -52,6 +53,7 @@ def judge_integrity(policy: Policy, changes: Sequence[Change]) -> GateResult:
         [case for each in after for case in each.cases],
         moves.get,
     )
+    findings += weakened_lines([change for change in changes if _is_read_by_line(policy, change.new)])
     return _verdict(findings)
 
 
@@ -103,15 +105,21 @@ def _verdict(findings: Sequence[Finding]) -> GateResult:
 
 
 def _leaves_tests(policy: Policy, change: Change) -> bool:
+    return _is_named_for_tests(policy, change.old) and not _is_named_for_tests(policy, change.new)
+
+
+def _is_read_by_line(policy: Policy, blob: Blob | None) -> bool:
+    return blob is not None and _is_named_for_tests(policy, blob) and not language_of(blob.path)
+
+
+def _is_named_for_tests(policy: Policy, blob: Blob | None) -> bool:
     """For files whose tests cannot be listed, the name is all there is to go by."""
-    old, new = (
-        side is not None
-        and matches(policy.test_paths, side.path)
-        and bool(re.search(r"(?:\b|_)(?:test|spec)s?[._-]|Tests?\.", side.path.rpartition("/")[2]))
-        and not side.path.endswith((".snap", ".json", ".txt", ".md", ".yaml", ".yml", ".csv", ".xml"))
-        for side in (change.old, change.new)
+    return (
+        blob is not None
+        and matches(policy.test_paths, blob.path)
+        and bool(re.search(r"(?:\b|_)(?:test|spec)s?[._-]|Tests?\.", blob.path.rpartition("/")[2]))
+        and not blob.path.endswith((".snap", ".json", ".txt", ".md", ".yaml", ".yml", ".csv", ".xml"))
     )
-    return old and not new
 
 
 def _runner_changes(policy: Policy, change: Change) -> Iterator[Finding]:

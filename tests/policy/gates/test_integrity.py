@@ -330,3 +330,36 @@ def test_running_fewer_tests_than_the_base_asks_for_approval():
     assert (
         with_test_counts(clean, [(pytest_run(2), pytest_run(2, "test_b"))]).state == GateState.NEEDS_APPROVAL
     )
+
+
+RUBY = "def test_sum\n  assert_equal 2, sum(1, 1)\n  refute sum(0, 0).positive?\nend\n"
+PHP = "function testSum() {\n    $this->assertSame(2, sum(1, 1));\n}\n"
+CSHARP = "[Fact]\npublic void Adds() {\n    Sum(1, 1).Should().Be(2);\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "part", "replacement", "passes"),
+    [
+        ("test/sum_test.rb", RUBY, "  refute", "  # refute", False),
+        ("test/sum_test.rb", RUBY, "  assert_equal", "  skip\n  assert_equal", False),
+        ("tests/SumTest.php", PHP, "assertSame(2, ", "noop(", False),
+        ("tests/SumTest.php", PHP, "{", "{\n    $this->markTestSkipped();", False),
+        ("tests/SumTests.cs", CSHARP, "[Fact]", '[Fact(Skip = "later")]', False),
+        ("tests/SumTests.cs", CSHARP, ".Should().Be(2)", "", False),
+        ("test/sum_test.rb", RUBY, "2, sum(1, 1)", "3, sum(1, 2)", True),
+        ("test/sum_test.rb", RUBY, "end", "  skip = 1\n  assert skip\nend", True),
+        ("lib/sum.rb", RUBY, "  refute", "  # refute", True),
+    ],
+)
+def test_other_languages_are_compared_by_line(path, old, part, replacement, passes):
+    change = edited(path, old, old.replace(part, replacement))
+    assert judge_integrity(POLICY, [change]).passed is passes
+
+
+def test_an_assertion_in_another_language_may_move_to_another_file():
+    moved = "  refute sum(0, 0).positive?\n"
+    changes = [
+        edited("test/sum_test.rb", RUBY, RUBY.replace(moved, "")),
+        added("test/zero_test.rb", f"def test_zero\n{moved}end\n"),
+    ]
+    assert judge_integrity(POLICY, changes).passed
