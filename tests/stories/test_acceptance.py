@@ -1,5 +1,7 @@
 import pytest
 
+from policy.controls import Control, Refused, apply
+from tests.stories.test_consent import unheard
 from tests.support.puppet import plan, verdicts
 from tests.support.site import STRANGER
 
@@ -88,3 +90,27 @@ async def test_with_acceptance_off_the_merge_closes_the_issue(world):
 
     assert (await world.reason(), (await world.issue()).open) == ("merged", False)
     assert "accept" not in world.agent.steps
+
+
+@pytest.mark.parametrize(("word", "end"), [("override Good enough", "overridden"), ("revert", "reverted")])
+async def test_a_word_about_the_first_merge_does_not_decide_on_its_follow_up(world, word, end):
+    world.agent.always("accept", result=verdicts("unmet"))
+    await merged(world)
+    first = (await world.workflow()).revision.tree
+    world.agent.will("implement", shell="echo '- More' >> CHANGELOG.md")
+    await world.says("/ai Mend the rest")
+    accepting = world.agent.will_wait("accept", result=verdicts("unmet"))
+    await world.ci("passed", commit=await world.site.head((await world.workflow()).definition.branch))
+    await unheard(world, world.site.comment(world.issue_number, f"/ai {word}"))
+    await world.releases(accepting)
+    await world.says("/ai status")
+    assert await world.reason() == "acceptance_rejected"
+    assert any("Read the new one" in each for each in await world.said())
+
+    name, _, argument = word.partition(" ")
+    for shown in ((), (first,)):
+        with pytest.raises(Refused, match="Read the new one"):
+            apply(await world.workflow(), Control(name, "operator", argument, shown=shown))
+
+    await world.says(f"/ai {word}")
+    assert await world.reason() == end

@@ -79,6 +79,18 @@ async def test_a_purge_at_the_last_moment_with_no_event_stops_the_merge(world):
     assert await world.site.file(BRANCH, "customers.csv") is None
 
 
+async def test_the_forge_is_not_asked_to_sign_a_commit_on_a_purged_one(world):
+    leaked, writing = await leak(world), world.agent.will_wait("implement")
+    await world.site.protect(ruleset=True, signatures=True)
+    await world.labels_issue()
+    clean = await purge(world)
+    await world.releases(writing)
+
+    (head, *_) = await world.site.commits(BRANCH)
+    assert head.parents == (clean,) and leaked not in await history(world, BRANCH)
+    assert world.site.repo.signed - {leaked, clean} == {head.sha}
+
+
 async def test_an_edit_to_a_purged_file_is_a_conflict_and_what_stays_of_it_is_judged(world):
     await leak(world)
     writing = world.agent.will_wait("implement", shell=f"{FIX}; echo more >> customers.csv")
