@@ -105,6 +105,7 @@ async def from_issue(
     seen = Seen(labels=issue.labels, text_revision=revision, last_comment=cursors)
     doubt = admission.doubt_about_text(edits, trusted, at, seen_revision not in (None, revision))
     doubt = doubt or admission.doubt_about_markup(issue, trusted)
+    doubt = " ".join(filter(None, (doubt, admission.doubt_about_publishing(issue))))
     hold = Hold(Reason.CONFIRM_TEXT, doubt) if doubt else None
     # An event between our reads and the first save would find no workflow to wake.
     return replace(workflow, definition=definition, seen=seen, hold=hold).doubting(

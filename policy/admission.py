@@ -57,6 +57,15 @@ def doubt_about_markup(issue: Issue, trusted: Collection[Person]) -> str | None:
     return None
 
 
+def doubt_about_publishing(issue: Issue) -> str | None:
+    if issue.confidential:
+        return (
+            "The issue is confidential. What it says would reach the merge request and its commits, "
+            "which everyone with access to the project can read."
+        )
+    return None
+
+
 def visible_title(issue: Issue) -> str:
     """A title is shown as plain text, so only invisible characters can hide in it."""
     return " ".join(printable(issue.title).split())

@@ -58,6 +58,8 @@ class Issue:
     labels: frozenset[str]
     """Case-folded."""
     url: str
+    confidential: bool = False
+    """Fewer people may read it than may read a pull request."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from demo import project
+from tests.support import fake_gitlab
 from tests.support.fake_github import server_error
 from tests.support.site import COLLEAGUE, OTHER_BOT, STRANGER
 
@@ -133,6 +134,18 @@ async def test_policy_can_refuse_a_strangers_issue_before_any_agent_call(world):
     await world.labels_issue(author=STRANGER)
 
     assert (await world.state(), world.agent.calls) == (("cancelled", "stranger_refused"), [])
+
+
+@pytest.mark.world(site=fake_gitlab.site, policy={})
+async def test_a_confidential_issue_is_published_only_after_a_persons_word(world):
+    world.issue_number = await world.site.open_issue(project.TITLE, project.BODY)
+    world.site.record(world.issue_number).confidential = True
+    await world.after(world.site.label(world.issue_number, "ai-ready"))
+    assert (await world.reason(), await world.site.pulls()) == ("confirm_text", [])
+    assert "confidential" in (await world.said())[-1]
+
+    await world.says("/ai start")
+    assert await world.reason() == "ci_running"
 
 
 async def test_a_blocked_issue_waits_and_takes_its_base_afterwards(world):

@@ -42,6 +42,7 @@ class Issuable(BaseModel):
     web_url: str
     updated_at: datetime
     user_notes_count: int = 0
+    confidential: bool = False
 
     @property
     def label_names(self) -> frozenset[str]:

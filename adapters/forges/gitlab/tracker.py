@@ -59,6 +59,7 @@ class GitLabTracker(InProject):
             open=found.state == "opened",
             labels=found.label_names,
             url=found.web_url,
+            confidential=found.confidential,
         )
 
     async def last_labelling(self, conversation: Conversation, label: str) -> Labelling | None:

@@ -59,6 +59,7 @@ class Issue:
     label_events: list = field(default_factory=list)
     notes: list = field(default_factory=list)
     blocked_by: list = field(default_factory=list)
+    confidential: bool = False
 
 
 @dataclass(kw_only=True)

@@ -36,7 +36,7 @@ class Replies:
             "user_notes_count": sum(not note.system for note in on.notes),
             "web_url": f"{self.home}/-/{'merge_requests' if is_request else 'issues'}/{on.iid}",
             "references": {"relative": f"{'!' if is_request else '#'}{on.iid}"},
-            **(self._request(on) if is_request else {}),
+            **(self._request(on) if is_request else {"confidential": on.confidential}),
         }
 
     def _request(self, request):
