@@ -347,3 +347,23 @@ async def test_a_bundle_outlives_the_clones_index(origin, workspace, check_out, 
     await check_out((await workspace.snapshot()).tree, clean=False)
 
     assert await changed(base, script) == (REBUILT, {})
+
+
+@pytest.mark.parametrize(
+    ("attributes", "script"),
+    [
+        ("", "echo '*.sh text eol=lf' >.gitattributes; git add --renormalize ."),
+        ("* text=auto", "git add --renormalize a.sh"),
+        ("* text=auto", r"printf '2\r\n' >>a.sh; git add a.sh; printf '3\r\n' >>a.sh"),
+    ],
+)
+async def test_files_are_renormalized_as_git_does_it(
+    origin, workspace, check_out, in_a_clone, attributes, script
+):
+    origin.repo.commit({"a.sh": "1\r\n", "b.sh": "1\r\n"})
+    origin.repo.commit({".gitattributes": attributes})
+    await check_out()
+
+    await sh(workspace, script)
+
+    assert (await workspace.snapshot()).tree == in_a_clone(f"{script}; git add --all; git write-tree").strip()

@@ -4,41 +4,27 @@
 # pathlib cannot take bytes.
 
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 
 from adapters.git.inside.survey import Survey, Wanted, ignored_among
-from adapters.git.inside.tools import STAGING, TREE, Failed, git
+from adapters.git.inside.tools import git
 
-_MOST_INDEX_BYTES = 2**28
 _ANY_NAME = b"/any-name"
 
 
-def untrack(survey: Survey, in_the_clone: set[bytes] | None) -> None:
+def untrack(survey: Survey, in_the_clone: Collection[bytes]) -> None:
     """Takes out of our index the base's ignored files that `git rm --cached` took out of the clone's."""
-    if in_the_clone is None:
-        return
-    absent = survey.entries.keys() - survey.missing - in_the_clone
+    absent = survey.entries.keys() - survey.missing - set(in_the_clone)
     if paths := ignored_among(path for path in absent if path.rpartition(b"/")[0] not in survey.foreign):
         # A mere `git reset` takes out the files that the change added.
         paths.intersection_update(git("ls-tree", "-r", "-z", "--name-only", "HEAD"))
         git("update-index", "-z", "--force-remove", "--stdin", paths=paths)
 
 
-def wanted(survey: Survey, in_the_clone: set[bytes] | None) -> Wanted:
+def wanted(survey: Survey, in_the_clone: Collection[bytes]) -> Wanted:
     """Call it once our index has the changes to tracked files."""
     ours = git("ls-files", "-z")
-    return Wanted((in_the_clone or set()).difference(ours), _bundles([*ours, *survey.missing]))
-
-
-def in_the_clones_index() -> set[bytes] | None:
-    """Where `git add --force` puts a file. Only names are read, and from a copy. None if it cannot be read."""
-    index, copy = TREE / ".git/index", STAGING / "clone-index"
-    with suppress(OSError, Failed):
-        if index.resolve() == index and index.is_file() and index.stat().st_size < _MOST_INDEX_BYTES:
-            copy.write_bytes(index.read_bytes())
-            return set(git("ls-files", "-z", GIT_INDEX_FILE=str(copy)))
-    return None
+    return Wanted(set(in_the_clone).difference(ours), _bundles([*ours, *survey.missing]))
 
 
 def _bundles(tracked: list[bytes]) -> dict[bytes, set[bytes]]:

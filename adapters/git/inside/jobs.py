@@ -16,7 +16,7 @@ from pathlib import Path
 from adapters.git import parcels
 from adapters.git.inside import drafts, ignored, lfs, submodules
 from adapters.git.inside.clone import write_clone
-from adapters.git.inside.staging import keep_unedited, stage, stage_tracked
+from adapters.git.inside.staging import clones_index, keep_unedited, renormalize, stage, stage_tracked
 from adapters.git.inside.survey import LITTER, Strays, Survey
 from adapters.git.inside.tools import (
     ENV,
@@ -195,9 +195,10 @@ def stage_revision(survey: Survey) -> dict[bytes, str]:
     inside = [b":(literal)" + each.path for each in modules]
     lost = git("diff-index", "--cached", "-z", "--name-only", checked_out, "--", *inside) if inside else []
     submodules.as_commits(modules)
-    in_the_clone = ignored.in_the_clones_index()
-    ignored.untrack(survey, in_the_clone)
-    if "ignored" in strays.left_out.values() and (wanted := ignored.wanted(survey, in_the_clone)):
+    if (in_the_clone := clones_index()) is not None:
+        renormalize(survey, in_the_clone)
+        ignored.untrack(survey, in_the_clone)
+    if "ignored" in strays.left_out.values() and (wanted := ignored.wanted(survey, in_the_clone or ())):
         strays = Strays(survey, wanted)
     if len(strays.files) > MAX_NEW_FILES:
         top = os.path.commonpath(sorted(strays.files)[len(strays.files) // 2 :][:1000])

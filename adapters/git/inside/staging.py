@@ -3,9 +3,12 @@
 import filecmp
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
-from adapters.git.inside.survey import Survey
-from adapters.git.inside.tools import GIT, STAGING, git, joined, run_git
+from adapters.git.inside.survey import Survey, index_entries
+from adapters.git.inside.tools import GIT, STAGING, TREE, Failed, git, joined, run_git
+
+_MOST_INDEX_BYTES = 2**28
 
 
 def stage_tracked(survey: Survey, *options: str) -> None:
@@ -47,6 +50,27 @@ def keep_unedited(survey: Survey, tree: str) -> None:
             GIT_INDEX_FILE=str(GIT / "index"),
         )
         _enter(survey, [path for path in suspects if _is_same(path, folder + path)])
+
+
+def clones_index() -> dict[bytes, bytes] | None:
+    """What an agent's own `git add` and `git rm` have made of it. It is read from a copy, if it can be."""
+    index, copy = TREE / ".git/index", STAGING / "clone-index"
+    with suppress(OSError, Failed):
+        if index.resolve() == index and index.is_file() and index.stat().st_size < _MOST_INDEX_BYTES:
+            copy.write_bytes(index.read_bytes())
+            return index_entries(GIT_INDEX_FILE=str(copy))
+    return None
+
+
+def renormalize(survey: Survey, in_the_clone: dict[bytes, bytes]) -> None:
+    """Repeats `git add --renormalize`: takes an entry that was staged there, if its file converts to just that."""
+    present = (survey.entries.keys() & in_the_clone.keys()) - survey.missing - survey.submodules
+    staged = (path for path in present if survey.entries[path] != in_the_clone[path])
+    if paths := [path for path in staged if path.rpartition(b"/")[0] not in survey.foreign]:
+        empty = str(STAGING / "renormalized")
+        git("update-index", "-z", "--add", "--stdin", paths=paths, GIT_INDEX_FILE=empty)
+        entries = set(index_entries(GIT_INDEX_FILE=empty).values()).intersection(in_the_clone.values())
+        git("update-index", "-z", "--index-info", paths=entries)
 
 
 def _is_same(one: bytes, other: bytes) -> bool:

@@ -150,9 +150,9 @@ def scan(folder: bytes) -> Iterator[Entry]:
             yield prefix + entry.name, "special"
 
 
-def index_entries() -> dict[bytes, bytes]:
+def index_entries(**environment: str) -> dict[bytes, bytes]:
     """By path, in the form that `update-index --index-info` takes."""
-    return {record[50:]: record for record in git("ls-files", "-z", "--stage")}
+    return {record[50:]: record for record in git("ls-files", "-z", "--stage", paths=(), **environment)}
 
 
 def tracked(entries: dict[bytes, bytes] | None = None) -> tuple[set[bytes], set[bytes], set[bytes]]:
