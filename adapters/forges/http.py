@@ -131,7 +131,7 @@ def not_the_forge(response: httpx.Response) -> ForgeHiccup:
 
 
 class BaseApi(ABC):
-    """Never retries. A subclass says how a request is sent, and what a refusal means."""
+    """Never waits to retry. A subclass says how a request is sent, and what a refusal means."""
 
     known_path: str | None = "/user"
     """A path that every forge's API answers in JSON, and never with 404."""
@@ -167,19 +167,26 @@ class BaseApi(ABC):
         client = await self.connect()
         request = client.build_request(method, with_query(path, params), json=json, headers=headers)
         response = await self.send(request)
-        await self._need_the_forge_itself(response)
+        is_in_doubt = await self._check_for_proxy(response)
+        if is_in_doubt and (method == "GET" or not response.is_success):
+            # The outage may have ended between the two requests. A read or a refused write is safe to repeat.
+            response = await self.send(request)
         if response.is_success or response.status_code in accept:
             return response
         raise self.error(response)
 
-    async def _need_the_forge_itself(self, response: httpx.Response) -> None:
-        """A proxy whose server is away gives every path the same answer, and its 404 is not a deleted issue."""
+    async def _check_for_proxy(self, response: httpx.Response) -> bool:
+        """Whether a proxy may have given this answer, though the forge answers now. Raises if it does not.
+
+        A proxy whose server is away gives every path the same answer, and its 404 is not a deleted issue.
+        """
         if self.known_path is None or not _may_be_a_proxys(response):
-            return
+            return False
         with network_faults():
             other = await (await self.connect()).get(self.known_path)
         if other.is_server_error or _may_be_a_proxys(other):
             raise not_the_forge(response)
+        return True
 
     async def write(self, method: str, path: str, shape: type[T], json: Any = None) -> T:
         return parse(shape, (await self.request(method, path, json=json)).content)
@@ -237,7 +244,7 @@ class BaseApi(ABC):
     async def _chunks(self, response: httpx.Response) -> AsyncIterator[bytes]:
         if not response.is_success:
             await response.aread()
-            await self._need_the_forge_itself(response)
+            await self._check_for_proxy(response)
             raise self.error(response)
         async for chunk in response.aiter_bytes():
             yield chunk

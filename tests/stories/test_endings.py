@@ -73,6 +73,17 @@ async def test_what_a_proxy_says_in_the_forges_place_is_waited_out(world, reply)
 
 
 @on_gitea
+async def test_a_proxys_last_404_is_no_deleted_issue(world):
+    writing = world.agent.will_wait("implement")
+    await world.labels_issue()
+    world.site.proxy.answer_with(404, "404 page not found", once_for="/issues/1 ")
+    await world.releases(writing)
+    await world.wait(60)
+
+    assert await world.reason() == "ci_running"
+
+
+@on_gitea
 async def test_a_long_outage_is_a_wait_that_shows_under_needs_you_and_ends_by_itself(world):
     await world.labels_issue()
     world.site.proxy.answer_with(502, "Bad Gateway")

@@ -9,9 +9,12 @@ class ReverseProxy:
     def __init__(self, target):
         self._target = urlsplit(target)
         self._reply = None
+        self._once_for = None
         self.url = None
 
-    def answer_with(self, status, body, kind="text/plain"):
+    def answer_with(self, status, body, kind="text/plain", *, once_for=None):
+        """`once_for` is part of the one request to answer."""
+        self._once_for = once_for
         head = f"HTTP/1.1 {status} Away\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\nConnection: close"
         self._reply = f"{head}\r\n\r\n{body}".encode()
 
@@ -23,8 +26,10 @@ class ReverseProxy:
         back = asyncio.create_task(_copy(replies, writer))
         with suppress(ConnectionError), closing(writer), closing(server):
             while request := await reader.read(2**16):
-                if self._reply:
+                if self._reply and (self._once_for or "").encode() in request:
                     writer.write(self._reply)
+                    if self._once_for:
+                        self.pass_on()
                 else:
                     server.write(request)
         back.cancel()

@@ -146,7 +146,7 @@ async def test_a_reply_that_is_not_githubs_names_the_setting(github, host):
     async def a_login_page(call):
         return HTMLResponse("<html>")
 
-    github.before("/installation$", a_login_page)
+    github.before("/installation$", a_login_page, times=None)
     with pytest.raises(ForgeError, match="Check url and api_url"):
         await host.describe()
 
