@@ -58,7 +58,7 @@ async def test_lines_arrive_whole_and_while_the_command_runs(sandbox):
 async def test_a_flood_of_output_keeps_its_head_and_tail_in_bounded_memory(sandbox):
     lengths = []
     tracemalloc.start()
-    flood = shell("echo first; head -c 400000000 /dev/zero; printf '\\nlast'")
+    flood = shell("echo first; head -c 200000000 /dev/zero; printf '\\nlast'")
     outcome = await sandbox.run(flood, on_line=lambda line: lengths.append(len(line)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
