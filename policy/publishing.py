@@ -13,6 +13,7 @@ from policy.hearing import cursor_name, review_key
 from policy.holds import Hold, Reason
 from policy.looking import look, look_again
 from policy.revision import Cause, Conflict, Footing, Order, Scope
+from policy.showing import UNKNOWN
 from policy.steps import Step
 from policy.text.commands import parse_commands
 from policy.work_item import Topic
@@ -48,7 +49,7 @@ def next_step(workflow: Workflow) -> Decision | None:
 
 def check_left_pending(workflow: Workflow) -> bool:
     shown = workflow.shown.check
-    return shown is not None and shown[1] == "pending"
+    return shown is not None and shown[1] in ("pending", UNKNOWN)
 
 
 def with_commit(workflow: Workflow, commit: str, now: float) -> Workflow:

@@ -11,6 +11,7 @@ from policy.steps import Step
 from policy.work_item import Topic
 from policy.workflow import Workflow
 
+UNKNOWN = "unknown"
 STATUS_EVERY_SECONDS = 5
 """While the work moves, edits of the status comment are gathered, since each counts against a limit."""
 
@@ -33,6 +34,20 @@ def to_show(workflow: Workflow) -> dict[Step, float]:
     return {
         step: max(at, shown.quiet_until, again.get(step, 0)) for step, at in due.items() if at is not None
     }
+
+
+def unsure_after(workflow: Workflow, step: Step | None) -> Workflow:
+    """Until a step records what it wrote, the forge may show the old value, the new one, or some of each."""
+    shown, pushed = workflow.shown, workflow.delivery.pushed
+    if step is Step.SHOW_LABEL:
+        shown = replace(shown, label=UNKNOWN)
+    elif step is Step.SHOW_STATUS:
+        shown = replace(shown, status_key=UNKNOWN)
+    elif step is Step.SHOW_CHECK and pushed and not workflow.ended:
+        shown = replace(shown, check=(pushed, UNKNOWN))
+    else:
+        return workflow
+    return replace(workflow, shown=shown)
 
 
 def without_outdated(workflow: Workflow) -> Workflow:

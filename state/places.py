@@ -1,9 +1,11 @@
 """Which repository each place stands for. Rows are found by place, so a rename moves them all at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
 
+from policy.definition import Definition
 from policy.renames import with_name
 from policy.routing import place_of
 from policy.work_item import WorkItem
@@ -58,6 +60,15 @@ def places_of(connection: Connection, items: Sequence[WorkItem]) -> dict[tuple[s
     names = {place_of(item.forge, item.repository) for item in items}
     found = connection.execute(_KNOWN, {"ids": list(ids), "places": list(names)})
     return {(row.forge, row.id): row.place for row in found}
+
+
+def under_present_name(transaction: Transaction, definition: Definition) -> Definition:
+    """For a new workflow. A rename since it was defined has moved the rows that it must not duplicate."""
+    if definition.repository_id is None:
+        return definition
+    transaction.across_workflows()
+    names = _names_of(transaction.connection, definition.forge, definition.repository_id)
+    return replace(definition, repository=names[0]) if definition.repository in names else definition
 
 
 def _id_at(connection: Connection, place: str) -> int | None:

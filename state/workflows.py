@@ -18,12 +18,14 @@ from policy.looking import signalled
 from policy.routing import place_of
 from policy.scheduling import Caps
 from policy.setbacks import after_lost_worker, after_task, dismissed, not_its_fault
+from policy.showing import unsure_after
 from policy.steps import TASKS, Step
 from policy.work_item import Topic
 from policy.workflow import Note, Workflow, known
 from state import artifacts, rows, timeline, turns
 from state.errors import Exists, Fenced, Missing
 from state.jobs import Job
+from state.places import under_present_name
 from state.tables import labellings, routes, workflows
 from state.timeline import Ending
 from state.transaction import Transaction, Transactions
@@ -73,7 +75,7 @@ class Workflows:
     async def later_or_live(self, workflow: Workflow) -> list[Workflow]:
         """The others in its repository."""
         query = select(workflows.c.document).where(
-            workflows.c.place == place_of(workflow.definition.forge, workflow.definition.repository),
+            workflows.c.place == _place(workflow.definition),
             workflows.c.id != workflow.id,
             (workflows.c.created_at >= workflow.created_at) | workflows.c.ended_at.is_(None),
         )
@@ -83,7 +85,7 @@ class Workflows:
     async def last_with_pull(self, workflow: Workflow) -> Workflow | None:
         """The latest other one on its issue that opened a pull request."""
         query = select(workflows.c.document).where(
-            workflows.c.place == place_of(workflow.definition.forge, workflow.definition.repository),
+            workflows.c.place == _place(workflow.definition),
             workflows.c.issue == workflow.definition.issue,
             workflows.c.pull.is_not(None),
             workflows.c.id != workflow.id,
@@ -106,11 +108,16 @@ class Workflows:
         """All or none. `cap` is the most that the user may have open, a batch counting once."""
 
         def work(transaction: Transaction) -> None:
-            if labelling and not use_labelling(transaction, labelling):
-                return
+            named = [
+                replace(each, definition=under_present_name(transaction, each.definition)) for each in new
+            ]
+            if labelling:
+                was, now = _place(new[0].definition), _place(named[0].definition)
+                if not use_labelling(transaction, labelling.replace(was, now, 1)):
+                    return
             if cap is not None:
                 _need_room(transaction, new[0].id, new[0].definition.user, cap)
-            for workflow in new:
+            for workflow in named:
                 _take_over_issue(transaction, workflow.definition)
                 rows.save_and_wake(transaction, None, workflow)
 
@@ -122,7 +129,7 @@ class Workflows:
             workflow = replace(row.workflow, fresh=0)
             if workflow.step:
                 # The last worker died in the middle of this step, and anything may have come of it.
-                workflow = workflow.doubting(Topic.EVERYTHING)
+                workflow = unsure_after(workflow, workflow.step).doubting(Topic.EVERYTHING)
             return self._advance(transaction, row, workflow, row.fence + 1)
 
         return await self._transactions.write(work)
@@ -133,10 +140,9 @@ class Workflows:
         def work(transaction: Transaction) -> Claim:
             row = rows.load(transaction, claim.workflow.id)
             rows.need_fence(claim.fence, row.fence)
-            is_current = row.workflow.rewinds == claim.workflow.rewinds
-            return self._advance(
-                transaction, row, change(row.workflow) if is_current else row.workflow, row.fence
-            )
+            workflow = unsure_after(row.workflow, claim.workflow.step)
+            is_current = workflow.rewinds == claim.workflow.rewinds
+            return self._advance(transaction, row, change(workflow) if is_current else workflow, row.fence)
 
         return await self._transactions.write(work)
 
@@ -291,6 +297,7 @@ class Workflows:
         cap: int | None = None,
     ) -> Workflow:
         def work(transaction: Transaction) -> Workflow:
+            named = under_present_name(transaction, definition)
             source = _checkpoint(transaction, id, milestone)
             if cap is not None:
                 _need_room(transaction, new_id, definition.user, cap)
@@ -300,7 +307,7 @@ class Workflows:
                 line: each for line, each in source.sessions.items() if latest.get(line) == each
             }
             source = replace(source, sessions=unchanged_since)
-            fork = controls.forked(source, id=new_id, definition=definition, now=transaction.now)
+            fork = controls.forked(source, id=new_id, definition=named, now=transaction.now)
             saved = rows.save(transaction, None, fork)
             timeline.copy_up_to(transaction, id, milestone, new_id)
             artifacts.copy(transaction, id, new_id)
@@ -332,6 +339,10 @@ def use_labelling(transaction: Transaction, labelling: str) -> bool:
     return transaction.connection.scalar(statement) is not None
 
 
+def _place(definition: Definition) -> str:
+    return place_of(definition.forge, definition.repository)
+
+
 def _with_word(workflow: Workflow, feedback: Control) -> Workflow:
     return controls.apply(workflow, feedback) if feedback.argument.strip() else workflow
 
@@ -359,8 +370,7 @@ def _checkpoint(transaction: Transaction, id: str, milestone: int) -> Workflow:
 def _take_over_issue(transaction: Transaction, definition: Definition, but: str = "") -> None:
     """Commands on an issue are for its latest workflow alone, and an earlier one needs nobody any more."""
     if definition.issue:
-        place = place_of(definition.forge, definition.repository)
-        same_issue = (workflows.c.place == place) & (workflows.c.issue == definition.issue)
+        same_issue = (workflows.c.place == _place(definition)) & (workflows.c.issue == definition.issue)
         earlier = select(workflows.c.id).where(same_issue, workflows.c.id != but)
         transaction.connection.execute(delete(routes).where(routes.c.workflow_id.in_(earlier)))
         is_unsettled = workflows.c.needs_person | workflows.c.due_at.is_not(None)

@@ -93,7 +93,9 @@ async def adopt(case: Case) -> Change:
         return lambda workflow: publishing.with_head(workflow, head, now)
     if revision and revision.commit == head:
         return lambda workflow: publishing.after_push(workflow, head, now)
-    if delivery.is_branch_abandoned and not await _holds_our_commit(case, head):
+    if ours := await _unrecorded_push(case, head):
+        return in_turn(lambda workflow: publishing.after_push(workflow, ours, now), publishing.lease_broken)
+    if delivery.is_branch_abandoned:
         return lambda workflow: replace(workflow, delivery=replace(workflow.delivery, must_adopt=False))
     is_rewritten = delivery.pushed is not None and not await case.mirror.is_ancestor(delivery.pushed, head)
     if is_rewritten and not delivery.accepts_force_push:
@@ -110,9 +112,11 @@ async def adopt(case: Case) -> Change:
     )
 
 
-async def _holds_our_commit(case: Case, head: str) -> bool:
-    ours = known(case.workflow.revision).commit
-    return ours is not None and await case.mirror.is_ancestor(ours, head)
+async def _unrecorded_push(case: Case, head: str) -> str | None:
+    """Our commit, if a person has built on it before we could record that it was pushed."""
+    revision = case.workflow.revision
+    ours = revision.commit if revision and not case.workflow.is_published else None
+    return ours if ours and await case.mirror.is_ancestor(ours, head) else None
 
 
 async def _revised_by(

@@ -1,7 +1,10 @@
 """A rename moves a repository's rows, on both databases."""
 
+import pytest
+
+from policy.controls import Refused
 from policy.work_item import Topic, WorkItem
-from state.tables import labellings, polls
+from state.tables import labellings, polls, workflows
 from tests.state.stores import column, new_workflow
 
 
@@ -30,3 +33,21 @@ async def test_two_repositories_that_swap_names_keep_their_own_rows(store):
     assert list(await column(store, polls.c.place)) == ["forge:acme/two"]
     late, of_a_third = event("acme/one", 1), event("acme/one", 3)
     assert [await store.inbox.addressee(each) for each in (late, of_a_third)] == ["w1", None]
+
+
+async def test_a_workflow_that_was_defined_before_a_rename_is_stored_under_the_new_name(store):
+    def defined(id, issue):
+        return [new_workflow(id, repository="acme/one", repository_id=1, issue=issue)]
+
+    await store.places.note("forge", 1, "acme/one")
+    await store.workflows.create(defined("first", 1), labelling="forge:acme/one 1 7")
+    await store.places.note("forge", 1, "acme/Two")
+
+    await store.workflows.create(defined("same label", 1), labelling="forge:acme/one 1 7")
+    with pytest.raises(Refused):
+        await store.workflows.create(defined("same issue", 1))
+    await store.workflows.create(defined("other", 2), labelling="forge:acme/one 2 8")
+
+    assert sorted(await column(store, workflows.c.id)) == ["first", "other"]
+    assert (await store.workflows.get("other")).definition.repository == "acme/Two"
+    assert sorted(await column(store, labellings.c.id)) == ["forge:acme/two 1 7", "forge:acme/two 2 8"]

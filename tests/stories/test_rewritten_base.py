@@ -151,3 +151,23 @@ async def test_a_base_that_shares_no_commit_with_the_old_one_takes_the_patch(wor
     await world.releases(writing)
 
     assert (await history(world, BRANCH))[1:] == [root]
+
+
+async def test_a_commit_on_top_of_our_unrecorded_replacement_is_no_force_push(world):
+    await leak(world)
+    await world.labels_issue()
+    outages = []
+
+    def go_down(call):
+        outages.append(world.github.before(".", fake_github.server_error(), times=None))
+        return fake_github.lose_reply(call)
+
+    world.github.after("POST .*git-receive-pack$", go_down)
+    clean = await world.after(purge(world))
+    theirs = await world.site.push(BRANCH, {"theirs.txt": "mine\n"})
+    outages[0].remove()
+    await world.wait(400)
+
+    head, ours, *_ = await world.site.commits(BRANCH)
+    assert (await world.reason(), head.sha, ours.parents) == ("ci_running", theirs, (clean,))
+    assert (await world.workflow()).delivery.their_paths == ("theirs.txt",)
