@@ -1,7 +1,7 @@
 """From a revision that has passed its gates to a pull request that shows it."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import Literal
 
@@ -54,7 +54,10 @@ def check_left_pending(workflow: Workflow) -> bool:
 
 def with_commit(workflow: Workflow, commit: str, now: float) -> Workflow:
     workflow = replace(workflow, revision=replace(known(workflow.revision), commit=commit))
-    return with_head(workflow, commit, now) if workflow.is_published else workflow
+    if workflow.is_published:
+        return with_head(workflow, commit, now)
+    unconfirmed = (*workflow.delivery.unconfirmed, commit)[-MOST_EARLIER_HEADS:]
+    return replace(workflow, delivery=replace(workflow.delivery, unconfirmed=unconfirmed))
 
 
 def with_head(workflow: Workflow, commit: str, now: float) -> Workflow:
@@ -77,9 +80,8 @@ def _leaving_head(workflow: Workflow, commit: str) -> Workflow:
     delivery, revision = workflow.delivery, workflow.revision
     if delivery.pushed == commit:
         return workflow
-    if delivery.pushed:
-        before = (*delivery.pushed_before, delivery.pushed)[-MOST_EARLIER_HEADS:]
-        workflow = replace(workflow, delivery=replace(delivery, pushed_before=before))
+    before = (*delivery.pushed_before, *filter(None, [delivery.pushed]))[-MOST_EARLIER_HEADS:]
+    workflow = replace(workflow, delivery=replace(delivery, pushed_before=before, unconfirmed=()))
     is_same_patch = revision and revision.commit == commit and delivery.pushed in revision.same_patch_as
     return workflow if is_same_patch else with_new_patch(workflow)
 
@@ -89,6 +91,25 @@ def after_push(workflow: Workflow, commit: str, now: float) -> Workflow:
     tries = replace(workflow.tries, local_repairs=0, review_rounds=0, insisted=False)
     note = Note(kind="push", title=f"Pushed {workflow.definition.branch}", commit=commit)
     return with_head(replace(workflow, tries=tries), commit, now).noting(note)
+
+
+def after_late_push(workflow: Workflow, commit: str, covered: Set[str] | None, now: float) -> Workflow:
+    """The work may have gone on since `commit` was made, and now goes on top of it.
+
+    `covered` are the work's parents that `commit` holds. With None, the work has left the history that `commit`
+    stands on, and so replaces it.
+    """
+    revision, order = workflow.revision, workflow.order
+    workflow = after_push(workflow, commit, now)
+    if covered is None:
+        return replace(workflow, delivery=replace(workflow.delivery, replaces=commit))
+
+    def on_top(footing: Footing) -> Footing:
+        return replace(footing, parents=(commit, *(each for each in footing.parents if each not in covered)))
+
+    if revision and revision.commit != commit:
+        revision = replace(revision, footing=on_top(revision.footing), commit=None)
+    return replace(workflow, revision=revision, order=order and replace(order, footing=on_top(order.footing)))
 
 
 def lease_broken(workflow: Workflow) -> Workflow:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from policy.forge import Address
 from policy.routing import storage_key_of
+from policy.steps import Step
 from policy.work_item import Topic
 from policy.workflow import Note, Workflow, known
 
@@ -42,6 +43,9 @@ def with_base_branch(workflow: Workflow, name: str) -> Workflow:
 
 def may_be_due_to_rename(before: Workflow, after: Workflow) -> bool:
     """Whether a step's result is bad news of the kind that a rename under way also brings."""
+    if before.step is Step.TIDY:
+        # It gives up silently on what it cannot find.
+        return True
     pull = after.delivery.pull
     is_retargeted = (
         pull != before.delivery.pull and pull and pull.base not in (None, known(after.base).branch)

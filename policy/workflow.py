@@ -172,6 +172,8 @@ class Delivery:
     pushed: str | None = None
     pushed_before: tuple[str, ...] = ()
     """The last few earlier heads, whose checks still show buttons."""
+    unconfirmed: tuple[str, ...] = ()
+    """Our last few commits since `pushed`. The push of any may have landed, or may yet, with no record."""
     pull: Pull | None = None
     ci: CiRecord | None = None
     adopted: bool = False

@@ -6,7 +6,7 @@ from dataclasses import replace
 from adapters.forges.protocol import NotFound
 from adapters.git.errors import LeaseBroken
 from adapters.git.replay import replay
-from controller import checkouts
+from controller import checkouts, following
 from controller.case import Case
 from controller.desk import Desk, Done
 from controller.messages import forge as messages
@@ -68,9 +68,12 @@ async def _before_the_merge(case: Case, merged: str) -> str:
 
 async def close_issue(case: Case) -> Change:
     number = known(case.definition.issue)
-    with suppress(NotFound):
+    try:
         if (await case.tracker.issue(number)).open:
             await case.tracker.close_issue(number)
+    except NotFound:
+        if renamed := await following.catch_up(case):
+            return renamed
     return lambda workflow: replace(workflow, acceptance=replace(workflow.acceptance, issue_closed=True))
 
 

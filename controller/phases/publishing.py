@@ -91,10 +91,12 @@ async def adopt(case: Case) -> Change:
         return lambda workflow: publishing.branch_rewritten(workflow, is_gone=True)
     if head == delivery.pushed:
         return lambda workflow: publishing.with_head(workflow, head, now)
-    if revision and revision.commit == head:
-        return lambda workflow: publishing.after_push(workflow, head, now)
     if ours := await _unrecorded_push(case, head):
-        return in_turn(lambda workflow: publishing.after_push(workflow, ours, now), publishing.lease_broken)
+        covered = await _covered_by(case, ours)
+        return in_turn(
+            lambda workflow: publishing.after_late_push(workflow, ours, covered, now),
+            unchanged if ours == head else publishing.lease_broken,
+        )
     if delivery.is_branch_abandoned:
         return lambda workflow: replace(workflow, delivery=replace(workflow.delivery, must_adopt=False))
     is_rewritten = delivery.pushed is not None and not await case.mirror.is_ancestor(delivery.pushed, head)
@@ -113,10 +115,22 @@ async def adopt(case: Case) -> Change:
 
 
 async def _unrecorded_push(case: Case, head: str) -> str | None:
-    """Our commit, if a person has built on it before we could record that it was pushed."""
-    revision = case.workflow.revision
-    ours = revision.commit if revision and not case.workflow.is_published else None
-    return ours if ours and await case.mirror.is_ancestor(ours, head) else None
+    """A commit of ours that `head` holds, though its push was never recorded."""
+    workflow = case.workflow
+    current = workflow.revision.commit if workflow.revision and not workflow.is_published else None
+    for ours in filter(None, (current, *reversed(workflow.delivery.unconfirmed))):
+        if await case.mirror.has(ours) and await case.mirror.is_ancestor(ours, head):
+            return ours
+    return None
+
+
+async def _covered_by(case: Case, ours: str) -> set[str] | None:
+    mirror, workflow = case.mirror, case.workflow
+    parents = (workflow.order.footing if workflow.order else development.footing_of(workflow)).parents
+    for under in await mirror.parents(ours):
+        if not any([await mirror.is_ancestor(under, each) for each in parents]):
+            return None
+    return {each for each in parents if await mirror.is_ancestor(each, ours)}
 
 
 async def _revised_by(
