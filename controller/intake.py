@@ -116,7 +116,7 @@ class Intake:
             raise NotYet
         if not live and await self._is_trusted(labelling.actor):
             await self._start(issue, labelling, key)
-        await inbox.use_labelling(key)
+        await inbox.use_labelling(key, item)
 
     async def _start(self, issue: Issue, labelling: Labelling, key: str) -> None:
         item = self._item

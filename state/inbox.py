@@ -114,8 +114,8 @@ class Inbox:
         query = select(labellings.c.id).where(labellings.c.id == labelling)
         return await self._transactions.read(lambda connection: connection.scalar(query) is not None)
 
-    async def use_labelling(self, labelling: str) -> None:
-        await self._transactions.write(lambda transaction: use_labelling(transaction, labelling))
+    async def use_labelling(self, labelling: str, item: WorkItem) -> None:
+        await self._transactions.write(lambda transaction: use_labelling(transaction, labelling, item))
 
 
 def deliver(transaction: Transaction, items: Sequence[WorkItem]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
 
@@ -14,6 +15,8 @@ from state.distinct import distinct
 from state.jobs import Job
 from state.tables import labellings, polls, repositories, workflows
 from state.transaction import Transaction, Transactions
+
+Named = TypeVar("Named", Definition, WorkItem)
 
 _BY_ID = select(repositories).filter_by(forge=bindparam("forge"), id=bindparam("id"))
 _KNOWN = select(repositories).where(
@@ -62,13 +65,13 @@ def places_of(connection: Connection, items: Sequence[WorkItem]) -> dict[tuple[s
     return {(row.forge, row.id): row.place for row in found}
 
 
-def under_present_name(transaction: Transaction, definition: Definition) -> Definition:
-    """For a new workflow. A rename since it was defined has moved the rows that it must not duplicate."""
-    if definition.repository_id is None:
-        return definition
+def under_present_name(transaction: Transaction, source: Named) -> Named:
+    """For a new row. A rename since the name was read has moved the rows that it must not duplicate."""
+    if source.repository_id is None:
+        return source
     transaction.across_workflows()
-    names = _names_of(transaction.connection, definition.forge, definition.repository_id)
-    return replace(definition, repository=names[0]) if definition.repository in names else definition
+    names = _names_of(transaction.connection, source.forge, source.repository_id)
+    return replace(source, repository=names[0]) if source.repository in names else source
 
 
 def _id_at(connection: Connection, place: str) -> int | None:

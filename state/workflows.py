@@ -20,12 +20,12 @@ from policy.scheduling import Caps
 from policy.setbacks import after_lost_worker, after_task, dismissed, not_its_fault
 from policy.showing import unsure_after
 from policy.steps import TASKS, Step
-from policy.work_item import Topic
+from policy.work_item import Topic, WorkItem
 from policy.workflow import Note, Workflow, known
 from state import artifacts, rows, timeline, turns
 from state.errors import Exists, Fenced, Missing
 from state.jobs import Job
-from state.places import under_present_name
+from state.places import Named, under_present_name
 from state.tables import labellings, routes, workflows
 from state.timeline import Ending
 from state.transaction import Transaction, Transactions
@@ -108,16 +108,12 @@ class Workflows:
         """All or none. `cap` is the most that the user may have open, a batch counting once."""
 
         def work(transaction: Transaction) -> None:
-            named = [
-                replace(each, definition=under_present_name(transaction, each.definition)) for each in new
-            ]
-            if labelling:
-                was, now = _place(new[0].definition), _place(named[0].definition)
-                if not use_labelling(transaction, labelling.replace(was, now, 1)):
-                    return
+            if labelling and not use_labelling(transaction, labelling, new[0].definition):
+                return
             if cap is not None:
                 _need_room(transaction, new[0].id, new[0].definition.user, cap)
-            for workflow in named:
+            for each in new:
+                workflow = replace(each, definition=under_present_name(transaction, each.definition))
                 _take_over_issue(transaction, workflow.definition)
                 rows.save_and_wake(transaction, None, workflow)
 
@@ -333,14 +329,15 @@ class Workflows:
         await self._transactions.write(work)
 
 
-def use_labelling(transaction: Transaction, labelling: str) -> bool:
-    """False when it has been acted on before."""
+def use_labelling(transaction: Transaction, labelling: str, source: Named) -> bool:
+    """False when it has been acted on before. Its key begins with the place that `source` names."""
+    labelling = labelling.replace(_place(source), _place(under_present_name(transaction, source)), 1)
     statement = transaction.database.insert_if_new(labellings).values(id=labelling).returning(labellings.c.id)
     return transaction.connection.scalar(statement) is not None
 
 
-def _place(definition: Definition) -> str:
-    return place_of(definition.forge, definition.repository)
+def _place(source: Definition | WorkItem) -> str:
+    return place_of(source.forge, source.repository)
 
 
 def _with_word(workflow: Workflow, feedback: Control) -> Workflow:

@@ -47,7 +47,10 @@ async def test_a_workflow_that_was_defined_before_a_rename_is_stored_under_the_n
     with pytest.raises(Refused):
         await store.workflows.create(defined("same issue", 1))
     await store.workflows.create(defined("other", 2), labelling="forge:acme/one 2 8")
+    await store.inbox.use_labelling("forge:acme/one 3 9", event("acme/one", 1))
 
     assert sorted(await column(store, workflows.c.id)) == ["first", "other"]
     assert (await store.workflows.get("other")).definition.repository == "acme/Two"
-    assert sorted(await column(store, labellings.c.id)) == ["forge:acme/two 1 7", "forge:acme/two 2 8"]
+    assert sorted(await column(store, labellings.c.id)) == [
+        f"forge:acme/two {each}" for each in ("1 7", "2 8", "3 9")
+    ]
