@@ -9,7 +9,7 @@ from policy.controls import Control, Refused, with_feedback
 from policy.definition import Remark
 from policy.forge import READY_LABEL, Comment, Conversation, Issue, Labelling, Person, Review
 from policy.holds import Hold, Reason
-from policy.showing import awaits_approval, notice_key
+from policy.showing import awaits_approval, notice_key, with_issue_state
 from policy.text.commands import UNCLEAR, Command, asks_to_wait, parse_commands
 from policy.text.inbound import visible_text
 from policy.work_item import Topic
@@ -23,7 +23,7 @@ def with_issue(workflow: Workflow, issue: Issue | None, blockers: Sequence[str] 
     """None: the issue was deleted or moved."""
     if issue:
         workflow = replace(
-            workflow,
+            with_issue_state(workflow, is_open=issue.open),
             seen=replace(workflow.seen, labels=issue.labels, blockers=tuple(blockers)),
             definition=replace(workflow.definition, issue_url=issue.url),
         )
@@ -31,7 +31,8 @@ def with_issue(workflow: Workflow, issue: Issue | None, blockers: Sequence[str] 
         workflow = replace(workflow, definition=replace(workflow.definition, locked_base=None))
     if workflow.delivery.merged:
         return workflow
-    if issue is None or not issue.open:
+    # Feedback can cross our own closing of the issue, which must not cancel the follow-up.
+    if issue is None or not (issue.open or workflow.shown.closing):
         return workflow.held(Hold(Reason.ISSUE_CLOSED))
     if workflow.definition.by_label and READY_LABEL not in issue.labels:
         return workflow.held(Hold(Reason.LABEL_REMOVED))

@@ -45,9 +45,19 @@ def unsure_after(workflow: Workflow, step: Step | None) -> Workflow:
         shown = replace(shown, status_key=UNKNOWN)
     elif step is Step.SHOW_CHECK and pushed and not workflow.ended:
         shown = replace(shown, check=(pushed, UNKNOWN))
+    elif step is Step.CLOSE_ISSUE:
+        shown = replace(shown, closing="begun")
     else:
         return workflow
     return replace(workflow, shown=shown)
+
+
+def with_issue_state(workflow: Workflow, *, is_open: bool) -> Workflow:
+    """A closing that we began can still land while the issue is seen to be open."""
+    shown = workflow.shown
+    if shown.closing is None or (is_open and shown.closing == "begun"):
+        return workflow
+    return replace(workflow, shown=replace(shown, closing=None if is_open else "done"))
 
 
 def without_outdated(workflow: Workflow) -> Workflow:

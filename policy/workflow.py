@@ -136,6 +136,8 @@ class Shown:
     notice: Notice | None = None
     check: tuple[str, str] | None = None
     report_of: str | None = None
+    closing: Literal["begun", "done"] | None = None
+    """Of the issue, by us. It is forgotten when a person reopens the issue."""
     undelivered: dict[Step, Undelivered] = field(default_factory=dict)
     quiet_until: float = 0
     """The end of a wait that the forge asked for."""

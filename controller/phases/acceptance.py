@@ -13,7 +13,7 @@ from controller.messages import forge as messages
 from controller.phases.development import judge
 from controller.phases.gates import as_json, baseline_for, judge_commands, run_commands
 from controller.phases.publishing import against_commit_rules, make_commit, opened, signer
-from policy import acceptance, commits
+from policy import acceptance, commits, showing
 from policy.holds import Hold, Reason
 from policy.workflow import Workflow, known
 from state.timeline import Ending
@@ -74,7 +74,10 @@ async def close_issue(case: Case) -> Change:
     except NotFound:
         if renamed := await following.catch_up(case):
             return renamed
-    return lambda workflow: replace(workflow, acceptance=replace(workflow.acceptance, issue_closed=True))
+    return lambda workflow: replace(
+        showing.with_issue_state(workflow, is_open=False),
+        acceptance=replace(workflow.acceptance, issue_closed=True),
+    )
 
 
 async def revert(case: Case) -> Change:

@@ -29,6 +29,8 @@ def on_the_judged_base(effect: Effect) -> Effect:
 
     @wraps(effect)
     async def guarded(case: Case) -> Change:
+        # Restoring a mirror can take minutes, so it comes before the look.
+        await case.have_objects()
         if await is_base_rewritten(case, await case.fetch_base()):
             return publishing.base_rewritten
         return await effect(case)

@@ -61,7 +61,6 @@ async def make_commit(case: Case, tree: str, parents: tuple[str, ...], message: 
 
 @on_the_judged_base
 async def push(case: Case) -> Change:
-    await case.have_objects()
     made, expected = known(known(case.workflow.revision).commit), case.workflow.delivery.pushed
     if not case.workflow.starts_the_branch and not await case.mirror.is_ancestor(known(expected), made):
         raise LookupError("the commit to push does not hold what is on the branch")

@@ -2,17 +2,22 @@
 
 import pytest
 
+from adapters.forges.protocol import ForgeHiccup
 from adapters.git.errors import GitHiccup
 from controller import reconcile
-from policy.forge import Conversation
+from policy.forge import READY_LABEL, Conversation, Issue
+from policy.hearing import with_issue
 from policy.holds import Reason
+from policy.showing import unsure_after
 from policy.steps import Step
 from policy.work_item import Topic
 from tests.resilience.simulation import story
 from tests.resilience.simulation.forge import MAINTAINER
 from tests.resilience.simulation.upheavals import KEY_FILE
+from tests.support.builders import admitted
 
 BRANCH, ISSUE = "ai/issue-1", Conversation("issue", 1)
+READY = frozenset([READY_LABEL])
 
 
 @pytest.fixture
@@ -81,3 +86,44 @@ def test_our_push_that_lands_after_its_revision_was_superseded_is_not_a_persons(
     (workflow,) = told.workflows()
     assert not workflow.delivery.adopted
     assert (commits[0] in told.objects.reach(workflow.delivery.pushed)) is not is_purge
+
+
+def test_feedback_that_crosses_our_closing_of_the_issue_gets_its_follow_up(with_mishap):
+    def close_unrecorded(forge, case):
+        if forge.issue(1).open:
+            forge.add_comment(ISSUE, "/ai Note it in the changelog", MAINTAINER)
+            forge.close_issue(1)
+            raise ForgeHiccup("The connection broke.")
+
+    assert with_mishap(Step.CLOSE_ISSUE, close_unrecorded).tally["merges"] == 2
+
+
+def test_once_the_issue_was_reopened_closing_it_is_a_stop_again():
+    following_up = unsure_after(admitted(), Step.CLOSE_ISSUE)
+    reasons = []
+    for is_open in (True, False, True, False):
+        issue = Issue(number=1, title="", body="", author=MAINTAINER, open=is_open, labels=READY, url="")
+        following_up = with_issue(following_up, issue)
+        reasons.append(following_up.reason)
+
+    assert reasons == [None, None, None, Reason.ISSUE_CLOSED]
+
+
+def test_a_purge_while_a_lost_mirror_is_restored_stops_the_push(with_mishap):
+    def lose_the_mirror(forge, case):
+        if forge.purged:
+            return
+        mirror, unpack = case.mirror, case.mirror.unpack
+        mirror.present.clear()
+        case.service.disk.of(case.workflow.id).objects.clear()
+
+        async def slowly(pack):
+            del mirror.unpack
+            forge.purge(KEY_FILE)
+            await unpack(pack)
+
+        mirror.unpack = slowly
+
+    told = with_mishap(Step.PUSH, lose_the_mirror)
+
+    assert told.forge.purged and not told.tally["purges between a step's look and its write"]
