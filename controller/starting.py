@@ -102,7 +102,9 @@ async def from_issue(
         pictures=tuple(dict.fromkeys(url for body in bodies for url in picture_urls(body)))[:MOST_PICTURES],
     )
     cursors = {cursor_name(conversation): max((comment.id for comment in comments), default=0)}
-    seen = Seen(labels=issue.labels, text_revision=revision, last_comment=cursors)
+    seen = Seen(
+        labels=issue.labels, text_revision=revision, is_confidential=issue.confidential, last_comment=cursors
+    )
     doubt = admission.doubt_about_text(edits, trusted, at, seen_revision not in (None, revision))
     doubt = doubt or admission.doubt_about_markup(issue, trusted)
     doubt = " ".join(filter(None, (doubt, admission.doubt_about_publishing(issue))))

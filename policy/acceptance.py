@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from policy.definition import Remark
-from policy.evidence import GateResult
+from policy.evidence import GateResult, GateState
 from policy.holds import Hold, Reason
 from policy.results import Judgement, Verdict
 from policy.steps import Step
 from policy.workflow import Acceptance, Decision, Delivery, Tries, Workflow
 
 FOLLOW_UP = "-follow-up-"
+TAKEN_OFF_THE_BASE = GateResult(
+    name="merged", state=GateState.FAILED, summary="A force-push has taken the change off the base."
+)
 
 
 def next_step(workflow: Workflow) -> Decision:

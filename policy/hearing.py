@@ -21,10 +21,17 @@ MOST_OWED = 5
 
 def with_issue(workflow: Workflow, issue: Issue | None, blockers: Sequence[str] = ()) -> Workflow:
     """None: the issue was deleted or moved."""
+    if issue and issue.confidential and not (workflow.seen.is_confidential or workflow.ended):
+        workflow = replace(workflow, paused_by=workflow.paused_by or "whoever made the issue confidential")
     if issue:
         workflow = replace(
             with_issue_state(workflow, is_open=issue.open),
-            seen=replace(workflow.seen, labels=issue.labels, blockers=tuple(blockers)),
+            seen=replace(
+                workflow.seen,
+                labels=issue.labels,
+                blockers=tuple(blockers),
+                is_confidential=issue.confidential,
+            ),
             definition=replace(workflow.definition, issue_url=issue.url),
         )
     if blockers:

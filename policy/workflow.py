@@ -96,6 +96,7 @@ class Seen:
 
     labels: frozenset[str] = frozenset()
     text_revision: str = ""
+    is_confidential: bool = False
     blockers: tuple[str, ...] = ()
     last_comment: dict[str, int] = field(default_factory=dict)
     heard: frozenset[str] = frozenset()

@@ -37,6 +37,8 @@ async def accept(desk: Desk) -> Done:
         cited = await desk.mirror.read(
             merged, [acceptance.cited_path(each) for each in judgement.criteria if each.path]
         )
+    if not await _is_on_the_base(desk, before, merged):
+        gates.append(acceptance.TAKEN_OFF_THE_BASE)
     lines_in = {path: len(content.splitlines()) for path, content in cited.items()}
 
     def change(now: Workflow) -> Workflow:
@@ -47,6 +49,14 @@ async def accept(desk: Desk) -> Done:
         change,
         Ending(content={**ending.content, "gates": [as_json(gate) for gate in gates], "verdict": verdict}),
     )
+
+
+async def _is_on_the_base(case: Case, before: str, merged: str) -> bool:
+    """A rewritten base may hold the change under another commit. Undoing it then alters something."""
+    head, mirror = await case.fetch_base(), case.mirror
+    if head == merged or await mirror.is_ancestor(merged, head):
+        return True
+    return (await replay(mirror, merged, before, head)).tree != await mirror.tree_of(head)
 
 
 async def _before_the_merge(case: Case, merged: str) -> str:

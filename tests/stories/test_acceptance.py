@@ -114,3 +114,14 @@ async def test_a_word_about_the_first_merge_does_not_decide_on_its_follow_up(wor
 
     await world.says(f"/ai {word}")
     assert await world.reason() == end
+
+
+async def test_a_merge_that_is_pushed_off_the_base_while_it_is_verified_is_not_confirmed(world):
+    verifying = world.agent.will_wait("accept")
+    await merged(world)
+
+    await world.site.push("main", {"other.txt": "\n"}, force=True)
+    await world.releases(verifying)
+
+    assert (await world.reason(), (await world.issue()).open) == ("acceptance_rejected", True)
+    assert "force-push" in (await world.said())[-1]

@@ -148,6 +148,19 @@ async def test_a_confidential_issue_is_published_only_after_a_persons_word(world
     assert await world.reason() == "ci_running"
 
 
+@pytest.mark.world(site=fake_gitlab.site, policy={})
+async def test_an_issue_that_is_made_confidential_pauses_its_work(world):
+    writing = world.agent.will_wait("implement")
+    await world.labels_issue()
+    world.site.record(world.issue_number).confidential = True
+    await world.after(world.site.label(world.issue_number, "security"))
+    assert (await world.workflow()).paused_by
+
+    await world.says("/ai resume")
+    await world.releases(writing)
+    assert await world.reason() == "ci_running"
+
+
 async def test_a_blocked_issue_waits_and_takes_its_base_afterwards(world):
     blocker = await world.site.open_issue("First this")
     world.issue_number = await world.site.open_issue(project.TITLE, project.BODY)
