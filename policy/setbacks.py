@@ -1,5 +1,6 @@
 """What follows from a step that did not work."""
 
+import re
 from dataclasses import replace
 
 from policy.holds import OUTAGES, Hold, Kind, Reason
@@ -17,6 +18,11 @@ PATIENT_TRIES = 300
 """About a day of them. After that, what the forge will not take is tried once an hour."""
 MOST_INTERRUPTIONS = 10
 """Of one task in a row. The task itself may be what brings its worker down."""
+
+
+def is_due_to_archiving(refusal: str) -> bool:
+    """Unlike a rule's refusal, this one says nothing about the request, and ends when the archiving does."""
+    return re.search(r"\b(?:is|was|an) archived(?![\w/-])", refusal) is not None
 
 
 def back_off(tries: int) -> float:
@@ -80,7 +86,7 @@ def after_fault(
 
     After the end, any other step is given up, or the same fault would come round for ever.
     """
-    if step is Step.TIDY:
+    if step is Step.TIDY and not is_due_to_archiving(hold.detail):
         # Leftovers are no reason to stop the work.
         return workflow.having_read(Topic.LEFTOVERS)
     if step is Step.SHOW_LABEL and is_gone and workflow.reason is Reason.ISSUE_CLOSED:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters.forges.local import LocalHost
+from adapters.forges.protocol import ForgeHiccup
 from adapters.git.errors import LeaseBroken, PushRefused
 from adapters.git.replay import replay
 from controller import rights
@@ -14,6 +15,7 @@ from policy import commits, merging, publishing
 from policy.forge import MergeRefused
 from policy.holds import Hold, Reason
 from policy.revision import Cause, Footing
+from policy.setbacks import is_due_to_archiving
 from policy.work_item import Topic
 from policy.workflow import Note, Workflow, known
 from state.workflows import Change, in_turn
@@ -124,7 +126,11 @@ async def delete_branch(case: Case) -> Change:
 
 
 async def delete_branch_at(case: Case, head: str) -> None:
-    """A branch that has moved, or that a rule protects, stays."""
+    """A branch that has moved, or that a rule protects, stays. An archived repository is waited for."""
     branch = case.definition.branch
-    with suppress(LeaseBroken, PushRefused):
-        await case.at_remote(lambda remote: case.mirror.delete_branch(remote, branch, expected=head))
+    try:
+        with suppress(LeaseBroken):
+            await case.at_remote(lambda remote: case.mirror.delete_branch(remote, branch, expected=head))
+    except PushRefused as refusal:
+        if is_due_to_archiving(str(refusal)):
+            raise ForgeHiccup(str(refusal)) from refusal

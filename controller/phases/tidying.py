@@ -1,6 +1,5 @@
 """Clears away what a worker left on the forge after it had lost its claim."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from adapters.forges.protocol import Forbidden, NotFound
@@ -9,6 +8,7 @@ from controller.messages.forge import REPORT_BEGINS
 from controller.phases import merging
 from controller.phases.showing import show_label
 from policy import leftovers
+from policy.setbacks import is_due_to_archiving
 from policy.work_item import Topic
 from policy.workflow import Workflow, known
 from state.workflows import Change, in_turn, unchanged
@@ -32,8 +32,11 @@ def _tidied(workflow: Workflow) -> Workflow:
 async def _delete_repeated_comments(case: Case) -> None:
     for conversation in case.workflow.conversations:
         for comment in leftovers.repeated(case.workflow, await case.tracker.comments(conversation)):
-            with suppress(NotFound, Forbidden):
+            try:
                 await case.tracker.delete_comment(conversation, comment)
+            except (NotFound, Forbidden) as refusal:
+                if is_due_to_archiving(str(refusal)):
+                    raise
 
 
 async def _close_extra_pull(case: Case) -> None:

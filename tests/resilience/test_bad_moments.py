@@ -8,6 +8,7 @@ from controller import reconcile
 from policy.forge import READY_LABEL, Conversation, Issue
 from policy.hearing import with_issue
 from policy.holds import Reason
+from policy.setbacks import is_due_to_archiving
 from policy.showing import unsure_after
 from policy.steps import Step
 from policy.work_item import Topic
@@ -46,12 +47,41 @@ def with_mishap(monkeypatch):
 
 
 def test_a_rename_just_before_the_issue_is_closed_leaves_it_closed(with_mishap):
-    told = with_mishap(Step.CLOSE_ISSUE, lambda forge, case: forge.rename("elsewhere/product"))
+    told = with_mishap(Step.CLOSE_ISSUE, rename)
 
     assert not told.forge.issue(1).open
 
 
-def test_a_rename_just_before_tidying_leaves_no_leftovers(with_mishap, monkeypatch):
+def rename(forge, case):
+    forge.rename("elsewhere/product")
+
+
+def archive_briefly(forge, case):
+    world = case.service.story
+    if not world.tally["archived"]:
+        world.tally["archived"], forge.is_archived = 1, True
+        world.later(100, setattr, forge, "is_archived", False)
+
+
+def test_a_merged_branch_is_deleted_once_the_repository_is_no_longer_archived(with_mishap):
+    assert with_mishap(Step.DELETE_BRANCH, archive_briefly).forge.branches[BRANCH] is None
+
+
+@pytest.mark.parametrize(
+    ("refusal", "expected"),
+    [
+        ("This repository was archived so it is read-only.", True),
+        ("You can't push code to an archived project.", True),
+        ("Cannot delete this protected branch of acme/archived", False),
+        ("archived-things is protected", False),
+    ],
+)
+def test_a_name_does_not_make_a_repository_archived(refusal, expected):
+    assert is_due_to_archiving(refusal) is expected
+
+
+@pytest.mark.parametrize("mishap", [rename, archive_briefly])
+def test_a_mishap_just_before_tidying_leaves_no_leftovers(with_mishap, monkeypatch, mishap):
     close = reconcile.EFFECTS[Step.CLOSE_ISSUE]
 
     async def with_a_leftover(case):
@@ -61,7 +91,7 @@ def test_a_rename_just_before_tidying_leaves_no_leftovers(with_mishap, monkeypat
 
     monkeypatch.setitem(reconcile.EFFECTS, Step.CLOSE_ISSUE, with_a_leftover)
 
-    told = with_mishap(Step.TIDY, lambda forge, case: forge.rename("elsewhere/product"))
+    told = with_mishap(Step.TIDY, mishap)
 
     assert told.tally["repeated comments deleted"] == 1
 
