@@ -114,4 +114,4 @@ def mise_test(root: Folder) -> str:
     is_plain = len(steps) == 1 and not re.search(r"\{[{%]|\n|\bmise\b", steps[0].strip())
     if is_plain and "env" not in settings and set(table(task)) <= {"run", "description", "alias"}:
         return steps[0].strip()
-    return "mise run test" if task else ""
+    return "mise run --skip-tools test" if task else ""

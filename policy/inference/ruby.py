@@ -6,8 +6,7 @@ from policy.inference.toolchain import Recipe, Toolchain
 _TESTS = r"^(?:test|spec)/(?:.*/)?(?:(?:test|spec)_(?!helper)[^/]*|[^/]*_(?:test|spec))\.rb$"
 # Once Bundler has a path of its own it no longer sees the machine's gems, so those are tried first.
 _INSTALL = (
-    "bundle install --local >/dev/null 2>&1"
-    " || { bundle config set --global path ~/.bundle/gems && bundle install; }"
+    "bundle check >/dev/null 2>&1 || { bundle config set --global path ~/.bundle/gems && bundle install; }"
 )
 _LOAD_ALL = (
     "ruby -Ilib -Itest -Ispec -e "
