@@ -43,6 +43,7 @@ async def test_after_init_a_real_gitea_delivers_and_all_is_well(operator, gitea,
 
     async with serving(operator.settings) as (service, _):
         assert await operator.doctor() == []
+        assert "mergewright policy check --run" in operator.said
         delivered, deliver = [], service.store.inbox.deliver
         monkeypatch.setattr(
             service.store.inbox, "deliver", lambda item: delivered.append(item) or deliver(item)
