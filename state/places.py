@@ -90,9 +90,9 @@ def _note(transaction: Transaction, forge: str, id: int, name: str) -> None:
     if (former := _id_at(connection, place)) not in (None, id):
         # The name has changed hands. Its former holder gets one that no forge allows, until it is found by id.
         _rename(transaction, forge, former, f"{name}~{former}")
-    if not _names_of(connection, forge, id):
+    if not (names := _names_of(connection, forge, id)):
         connection.execute(insert(repositories), {"forge": forge, "id": id, "place": place, "name": name})
-    else:
+    elif names[0] != name:
         _rename(transaction, forge, id, name)
 
 

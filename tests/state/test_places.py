@@ -1,5 +1,7 @@
 """A rename moves a repository's rows, on both databases."""
 
+import asyncio
+
 import pytest
 
 from policy.controls import Refused
@@ -54,3 +56,11 @@ async def test_a_workflow_that_was_defined_before_a_rename_is_stored_under_the_n
     assert sorted(await column(store, labellings.c.id)) == [
         f"forge:acme/two {each}" for each in ("1 7", "2 8", "3 9")
     ]
+
+
+async def test_a_rename_that_two_workers_hear_at_once_moves_the_rows_once(store):
+    await store.places.note("forge", 1, "acme/one")
+
+    await asyncio.gather(*(store.places.note("forge", 1, "acme/two") for _ in range(2)))
+
+    assert await store.places.names_of("forge", 1) == ["acme/two", "acme/one"]
