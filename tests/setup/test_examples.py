@@ -45,7 +45,7 @@ def toml_examples():
             yield pytest.param(text := path.read_text(), id=path.name)
             if path.parent.name == "config":
                 yield pytest.param(
-                    re.sub(r"(?m)^# (?=\[\w|\w+ = )", "", text), id=f"{path.name}, uncommented"
+                    re.sub(r"(?m)^# (?=\[+\w|\w+ = )", "", text), id=f"{path.name}, uncommented"
                 )
 
 
