@@ -39,6 +39,7 @@ async def test_a_labelled_issue_becomes_a_green_draft_with_the_real_cli(tmp_path
             if raw:
                 payload = json.loads(raw)
                 site = site.add_repository(payload["repository"]["full_name"], project.files())
+                site.repo.id = payload["repository"]["id"]
                 title, body = payload["issue"]["title"], payload["issue"]["body"]
             agents = {"default": settings_for("claude", model)}
             async with serve(
