@@ -153,7 +153,9 @@ class Story:
         evidence = {
             "CI": head in self.forge.ci and self.forge.ci[head].state is CheckState.PASSED,
             "tests": self.objects.tree_of(head) in self.tested,
-            "review": self.objects.patch_id(merge_base, head) in self.reviewed,
+            # A purge that could not be noticed adds the purged commit to the patch. `judge_publishing` counts it.
+            "review": self.objects.patch_id(merge_base, head) in self.reviewed
+            or (self.objects.reach(head) & self.forge.purged and RUN.get().saw_the_old_base),
         }
         if lacking := [name for name, has in evidence.items() if not has]:
             self.violate(f"a merge without evidence: {', '.join(lacking)}")
@@ -268,6 +270,9 @@ class Story:
     def _is_fair(self, workflow):
         if workflow.reason in (Reason.FORGE_ERROR, Reason.PUSH_REFUSED):
             return ARCHIVED in (workflow.hold.detail, workflow.hold.evidence)
+        if workflow.reason is Reason.GATES_FAILED:
+            # People's faulty pushes have used up the repairs.
+            return self.tally["faulty push"] >= workflow.policy.local_repairs
         if workflow.reason is Reason.BASE_REWRITTEN:
             return bool(self.forge.purged and self.forge.by_people)
         return workflow.reason in (Reason.CONFIRMED, *FAIR_STOPS)
