@@ -54,7 +54,7 @@ class Forge:
         self.branches, self.received = {}, set()
         self.issues, self.labellings, self.proposals = {}, {}, {}
         self.said = defaultdict(list)
-        self.ci = {}
+        self.ci, self._newest_attempt = {}, {}
         self.by_people = {}
         """The commits that people pushed to a task branch, with the file that each adds."""
         self._versions = Counter()
@@ -107,9 +107,11 @@ class Forge:
         story, files = self._story, self._objects.files(commit)
         is_red = any(FAULT in text for text in files.values()) or story.by_chance("flaky CI")
         is_red |= story.needs_repair and REPAIRED not in files["CHANGELOG.md"]
-        id = f"{commit} {story.next_id()}"
+        id = self._newest_attempt[commit] = f"{commit} {story.next_id()}"
 
         def report(state):
+            if self._newest_attempt[commit] != id:
+                return  # A forge shows a job's newest attempt, whichever ends last.
             self.ci[commit] = Check(id=id, name="ci", state=state, is_job=True)
             self._tell(Topic.CI, commit=commit)
 
