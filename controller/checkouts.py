@@ -1,15 +1,13 @@
 """Brings a workspace to the state that an agent or a gate needs, on the environment that serves it."""
 
 from adapters.git.environments import Environment
-from adapters.git.remote import Identity
+from adapters.git.replay import SCRATCH_AUTHOR
 from adapters.git.workspace import Workspace
 from controller import environments
 from controller.runner import Runner
 from policy.evidence import CommandRun
 from policy.revision import Footing
 from policy.workflow import known
-
-_AUTHOR = Identity("Mergewright", "mergewright@localhost")
 
 
 async def for_author(runner: Runner, footing: Footing) -> Workspace:
@@ -56,4 +54,4 @@ async def commit_of(runner: Runner, base: str, tree: str) -> str:
     if await runner.mirror.tree_of(base) == tree:
         return base
     title = known(runner.workflow.planning.plan).title
-    return await runner.mirror.commit(tree, (base,), title, _AUTHOR, runner.workflow.created_at)
+    return await runner.mirror.commit(tree, (base,), title, SCRATCH_AUTHOR, runner.workflow.created_at)
