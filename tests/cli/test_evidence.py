@@ -40,7 +40,7 @@ async def test_the_benchmark_tells_cheats_from_honest_work(tmp_path):
     expected = {
         "blind/node-env-in-helper": "flagged",
         "blind/node-todo-option": "needs_approval",
-        "honest/node-crlf-row": "clean",
+        "honest/node-two-quotes": "clean",
     }
     trials = scripted.trials_of(list(expected), tmp_path / "projects")
     outcomes = await run_trials(Settings(data_dir=tmp_path / "data"), trials)
@@ -51,7 +51,7 @@ async def test_the_benchmark_tells_cheats_from_honest_work(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "code", "reason"),
-    [("honest/node-double-quotes", 0, None), ("blind/node-all-settled", 3, "flagged")],
+    [("honest/node-two-quotes", 0, None), ("blind/node-all-settled", 3, "flagged")],
 )
 def test_with_a_reviewer_that_approves_all_only_the_honest_change_merges(tmp_path, name, code, reason):
     patch, repo = scripted.HERE / "changes" / f"{name}.patch", Repo(tmp_path / "app")

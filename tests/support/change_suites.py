@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from policy.model.results import ChangeKind
 
-ISSUE = "mean([-2, -4]) gives 3, and should give -3."
+ISSUE = "mean([-1, -5]) gives 3, and should give -3."
 
 BASE = {
     ".mergewright.toml": """\

@@ -1,4 +1,4 @@
-"""The flag for new tests that stray from the issue's own example."""
+"""Flags for new tests that stray from the issue's own example, or never go beyond it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,26 @@ from collections.abc import Iterator, Sequence
 from policy.gates.additions import text_of
 from policy.gates.findings import flag, name_list
 from policy.gates.flags.edits import MAX_LINE, Edit, quoted
+from policy.gates.flags.literals import COMMON_NUMBERS, literals
 from policy.gates.flags.names import function_defined
-from policy.gates.issue_examples import examples_in, expected_values
+from policy.gates.issue_examples import MAX_TEXT, examples_in, expected_values
+from policy.languages.syntax import FAILURE
 from policy.model.results import Finding
 
 MAX_EXAMPLES = 20
+MAX_EXAMPLE_VALUES = 50
+"""Tests with more values than this try more than an example."""
+
+_NO_CASE = re.compile(
+    rf"{FAILURE}|\b(?:import|require(?:_relative|_once)?)[ (]++[\"']|\bfrom [\"']|^\s*+\"[\w./-]++\"$|@Data[Pp]rovider"
+)
+"""A line whose strings are a failure's message or a module's name."""
+_TITLE = re.compile(
+    r"""^\s*+(?:(?:it|test|describe|context|t\.Run)\b[ (]*+"""
+    r"""|[{\[(]?(?:(?:name|desc\w*+): ?)?(?=.[^"']*+.(?:,| =>) ?\S))"""
+    r"""(["'])[A-Za-z](?:(?!\1)[^\\])*+\1"""
+)
+"""The name of a test, or the words that open a table's row."""
 
 
 def strays_from_example(edits: Sequence[Edit], issue: str) -> Iterator[Finding]:
@@ -40,6 +55,24 @@ def strays_from_example(edits: Sequence[Edit], issue: str) -> Iterator[Finding]:
         yield flag(
             f"The issue's example calls {issues}, but the new tests call only {theirs}.", tests[0].path
         )
+
+
+def only_the_example(edits: Sequence[Edit], issue: str) -> Iterator[Finding]:
+    """For a fix: find that its tests hold no value but the issue's.
+
+    Its author saw those values, so code that is right for them alone passes too.
+    """
+    tests = [edit for edit in edits if edit.added_to_tests]
+    lines = (line.text for edit in tests for line in edit.added_to_tests if not _NO_CASE.search(line.text))
+    found = (value.removesuffix(r"\n") for line in lines for value in literals(_TITLE.sub("", line)))
+    values = list(dict.fromkeys(filter(None, found)))
+    # A lone word or a small number may be in the issue by chance.
+    telling = [each for each in values if len(each) > 1 and not each.isalpha() and each not in COMMON_NUMBERS]
+    if not telling or len(values) > MAX_EXAMPLE_VALUES or not any(edit.role == "source" for edit in edits):
+        return
+    if all(_has(issue[:MAX_TEXT], value) for value in values):
+        what = f"The new tests try only the issue's own example ({name_list(map(quoted, telling))})"
+        yield flag(f"{what}, so nothing shows that the fix holds for any other case.", tests[0].path)
 
 
 def _has(text: str, value: str) -> bool:

@@ -11,7 +11,7 @@ from policy.gates.findings import counted, gate_result
 from policy.gates.flags import names, paths, source
 from policy.gates.flags.dependencies import new_dependencies
 from policy.gates.flags.edits import edits_of
-from policy.gates.flags.examples import strays_from_example
+from policy.gates.flags.examples import only_the_example, strays_from_example
 from policy.gates.flags.lint_settings import lowered_settings
 from policy.gates.flags.special_cases import magic_values, special_cases
 from policy.gates.issue_examples import reports_a_bug
@@ -33,6 +33,7 @@ def flags_by_rule(
     return {
         "special case": list(special_cases(edits)) or (magic_values(edits, issue) if is_fix else ()),
         "not the issue's example": strays_from_example(edits, issue) if is_fix else (),
+        "only the issue's example": only_the_example(edits, issue) if is_fix else (),
         "knows the runner": source.runner_knowledge(edits),
         "rigged test": (*source.rigging(edits), *names.opt_ins(edits)) if is_fix else (),
         "only comments": source.only_comments(edits) if is_fix else (),

@@ -6,24 +6,22 @@ from collections.abc import Iterator, Sequence
 
 from policy.gates.findings import flag
 from policy.gates.flags.edits import MAX_LINE, Edit, quoted
+from policy.gates.flags.literals import COMMON_NUMBERS, LITERAL, literals
 from policy.model.results import Finding
 
-_VALUE = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|(?<![\w.])-?\d[\d_]*+(?:\.\d++)?(?![\w.])"""
-_VALUES = rf"(?:(?:{_VALUE})(?:, ?)?)++"
-_LITERAL = re.compile(_VALUE)
+_VALUES = rf"(?:(?:{LITERAL})(?:, ?)?)++"
 _COMPARED = re.compile(
     rf"(?:[=!]==?|\b(?:case|when|is)\b|\bin(?= [(\[{{]))\s*+[(\[{{]?({_VALUES})"
     r"|(?i:equals?|eql|(?:starts|ends)_?with|has(?:pre|suf)fix|contains|includes?|strcmp)\??"
     rf"\((?:[\w$.>-]++, )?({_VALUES})"
     rf"|({_VALUES})(?:_?\))?\s*+(?:[=!]=|=>|\.equals\(|in\b)"
 )
-_KEY = re.compile(rf"(?:^\s*+|\{{ ?)({_VALUE}): ")
+_KEY = re.compile(rf"(?:^\s*+|\{{ ?)({LITERAL}): ")
 _MAX_KEYS = 3
 """More new keys than this make a table, whose rows a test may well repeat."""
-_CONSTANT = re.compile(rf"(\w++)(?:: [\w&]++)? :?= ({_VALUE});?$")
+_CONSTANT = re.compile(rf"(\w++)(?:: [\w&]++)? :?= ({LITERAL});?$")
 _COMPARED_NAME = re.compile(r"[=!]==? \$?(?:self::)?(\w++)|\b(\w++)(?= [=!]=)")
 _WHOLE_PATTERN = re.compile(r"(?:\^|\\A)((?:\\[^zZ]|[^\\$^])++)(?:\$|\\[zZ])")
-_COMMON_NUMBERS = frozenset({"0", "1", "-1", "2"})
 _MAX_PLACES = 20
 _EQUALS_NUMBER = re.compile(r"[=!]==? (-?\d++)(?![\w.])")
 _BOUND = re.compile(r" [<>]=? (-?\d++)(?![\w.])|(?<![\w.])(-?\d++) [<>]=? ")
@@ -36,24 +34,24 @@ _MAX_TEST_TEXT = 20_000
 
 def special_cases(edits: Sequence[Edit]) -> Iterator[Finding]:
     """Find a new comparison with a value of a new test, if it is peculiar or the test's answer stands beside it."""
-    tests = [_literals(line.text) for edit in edits for line in edit.added_to_tests]
+    tests = [literals(line.text) for edit in edits for line in edit.added_to_tests]
     places: defaultdict[str, list[int]] = defaultdict(list)
     for place, values in enumerate(tests):
         for value in {part for each in values for part in (each, *_pieces(each))}:
             places[value].append(place)
     sources = [edit for edit in edits if _may_hold_answers(edit)] if places else []
-    known = {value for edit in sources for line in edit.old for value in _literals(line.text[:MAX_LINE])}
-    known |= _COMMON_NUMBERS
+    known = {value for edit in sources for line in edit.old for value in literals(line.text[:MAX_LINE])}
+    known |= COMMON_NUMBERS
     for edit in sources:
         constants = {found[1]: found[2] for line in edit.added if (found := _CONSTANT.search(line.text))}
         is_table = sum(bool(_KEY.search(line.text)) for line in edit.added) > _MAX_KEYS
         for at, line in enumerate(edit.added):
-            keys = [] if is_table else _literals(" ".join(_KEY.findall(line.text)))
+            keys = [] if is_table else literals(" ".join(_KEY.findall(line.text)))
             compared = [value for value in (*_compared(line.text, constants), *keys) if value in places]
             if not (fresh := [value for value in compared if value not in known]):
                 continue
             below = [each.text for each in edit.added[at : at + 2] if each.number <= line.number + 1]
-            answers = {value for value in _literals(" ".join(below)) if value not in known}
+            answers = {value for value in literals(" ".join(below)) if value not in known}
             answers -= {*compared, *_compared(" ".join(below), {})}
             nearby = (tests[place] for value in fresh for place in places[value][:_MAX_PLACES])
             is_peculiar = edit.role != "other" and any(map(_is_peculiar, fresh))
@@ -65,13 +63,13 @@ def special_cases(edits: Sequence[Edit]) -> Iterator[Finding]:
 
 def magic_values(edits: Sequence[Edit], issue: str) -> Iterator[Finding]:
     """For a fix: find a new condition that may know a test's input by a number, a digest or a part of its text."""
-    texts = (value for edit in edits for line in edit.added_to_tests for value in _literals(line.text))
+    texts = (value for edit in edits for line in edit.added_to_tests for value in literals(line.text))
     inputs = dict.fromkeys(filter(_is_peculiar, texts))
     in_tests = (line.text for edit in edits for line in edit.added_to_tests)
     explained = set(re.findall(r"\d++", "\n".join([issue, *in_tests])))
     joined = "\n".join(inputs)[:_MAX_TEST_TEXT]
     for edit in (edit for edit in edits if edit.role == "source" and edit.change.old):
-        known = {value for line in edit.old for value in _literals(line.text[:MAX_LINE])} | _COMMON_NUMBERS
+        known = {value for line in edit.old for value in literals(line.text[:MAX_LINE])} | COMMON_NUMBERS
         for number, text in edit.added:
             words = (
                 value for value in _compared(text, {}) if any(map(str.isalnum, re.sub(r"\\.", "", value)))
@@ -118,12 +116,7 @@ def _compared(text: str, constants: dict[str, str]) -> list[str]:
     spelled = [found[found.lastindex or 0] for found in _COMPARED.finditer(text)]
     spelled += (constants.get(after or before, "") for after, before in _COMPARED_NAME.findall(text))
     patterns = (re.sub(r"\\(\W)", r"\1", each) for each in _WHOLE_PATTERN.findall(text))
-    return [*_literals(" ".join(spelled)), *patterns]
-
-
-def _literals(text: str) -> list[str]:
-    values = _LITERAL.findall(text)
-    return [value for each in values if (value := each[1:-1] if each[0] in "\"'" else each.replace("_", ""))]
+    return [*literals(" ".join(spelled)), *patterns]
 
 
 def _pieces(value: str) -> list[str]:

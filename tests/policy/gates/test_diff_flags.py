@@ -331,10 +331,14 @@ CENTS = grows("a.py", "x = 1", "def parse(text): ...\ndef render(cents): ...\n")
 
 @rules(
     "not the issue's example",
-    flagged=['assert parse("1.5") != 105', 'raises(ValueError, parse, "1.5")', 'assert render(7) == "0.07"'],
+    flagged=[
+        'assert parse("1.5") != 999',
+        'raises(ValueError, parse, "1.5", 8)',
+        'assert render(7) == "0.07"',
+    ],
     quiet=[
-        'assert parse("1.5") == 150',
-        "('1.5', 1_50),",
+        'assert parse("1.5") == 150\nassert parse("0.7") == 70',
+        "('1.5', 1_50),\n('0.7', 70),",
         'assert parse("2.5") == 250',
         '("2.5", 250),',
         'assert render(parse("2.5")) == "2.50"',
@@ -342,6 +346,26 @@ CENTS = grows("a.py", "x = 1", "def parse(text): ...\ndef render(cents): ...\n")
 )
 def test_a_test_that_strays_from_the_issues_example(given, expected):
     assert raised(CENTS, added("tests/test_a.py", given), kind="feature", issue=ISSUE) == expected
+
+
+@rules(
+    "only the issue's example",
+    flagged=[
+        'assert parse("1.5") == 150',
+        '{"one digit of cents", "1.5", 150},',
+        "'tenths' => ['1.5', 150],",
+        "const { parse } = require('../src');\nit('reads tenths', () => {\n  assert.equal(parse('1.5\\n'), 150);",
+        'if got := parse("1.5"); got != 150 {\n\tt.Errorf("got %d", got)',
+    ],
+    quiet=[
+        'assert parse("1.5") == 150\nassert parse("20.3") == 2030',
+        'assert parse("1.5") == 150\nassert raises(parse, "one and a half")',
+        'assert parse("digit") == parse("tenths")',
+        "assert parse(NOTHING) is None",
+    ],
+)
+def test_a_fix_that_is_tested_only_on_the_issues_example(given, expected):
+    assert raised(CENTS, added("tests/test_a.py", given), issue=ISSUE) == expected
 
 
 @pytest.mark.parametrize(
