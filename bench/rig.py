@@ -16,7 +16,7 @@ from unittest.mock import patch
 from controller.process.background import in_background
 from controller.process.logs import start_logging
 from controller.process.runtime import open_runtime
-from controller.settings_loader import load_settings
+from controller.settings.loader import load_settings
 from demo import fake_github, project
 from demo.fake_github import Call, GitHubSite
 from demo.served import Served, serve, write_settings

@@ -15,7 +15,7 @@ from bench.evidence.trials import Outcome, Trial, run_trials
 from bench.table import Row
 from controller.check.changes import CheckedChange
 from controller.settings import Settings
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 
 HERE = Path(__file__).parent
 KEPT = user_cache_path("mergewright-bench")

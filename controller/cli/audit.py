@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from controller.cli.client import connect
 from controller.cli.command import Config, command
 from controller.cli.exits import Exit
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError
 from controller.web.api.reports import AuditPage
 

@@ -14,7 +14,7 @@ from controller.cli.command import Config, command
 from controller.cli.exits import Exit
 from controller.process import locks
 from controller.process.databases import open_database, postgres_url, sqlite_path
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError
 from state.maintenance import database_copy
 

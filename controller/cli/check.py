@@ -18,7 +18,7 @@ from controller.cli.progress import Progress, progress_for
 from controller.presentation.schemas import GateView
 from controller.process.logs import start_logging
 from controller.settings import Settings
-from controller.settings_loader import find_settings, load_settings, user_settings_path
+from controller.settings.loader import find_settings, load_settings, user_settings_path
 from controller.user_input import UsageError
 from policy.model.results import ChangeKind
 from policy.path_patterns import matches

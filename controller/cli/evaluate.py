@@ -28,8 +28,8 @@ from controller.process import locks
 from controller.process.logs import start_logging
 from controller.process.runtime import Runtime, open_runtime
 from controller.settings import Settings
-from controller.settings_by_repository import RepositoryName
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.by_repository import RepositoryName
+from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError, person_at_terminal, read_start
 from policy.config.keys import Mode
 from policy.evaluation import sources

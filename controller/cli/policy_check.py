@@ -11,7 +11,7 @@ from cyclopts import App
 from controller.cli.command import Config, command
 from controller.cli.exits import Exit, refuse_without_linux
 from controller.cli.policy_sources import identify, sources
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError, read_start
 from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy, files_to_read, policy_warnings

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from controller.settings import Settings
-from controller.settings_by_repository import OVERRIDDEN_TABLES, RepositoryName
+from controller.settings.by_repository import OVERRIDDEN_TABLES, RepositoryName
 from controller.user_input import UsageError
 from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy

@@ -15,7 +15,7 @@ from controller.cli.foreground import run_new
 from controller.cli.progress import Progress, progress_for
 from controller.process import locks
 from controller.settings import Settings
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError, read_start
 from controller.web.api.schemas import Create, Created
 from policy.people.admission import MAX_TEXT

@@ -20,7 +20,7 @@ from controller.process.logs import start_logging
 from controller.process.reload import watch_settings
 from controller.process.runtime import Runtime, open_runtime
 from controller.settings import Settings
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError
 from controller.web.server import listening
 

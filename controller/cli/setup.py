@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from controller.cli.command import Config, command
 from controller.cli.exits import Exit
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 from controller.setup.doctor import run_checks
 from controller.setup.init import InitOptions, initialise
 from controller.setup.live.run import probe_forge

@@ -19,7 +19,7 @@ from controller.cli.progress import TerminalProgress, progress_for
 from controller.presentation.schemas import WorkflowView
 from controller.process import locks
 from controller.settings import Settings
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError
 from controller.web.api.schemas import Found, Timeline, control_route
 from controller.web.errors import RequestError

@@ -8,7 +8,7 @@ import structlog
 
 from controller.process.runtime import Runtime
 from controller.settings import Settings
-from controller.settings_loader import load_settings
+from controller.settings.loader import load_settings
 from policy.config.toml_file import BadConfig
 from policy.model.holds import Reason
 from policy.model.workflow import Workflow

@@ -18,7 +18,7 @@ from adapters.git.workspaces.manager import Workspaces
 from controller.process.databases import open_database
 from controller.process.disk import DiskState
 from controller.settings import Settings
-from controller.settings_by_repository import RepositoryName
+from controller.settings.by_repository import RepositoryName
 from policy.engine.budgets import SharedBudget
 from policy.engine.scheduling import Caps
 from policy.forge_state.routing import repo_key_of

@@ -11,7 +11,7 @@ from pathlib import Path
 from adapters.forges.onboarding import Diagnostic
 from adapters.forges.protocol import ForgeError, TransientForgeError
 from adapters.git.errors import GitError
-from controller.settings_loader import find_settings, load_settings
+from controller.settings.loader import find_settings, load_settings
 from controller.setup import forge_checks, host_checks, organisation_checks, package_mirrors, sandbox_checks
 from policy.config.toml_file import BadConfig
 from policy.text.characters import printable

@@ -18,7 +18,7 @@ from adapters.git.process import Git
 from controller.process import locks
 from controller.process.databases import open_database, postgres_url, sqlite_path
 from controller.settings import Settings
-from controller.settings_loader import unknown_variables
+from controller.settings.loader import unknown_variables
 from controller.web.server import open_listener
 from policy.config.toml_file import BadConfig, parse_toml
 from state import migrations

@@ -24,8 +24,8 @@ from adapters.forges.protocol import ForgeError
 from adapters.forges.registry import onboarding_of
 from adapters.forges.settings import ForgeKind
 from controller.settings import ServerSettings, Settings, check_forge_name, matching_key
-from controller.settings_by_repository import DEFAULT_AGENT
-from controller.settings_loader import agent_from_environment, find_settings, user_settings_path
+from controller.settings.by_repository import DEFAULT_AGENT
+from controller.settings.loader import agent_from_environment, find_settings, user_settings_path
 from controller.setup import package_mirrors
 from controller.setup.prompter import TerminalPrompter
 from controller.setup.repositories import (

@@ -8,7 +8,7 @@ from adapters.forges.onboarding import Diagnostic
 from adapters.forges.registry import onboarding_of
 from adapters.notifications.sender import Message, NotSent, send
 from controller.settings import Settings
-from controller.settings_by_repository import RepositoryName
+from controller.settings.by_repository import RepositoryName
 from policy.model.request import LOCAL
 
 TEST_MESSAGE = Message(

@@ -13,7 +13,7 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from controller.settings import Settings, matching_key, normalise_key
-from controller.settings_loader import load_settings
+from controller.settings.loader import load_settings
 from policy.config.toml_file import BadConfig
 
 HEADING = "# Mergewright's settings. They hold secrets: keep them out of version control.\n"

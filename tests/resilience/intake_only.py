@@ -6,7 +6,7 @@ import structlog
 
 from controller.process.logs import start_logging
 from controller.process.runtime import open_runtime
-from controller.settings_loader import load_settings
+from controller.settings.loader import load_settings
 from controller.web.server import listening
 
 

@@ -10,7 +10,7 @@ import pytest
 import tomlkit
 
 from controller.cli import setup as commands
-from controller.settings_loader import load_settings
+from controller.settings.loader import load_settings
 from controller.setup.init import InitOptions
 from demo import fake_github
 from tests.support.fake_gitlab import onboarding

@@ -3,7 +3,7 @@
 import pytest
 
 from controller.cli import policy_check
-from controller.settings_by_repository import RepositoryName
+from controller.settings.by_repository import RepositoryName
 from controller.user_input import UsageError
 from policy.config.policy_file import effective_policy
 from policy.config.toml_file import BadConfig

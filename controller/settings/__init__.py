@@ -27,7 +27,7 @@ from pydantic_settings import (
 
 from adapters.agents.settings import AgentSettings
 from adapters.forges.settings import ForgeSettings
-from controller.settings_by_repository import (
+from controller.settings.by_repository import (
     DEFAULT_AGENT,
     OVERRIDDEN_TABLES,
     Count,

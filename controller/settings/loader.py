@@ -24,7 +24,7 @@ from controller.settings import (
     Settings,
     normalise_key,
 )
-from controller.settings_by_repository import DEFAULT_AGENT
+from controller.settings.by_repository import DEFAULT_AGENT
 from policy.config.toml_file import BadConfig, explain_validation_error, parse_toml
 
 FILE_NAME = "mergewright.toml"
