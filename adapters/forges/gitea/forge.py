@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from adapters.forges.by_token.api import TokenApi, TokenForge
 from adapters.forges.gitea.code_host import GiteaCodeHost
-from adapters.forges.gitea.deliveries import parse_webhook
 from adapters.forges.gitea.repository import LIMIT, RepositoryReply
 from adapters.forges.gitea.tracker import GiteaTracker
+from adapters.forges.gitea.webhooks import parse_webhook
 from adapters.forges.http import parse, segment
 from adapters.forges.models import User
 from adapters.forges.protocol import CodeHost, Tracker

@@ -7,11 +7,11 @@ from contextlib import suppress
 from adapters.forges.base import BaseForge
 from adapters.forges.github.api import AppApi
 from adapters.forges.github.code_host import GitHubCodeHost
-from adapters.forges.github.deliveries import parse_webhook
 from adapters.forges.github.installation import Installation, InstallationApi, RepositoryApi
 from adapters.forges.github.models import RepositoryReply
 from adapters.forges.github.rate_limits import RateLimits
 from adapters.forges.github.tracker import GitHubTracker
+from adapters.forges.github.webhooks import parse_webhook
 from adapters.forges.http import PER_PAGE, EtagCache, segment
 from adapters.forges.models import User
 from adapters.forges.protocol import CodeHost, Forbidden, ForgeError, NotFound, Tracker

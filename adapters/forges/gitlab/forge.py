@@ -10,9 +10,9 @@ import httpx
 
 from adapters.forges.by_token.api import TokenApi, TokenForge
 from adapters.forges.gitlab.code_host import GitLabCodeHost
-from adapters.forges.gitlab.deliveries import parse_webhook
 from adapters.forges.gitlab.project import DEVELOPER, ProjectReply, find_person
 from adapters.forges.gitlab.tracker import GitLabTracker
+from adapters.forges.gitlab.webhooks import parse_webhook
 from adapters.forges.http import PER_PAGE, segment
 from adapters.forges.models import User
 from adapters.forges.protocol import CodeHost, Tracker, TransientForgeError

@@ -1,4 +1,4 @@
-"""Turns Gitea's webhooks into work items."""
+"""Turns Gitea's webhooks into events that say which workflows to wake."""
 
 import hmac
 from binascii import a2b_qp
@@ -13,7 +13,8 @@ from adapters.forges.events import (
     parse_payload,
     verify_signature,
 )
-from adapters.forges.github_style.deliveries import (
+from adapters.forges.github_style.models import IssueReply
+from adapters.forges.github_style.webhooks import (
     CommentEvent,
     Event,
     PullChange,
@@ -21,7 +22,6 @@ from adapters.forges.github_style.deliveries import (
     PushEvent,
     StatusEvent,
 )
-from adapters.forges.github_style.models import IssueReply
 from adapters.forges.models import nested
 from policy.model.events import ForgeEvent, Topic
 from policy.model.forge import CHECK_NAME, Person

@@ -1,4 +1,4 @@
-"""Turns GitLab's webhooks into work items."""
+"""Turns GitLab's webhooks into events that say which workflows to wake."""
 
 import binascii
 import hmac

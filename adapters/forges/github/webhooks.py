@@ -1,4 +1,4 @@
-"""Turns GitHub's webhooks into work items."""
+"""Turns GitHub's webhooks into events that say which workflows to wake."""
 
 import hmac
 from collections.abc import Mapping
@@ -17,7 +17,8 @@ from adapters.forges.events import (
     verify_signature,
 )
 from adapters.forges.github.models import AppIdentity
-from adapters.forges.github_style.deliveries import (
+from adapters.forges.github_style.models import IssueOrPull
+from adapters.forges.github_style.webhooks import (
     CommentEvent,
     Event,
     PullChange,
@@ -25,7 +26,6 @@ from adapters.forges.github_style.deliveries import (
     PushEvent,
     StatusEvent,
 )
-from adapters.forges.github_style.models import IssueOrPull
 from adapters.forges.models import Name, WithName, any_of, label_names, nested
 from policy.model.events import ForgeEvent, Topic
 from policy.model.forge import READY_LABEL, Person
