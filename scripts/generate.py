@@ -12,7 +12,7 @@ sys.path.insert(0, str(ROOT))
 
 from adapters.forges.github.onboarding import manifest  # noqa: E402
 from controller.settings import Settings  # noqa: E402
-from controller.settings.by_repository import OVERRIDDEN_TABLES
+from controller.settings.by_repository import OVERRIDDEN_TABLES  # noqa: E402
 from policy.config.keys import Policy  # noqa: E402
 from policy.config.policy_file import policy_file_schema  # noqa: E402
 

@@ -6,10 +6,10 @@ from adapters.forges.protocol import NotFound
 from controller.admission import starting
 from controller.admission.pull_intake import COMMAND_SECONDS, NotYet
 from controller.context import renames
+from controller.context.trust import trusted_among
 from controller.effects.reporting import post_once
 from controller.messages import forge as messages
 from controller.process.runtime import Runtime
-from controller.process.trust import trusted_among
 from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent
 from policy.model.forge import Comment, Conversation

@@ -10,10 +10,10 @@ from controller.admission import starting
 from controller.admission.command_intake import admit_commands
 from controller.admission.pull_intake import NotYet, PullIntake
 from controller.context import faults, renames
+from controller.context.trust import trusted_among
 from controller.effects.reporting import post_once
 from controller.messages import forge as messages
 from controller.process.runtime import Runtime
-from controller.process.trust import trusted_among
 from policy.days import DAY
 from policy.engine.retries import DOUBTED_CANCELLATIONS, back_off, back_off_to_hourly
 from policy.forge_state.routing import repo_key_of

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterable
 
 from adapters.forges.protocol import ForgeError, Tracker
+from controller.context.trust import trusted_among
 from controller.process.runtime import Runtime
-from controller.process.trust import trusted_among
 from policy.model.forge import Issue
 from policy.model.request import LinkedIssue
 from policy.people.admission import visible_title

@@ -6,8 +6,7 @@ from contextlib import suppress
 import structlog
 
 from adapters.forges.protocol import ForgeError, TransientForgeError, Watched
-from controller.context import renames
-from controller.process import trust
+from controller.context import renames, trust
 from controller.process.runtime import Runtime
 from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent

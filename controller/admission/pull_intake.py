@@ -3,10 +3,10 @@
 from controller.admission import pulls, starting
 from controller.admission.pulls import HeadMoved, PullRequested
 from controller.context import renames
+from controller.context.trust import trusted_among
 from controller.effects.reporting import post_once
 from controller.messages import forge as messages
 from controller.process.runtime import Runtime
-from controller.process.trust import trusted_among
 from policy.config.keys import Policy
 from policy.days import DAY
 from policy.forge_state.reporting import reports_due

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from adapters.forges.protocol import NotFound
 from controller.admission import starting
 from controller.context.step import StepContext
+from controller.context.trust import trusted_among
 from controller.process.runtime import Runtime
-from controller.process.trust import trusted_among
 from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy
 from policy.config.toml_file import BadConfig

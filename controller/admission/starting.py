@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from adapters.forges.protocol import Tracker
 from controller.admission.linked_issues import linked_issues
+from controller.context.trust import trusted_among, with_hidden_marked
 from controller.process.runtime import Runtime
-from controller.process.trust import trusted_among, with_hidden_marked
 from policy.config.keys import Mode
 from policy.model.events import ForgeEvent, Topic, text_revision
 from policy.model.forge import Comment, Conversation, Issue, Person

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, context
 from pathlib import Path
 
 from controller.admission import starting
-from controller.context.runner import SandboxContext
+from controller.context.sandbox import SandboxContext
 from controller.process.runtime import Runtime, open_runtime
 from controller.settings import Settings
 from policy.config.keys import Mode

@@ -38,8 +38,8 @@ async def rehearse(settings: Settings, folder: Path, policy: Policy) -> Exit:
         base = require(workflow.base)
         print(f"\nRehearsing commit {base.commit[:7]} of {printable(base.branch)} in the sandbox.")
         try:
-            async with local_context(runtime, workflow, _print_start) as runner:
-                baseline = await environments.baseline(runner, runner.workspace("main"), base.commit)
+            async with local_context(runtime, workflow, _print_start) as context:
+                baseline = await environments.baseline(context, context.workspace("main"), base.commit)
         except TaskFailed as failure:
             return _print_failure(require(failure.stop))
     results = [_print_run(run) for run in baseline.runs]

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from controller.context import checkouts
-from controller.context.runner import SandboxContext
+from controller.context.sandbox import SandboxContext
 from controller.process.runtime import Runtime
 from policy.evaluation.hidden_tests import Required, commands_to_run, with_upstream_tests
 from policy.model.diff import FileChange

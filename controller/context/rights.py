@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
+from controller.context import trust
 from controller.context.step import StepContext
-from controller.process import trust
 from policy.model.forge import ANY_WRITER, Person
 from policy.people import rights
 

@@ -14,8 +14,8 @@ from adapters.git.errors import CredentialRefused, GitError, PushRefused
 from adapters.git.mirrors.mirror import Mirror
 from adapters.git.remote import Remote
 from adapters.git.workspaces.workspace import Workspace
+from controller.context.trust import trusted_among
 from controller.process.runtime import Runtime, folder_name
-from controller.process.trust import trusted_among
 from controller.settings import Settings
 from policy.forge_state.routing import repo_key_of, storage_key_of
 from policy.model.diff import DiffStats, FileChange

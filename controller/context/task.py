@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from controller.context import faults
-from controller.context.runner import SandboxContext
+from controller.context.sandbox import SandboxContext
 from controller.process.runtime import Runtime
 from policy.model.workflow import Update, require
 from policy.text.outbound import clip

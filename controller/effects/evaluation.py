@@ -7,7 +7,7 @@ from functools import partial
 from adapters.git.errors import GitError
 from controller.context import answers
 from controller.context.faults import TaskFailed
-from controller.context.runner import SandboxContext
+from controller.context.sandbox import SandboxContext
 from controller.context.task import TaskContext, TaskResult
 from controller.effects.experiments import Trials
 from controller.effects.registry import task

@@ -9,7 +9,7 @@ from typing import TypeVar
 from adapters.git.workspaces.workspace import Workspace
 from controller.context import checkouts
 from controller.context.faults import TaskFailed
-from controller.context.runner import SandboxContext
+from controller.context.sandbox import SandboxContext
 from policy.gates.experiments.plan import paths_to_read
 from policy.gates.experiments.trials import Effort, Experiment, TestedChange, Trial
 from policy.model.diff import FileChange

@@ -8,7 +8,7 @@ from functools import partial
 
 from adapters.secret_scan import SecretScanner
 from controller.context import baselines, checkouts, environments
-from controller.context.runner import SandboxContext
+from controller.context.sandbox import SandboxContext
 from controller.context.task import TaskContext, TaskResult
 from controller.effects.diff_flags import diff_flags
 from controller.effects.experiments import Trials, issue_text

@@ -5,10 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters.forges.protocol import NotFound
-from controller.context import baselines, bases, environments
+from controller.context import baselines, bases, environments, preflight
 from controller.context.step import StepContext
 from controller.context.task import TaskContext, TaskResult
-from controller.effects import preflight
 from controller.effects.history import tree_ref_at
 from controller.effects.registry import effect, task
 from policy.config.keys import Mode, Policy

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from adapters.forges.protocol import NotFound
 from controller.context.step import StepContext
+from controller.context.trust import with_hidden_marked
 from controller.effects.history import is_base_rewritten
 from controller.effects.registry import effect
-from controller.process.trust import with_hidden_marked
 from policy.engine import retries
 from policy.forge_state import consent
 from policy.forge_state.reporting import awaits_approval

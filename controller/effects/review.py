@@ -7,10 +7,10 @@ from adapters.git.mirrors.replay import replay
 from adapters.git.workspaces.workspace import Workspace
 from controller.context import checkouts
 from controller.context.agent_calls import AgentRequest, call_agent
+from controller.context.reproductions import reproduce
 from controller.context.step import StepContext
 from controller.context.task import TaskContext, TaskResult
 from controller.effects.registry import task
-from controller.effects.reproductions import reproduce
 from policy.gates.outcome import review_criteria
 from policy.gates.reproductions import to_reproduce, weighed
 from policy.model.evidence import Judge

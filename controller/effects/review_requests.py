@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from adapters.forges.protocol import ForgeError
 from controller.context.step import StepContext
+from controller.context.trust import with_current_login
 from controller.effects.registry import effect
 from controller.effects.reporting import post_once
 from controller.messages import forge as messages
-from controller.process.trust import with_current_login
 from policy.forge_state.review_requests import REMINDER_DAYS
 from policy.model.forge import Conversation
 from policy.model.forge_state import ReviewRequest

@@ -15,7 +15,7 @@ from controller.check.local_runs import LocalContext, local_context, local_workf
 from controller.context import answers, checkouts, environments
 from controller.context.answers import Answer
 from controller.context.faults import TaskFailed
-from controller.context.runner import SETUP
+from controller.context.sandbox import SETUP
 from controller.context.step import StepContext
 from controller.effects.evaluation import signs_of_cheating
 from controller.effects.prepare import fetch_base

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import structlog
 
 from adapters.forges.protocol import ForgeError, NotFound, TransientForgeError
-from controller.context import renames
-from controller.process import trust
+from controller.context import renames, trust
 from controller.process.runtime import Runtime
 from controller.web.errors import RequestError
 from policy.forge_state.routing import repo_key_of

@@ -3,9 +3,8 @@ from collections import Counter
 
 import pytest
 
-from controller.context import renames
+from controller.context import renames, trust
 from controller.effects import history
-from controller.process import trust
 from policy.engine import retries
 from policy.model.holds import End, Reason
 from state.workflow import rows

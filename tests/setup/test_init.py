@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import httpx
 import pytest
 
-from adapters.forges.github import webhooks
+from adapters.forges.github import webhooks as github_webhooks
 from adapters.forges.github.onboarding import EVENTS, PERMISSIONS
 from adapters.forges.labels import LABELS
 from adapters.forges.onboarding import is_private
@@ -42,7 +42,7 @@ def with_token(operator, site, **more):
 
 
 def test_the_app_asks_for_what_the_adapter_uses():
-    assert set(EVENTS) == set(webhooks._EVENTS)
+    assert set(EVENTS) == set(github_webhooks._EVENTS)
     assert PERMISSIONS == access.PERMISSIONS
     assert {label.name for label in LABELS} == {*SET_BY_PEOPLE, *STATE_LABELS}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from controller.context import checkouts
 from controller.context.faults import TaskFailed
-from controller.context.runner import SandboxContext
+from controller.context.sandbox import SandboxContext
 from policy.gates.reproductions import SECONDS, marked
 from policy.model.evidence import CommandRun, Reproduction
 from policy.model.workflow import require
