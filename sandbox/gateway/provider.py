@@ -22,12 +22,18 @@ ROUTES: dict[ApiDialect, tuple[Route, ...]] = {
     "anthropic": ("messages",),
     "openai": ("responses", "chat/completions"),
 }
-_SECRET_HEADER = re.compile("auth|key|token|secret|password|cookie")
+_PUBLIC_HEADER = re.compile("anthropic-(beta|version)|openai-beta|accept|user-agent|(http-)?referer|x-title")
+"""These hold a version, or a name that is meant to be shown."""
 
 
 def secrets_in(headers: Mapping[str, str]) -> list[str]:
-    """The values of the headers that are named like credentials, without a scheme such as `Bearer`."""
-    return [value.rpartition(" ")[2] for name, value in headers.items() if _SECRET_HEADER.search(name)]
+    """Each header's value and its parts, such as the token after `Bearer`, longest first.
+
+    A relay may take its credential under any name, so only the headers known to be public are left out.
+    """
+    values = [value for name, value in headers.items() if not _PUBLIC_HEADER.fullmatch(name)]
+    parts = [part for value in values for part in re.split(r'[\s,;="]', value)]
+    return sorted(dict.fromkeys(filter(None, [*values, *parts])), key=len, reverse=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -133,3 +133,18 @@ def test_a_strict_schema_still_allows_null_and_still_knows_its_choices():
     }
     assert validator.is_valid({"findings": [finding], "criteria": []})
     assert not validator.is_valid({"findings": [finding | {"severity": "huge"}], "criteria": []})
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secrets"),
+    [
+        ("X-Tenant", "dummy-of-the-tenant", ["dummy-of-the-tenant"]),
+        ("X-Relay", "Bearer dummy1234", ["Bearer dummy1234", "dummy1234"]),
+        ("X-Stage", "production", []),
+        ("X-Title", "Mergewright at Acme", []),
+        ("HTTP-Referer", "https://forge.example/acme", []),
+        ("anthropic-version", "2023-06-01", []),
+    ],
+)
+def test_a_header_is_a_secret_unless_it_is_public_or_a_plain_word(name, value, secrets):
+    assert AgentSettings(headers={name: value}).secrets() == secrets

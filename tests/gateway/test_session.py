@@ -271,6 +271,23 @@ async def test_an_echoed_key_reaches_neither_the_agent_nor_the_report(rig, statu
     assert "key-of-this-test" not in text + rig.session.fault.detail
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "echo"),
+    [
+        ("x-tenant", "dummy-of-the-tenant", "dummy-of-the-tenant"),
+        ("x-tenant", "swordfish", "swordfish"),
+        ("x-relay", "Bearer dummy-of-the-relay", "dummy-of-the-relay"),
+        ("cookie", "sid=dummy-session; theme=dark", "dummy-session"),
+        ("x-config", '{"id":"dummy-in-json"}', "dummy-in-json"),
+    ],
+)
+async def test_an_echoed_header_is_masked_whatever_its_name(rig, name, value, echo):
+    rig.fails(400, {"error": {"type": "invalid_request_error", "message": f"Unknown: {echo}"}})
+    await rig.open(provider={"headers": {name: value}})
+    text = await (await rig.send()).text()
+    assert "Unknown: [key]" in text and echo not in text + rig.session.fault.detail
+
+
 async def test_a_redirect_is_not_followed(rig):
     rig.fails(307, "", headers={"location": "/elsewhere"})
     await rig.open()
