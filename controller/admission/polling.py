@@ -23,7 +23,7 @@ WATCHES_BASE = (Reason.BASE_RED, Reason.CI_RUNNING)
 async def poll(runtime: Runtime, repo_key: str) -> None:
     name, _, repository = repo_key.partition(":")
     if name not in runtime.forges:
-        await runtime.store.polls.forget(repo_key)
+        await runtime.store.polls.change(gone=[repo_key])
         return
     due = await runtime.store.polls.due(repo_key)
     if due is None:
@@ -61,9 +61,11 @@ async def _poll_repository(
 
 
 async def _list_repositories(runtime: Runtime, name: str) -> None:
+    """Only a poll that is older than the listing is dropped, since a rename may overtake the listing."""
     store, allows = runtime.store, runtime.settings.forges[name].allows
+    polled = await store.polls.repo_keys(name)
     listed = {repo_key_of(name, each): each for each in await runtime.forge(name).repositories()}
-    missing = await store.polls.repo_keys(name) - listed.keys()
+    missing = polled - listed.keys()
     for repo_key in sorted(missing | (listed.keys() & await store.repositories.without_id())):
         with suppress(ForgeError):
             await renames.follow(runtime, repo_key)
@@ -72,7 +74,7 @@ async def _list_repositories(runtime: Runtime, name: str) -> None:
     allowed = {
         repo_key for repo_key, each in listed.items() if any(map(allows, (each, *former.get(repo_key, ()))))
     }
-    await store.polls.keep_only(name, allowed)
+    await store.polls.change(added=allowed - polled, gone=polled - allowed)
 
 
 def _watched(due: DuePoll) -> Watched:

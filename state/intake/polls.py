@@ -42,19 +42,15 @@ class Polls(StorePart):
         await self._transactions.write(work)
 
     async def repo_keys(self, forge: str) -> set[str]:
-        return await self._transactions.read(lambda connection: _repo_keys(connection, forge))
+        is_its = polls.c.repo_key.startswith(f"{forge}:", autoescape=True)
+        return set(await self._transactions.scalars(select(polls.c.repo_key).where(is_its)))
 
-    async def keep_only(self, forge: str, repo_keys: Collection[str]) -> None:
+    async def change(self, *, added: Collection[str] = (), gone: Collection[str] = ()) -> None:
         def work(transaction: Transaction) -> None:
-            known = _repo_keys(transaction.connection, forge)
-            gone = known.difference(repo_keys)
             transaction.connection.execute(delete(polls).where(polls.c.repo_key.in_(gone)))
-            _add(transaction, set(repo_keys) - known)
+            _add(transaction, added)
 
         await self._transactions.write(work)
-
-    async def forget(self, repo_key: str) -> None:
-        await self._transactions.execute(delete(polls).filter_by(repo_key=repo_key))
 
     async def due(self, repo_key: str) -> DuePoll | None:
         def work(connection: Connection) -> DuePoll | None:
@@ -72,11 +68,6 @@ class Polls(StorePart):
             transaction.due[Job("poll", repo_key)] = again_at
 
         await self._transactions.write(work)
-
-
-def _repo_keys(connection: Connection, forge: str) -> set[str]:
-    is_its = polls.c.repo_key.startswith(f"{forge}:", autoescape=True)
-    return set(connection.scalars(select(polls.c.repo_key).where(is_its)))
 
 
 def _add(transaction: Transaction, repo_keys: Collection[str]) -> None:

@@ -92,7 +92,7 @@ async def installation():
     with create_engine("sqlite://", poolclass=NullPool).begin() as connection:
         store = await store_on(Counting(connection))
         claim = await running_task(store)
-        await store.polls.keep_only("forge", [REPO_KEY])
+        await store.polls.change(added=[REPO_KEY])
         opened = Installation(store, claim.milestone)
         await opened.add(FEW)
         yield opened

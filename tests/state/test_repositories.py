@@ -21,7 +21,7 @@ async def test_two_repositories_that_swap_names_keep_their_own_rows(store):
         await store.workflows.create(
             [new_workflow(f"w{id}", repository=name, issue=1)], labelling=f"forge:{name} 1 {id}"
         )
-    await store.polls.keep_only("forge", ["forge:acme/one"])
+    await store.polls.change(added=["forge:acme/one"])
 
     await store.repositories.record_name("forge", 1, "acme/Two")
     await store.repositories.record_name("forge", 2, "acme/one")
