@@ -72,7 +72,9 @@ class PullIntake:
             for index, (job, argument) in enumerate(pull_jobs.jobs_asked_for(parse_commands(comment.body))):
                 cause = f"comment-{comment.id}-{index}"
                 if await self._is_new_and_trusted(number, cause, comment.author):
-                    head = self._head_seen_by(comment.author)
+                    # The event's head says nothing of the time of an earlier comment.
+                    is_last = all(each.author != comment.author for each in comments if each.id > comment.id)
+                    head = self._head_seen_by(comment.author) if is_last else None
                     asked = PullRequested(
                         job=job, at=comment.at, argument=argument, head=head, comment=comment
                     )

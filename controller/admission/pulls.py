@@ -27,10 +27,12 @@ WITHHELD = "(The description is withheld, since whoever asked may not have been 
 
 
 class HeadMoved(BadArgument):
-    """The pull request has commits that the person who asked cannot have seen."""
+    """The pull request has commits that the person who asked may not have seen."""
 
     def __init__(self) -> None:
-        super().__init__("The pull request has been pushed to since you asked. Read the new commits first.")
+        super().__init__(
+            "The pull request has been pushed to since you asked, or just as you did. Read the new commits first."
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,8 +76,8 @@ async def build(
     is_author_trusted = details.author in trusted or details.author.is_us or job.pipeline == UPDATE
     from_stranger = pull_jobs.is_from_stranger(details, is_author_trusted=is_author_trusted)
     if from_stranger and pull.state == "open" and not asked.by_policy:
-        is_later = details.fork is not None and await host.pushed_at(pull) > asked.at
-        if is_later or not pull.head.startswith(asked.head or ""):
+        pushed_at = await host.pushed_at(pull) if details.fork else 0
+        if not pull_jobs.was_head_seen(pull.head, asked.head, pushed_at=pushed_at, asked_at=asked.at):
             raise HeadMoved
     body = details.body[: admission.MAX_TEXT]
     if from_stranger and not asked.by_policy:

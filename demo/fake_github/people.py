@@ -227,7 +227,8 @@ class GitHubSite:
     ):
         head = self.repo.git.fork(_login(by)).push(branch, files, message=title, author=by).new
         pull = Pull(branch=branch, base=self.default_branch, head=head, draft=False, fork=_login(by))
-        pull.allows_push, pull.pushed_at = allow_push, self.github.clock()
+        # A person pushes first, and then opens the pull request.
+        pull.allows_push, pull.pushed_at = allow_push, self.github.clock() - 1
         return self.repo.open_issue(title, body, _login(by), pull=pull).number
 
     async def forbid_push_to_fork(self, number):

@@ -182,6 +182,16 @@ def is_from_stranger(details: PullDetails, *, is_author_trusted: bool) -> bool:
     return not is_author_trusted or owner.casefold() != details.author.login.casefold()
 
 
+def was_head_seen(head: str, named: str | None, *, pushed_at: float, asked_at: float) -> bool:
+    """Whether the head was surely there when the person asked. `named` is the one in their request, if any.
+
+    Forges date events in whole seconds, so only a named head tells the order within one second.
+    """
+    if named:
+        return head.startswith(named) and pushed_at <= asked_at
+    return pushed_at < int(asked_at)
+
+
 def was_description_seen(
     body: str, edits: Sequence[Edit] | None, trusted: Collection[Person], at: float
 ) -> bool:

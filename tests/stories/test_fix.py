@@ -94,6 +94,19 @@ async def test_a_push_that_the_fork_refuses_goes_to_a_pull_request_of_ours(world
     assert (given.head, (await site.commits(ours.branch))[0].parents) == (theirs, (theirs,))
 
 
+async def test_a_push_in_the_second_of_the_command_starts_nothing(world):
+    site = world.site
+    on = Conversation("pull", await site.open_fork_pull("days", THEIRS))
+    await site.comment(on, "/ai fix")
+    await site.push_to_fork(on.number, {"unseen.txt": "x\n"})
+    issue = site.repo.issues[on.number]
+    issue.pull.pushed_at = issue.comments[-1].at
+    await world.settle()
+    await world.wait(60)
+    assert not await world.workflows()
+    assert "Read the new commits" in await said_on(world, on.number)
+
+
 async def test_a_fix_is_told_only_what_its_maintainer_had_before_their_eyes(world):
     site = world.site
     on = Conversation("pull", await site.open_fork_pull("days", THEIRS, body="Adds days."))

@@ -105,10 +105,12 @@ class GiteaPulls(GiteaRepository):
 
     async def pushed_at(self, pull: Pull) -> float:
         """The entry of a push lists its commits. A queue writes it, after the head has moved."""
-        pushes = [each for each in await self.timeline(pull.number) if each.kind == "pull_push"]
-        if not pushes:
-            return 0
-        return pushes[-1].created_at.timestamp() if pull.head in (pushes[-1].body or "") else math.inf
+        timeline = await self.timeline(pull.number)
+        pushes = [each for each in timeline if each.kind == "pull_push"]
+        if pushes and pull.head not in (pushes[-1].body or ""):
+            return math.inf
+        # The first entry has the commits that it was opened with, which came before any comment or label.
+        return pushes[-1].created_at.timestamp() if pushes and pushes[-1] is not timeline[0] else 0
 
     async def open_pull(self, *, branch: str, base: str, title: str, body: str, draft: bool = True) -> Pull:
         wanted = {"head": branch, "base": base, "title": f"{'WIP: ' * draft}{title}"[:255], "body": body}

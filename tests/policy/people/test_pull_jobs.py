@@ -46,6 +46,22 @@ def test_the_words_that_ask_for_a_fix(comment, argument):
     assert asked == ([] if argument is None else [("fix", argument)])
 
 
+@pytest.mark.parametrize(
+    ("named", "pushed_at", "asked_at", "is_seen"),
+    [
+        (None, 99, 100, True),
+        (None, 100, 100, False),
+        (None, 100, 100.9, False),
+        (None, 101, 100, False),
+        ("abc", 100, 100, True),
+        ("abc", 101, 100, False),
+        ("def", 99, 100, False),
+    ],
+)
+def test_a_head_counts_as_seen_only_if_it_surely_came_first(named, pushed_at, asked_at, is_seen):
+    assert pull_jobs.was_head_seen("abc1", named, pushed_at=pushed_at, asked_at=asked_at) is is_seen
+
+
 def test_nothing_starts_unasked_by_default():
     assert not pull_jobs.jobs_triggered_by(~Trigger.NOTHING, Policy())
     assert not pull_jobs.jobs_triggered_by(Trigger.PUSH, Policy(fix_bots=["renovate"]))
