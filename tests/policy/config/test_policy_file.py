@@ -15,7 +15,7 @@ from policy.config.toml_file import BadConfig, explain_validation_error
 from policy.path_patterns import matches
 from tests.policy.gates.builders import policy_from
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 CLEAN = """\
 mode = "no-push"
 forbidden_paths = ["deploy/prod/**", "données/"]
