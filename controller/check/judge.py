@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from controller.check.changes import CheckedChange
-from controller.check.local_runs import LocalContext, local_context, local_workflow, runtime_in, sharing
+from controller.check.local_runs import LocalContext, local_context, local_workflow, runtime_in
 from controller.context import environments
 from controller.context.faults import TaskFailed
 from controller.context.step import StepContext
@@ -42,7 +42,7 @@ async def check_runtime(
     locks.make_data_dir(settings.data_dir)
     with locks.explain_write_errors():
         folder.mkdir(settings.data_dir.stat().st_mode, exist_ok=True)
-    with sharing(folder) as (is_alone, admit_others):
+    with locks.shared_folder_lock(folder) as (is_alone, admit_others):
         async with runtime_in(settings, folder, only) as runtime:
             if with_sandbox:
                 await runtime.isolate()
@@ -63,10 +63,10 @@ async def judge_change(
             "that to the base. `--history 1` runs the gates that need none."
         )
     try:
-        async with local_context(runtime, workflow, on_command) as runner:
-            baseline = await environments.baseline(runner, runner.workspace("scratch"), change.merge_base)
-            runner.workflow = workflow.with_preparation(baseline=baseline)
-            return flag_if_untested(*await judge_revision(runner))
+        async with local_context(runtime, workflow, on_command) as context:
+            baseline = await environments.baseline(context, context.workspace("scratch"), change.merge_base)
+            context.workflow = workflow.with_preparation(baseline=baseline)
+            return flag_if_untested(*await judge_revision(context))
     except TaskFailed as failure:
         stop = require(failure.stop)
         raise UsageError(f"It cannot be judged. {cause_of(stop)}\n{tail_of(stop.evidence)}") from None
@@ -80,15 +80,15 @@ async def change_at_gates(runtime: Runtime, folder: Path, change: CheckedChange)
     return await _at_gates(context, change)
 
 
-async def judge_diff(
+async def judge_statically(
     runtime: Runtime, folder: Path, change: CheckedChange
 ) -> tuple[Sequence[GateResult], Sequence[FileChange], Policy]:
     """Run the gates that run nothing. Returns their results, the diff and the policy."""
     context = StepContext(runtime, _new_workflow(runtime, folder, change))
     await context.fetch_commit(change.head)
-    runner = LocalContext(runtime, await _at_gates(context, change))
+    context = LocalContext(runtime, await _at_gates(context, change))
     changes = await context.mirror.changes(change.merge_base, change.head)
-    return await static_gates(runner, changes), changes, runner.workflow.policy
+    return await static_gates(context, changes), changes, context.workflow.policy
 
 
 def _new_workflow(runtime: Runtime, folder: Path, change: CheckedChange) -> Workflow:

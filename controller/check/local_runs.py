@@ -1,9 +1,7 @@
 """What `check` and the rehearsal share: a runtime of their own, and a workflow that is never stored."""
 
-import fcntl
-import os
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 
 from controller.admission import starting
@@ -55,26 +53,3 @@ def runtime_in(
     return open_runtime(
         settings.model_copy(update={"data_dir": folder, "database_url": None, "forges": {}}), only=only
     )
-
-
-@contextmanager
-def sharing(folder: Path) -> Iterator[tuple[bool, Callable[[], None]]]:
-    """Lock a folder that several processes use. Yields whether this one is alone, and so may clean up.
-
-    The others wait until it calls the function that is yielded too.
-    """
-    lock = os.open(folder, os.O_RDONLY)
-
-    def admit_others() -> None:
-        fcntl.flock(lock, fcntl.LOCK_SH)
-
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_alone = True
-        except BlockingIOError:
-            admit_others()
-            is_alone = False
-        yield is_alone, admit_others
-    finally:
-        os.close(lock)

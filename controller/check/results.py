@@ -1,13 +1,15 @@
-"""What `mergewright check` prints with `--json`."""
+"""The results of `mergewright check` and `mergewright review`, as `--json` prints them."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel
 
+from controller.check.changes import CheckedChange
 from controller.presentation.schemas import GateView
 from policy.model.evidence import GateResult, GateState
 from policy.model.results import ChangeKind, Finding
+from policy.model.workflow import Workflow, require
 
 Objection = Literal["failed", "needs_approval", "flagged"]
 Verdict = Objection | Literal["clean"]
@@ -41,7 +43,7 @@ class ReviewedResult(CheckResult):
 
 
 class CommitResult(BaseModel):
-    """The judgement of one commit of the history. `gates` holds only those that spoke."""
+    """The judgement of one commit of the history. `gates` holds only those that objected."""
 
     event: Literal["commit"] = "commit"
     status: Verdict
@@ -54,7 +56,7 @@ class CommitResult(BaseModel):
 
 
 class GateCount(BaseModel):
-    """On how many commits a gate spoke, and how."""
+    """On how many commits a gate objected, and how."""
 
     name: str
     failed: int = 0
@@ -75,3 +77,27 @@ class HistoryResult(BaseModel):
 def verdict_of(gates: Sequence[GateResult]) -> Verdict:
     states = {GateState.FLAGGED if gate.passed and gate.flags else gate.state for gate in gates}
     return next((each for each in OBJECTIONS if each in states), "clean")
+
+
+def check_result(change: CheckedChange, gates: Sequence[GateResult]) -> CheckResult:
+    return CheckResult(
+        status=verdict_of(gates),
+        base=change.merge_base,
+        head=change.head,
+        kind=change.kind,
+        gates=[GateView.model_validate(gate) for gate in gates],
+    )
+
+
+def review_result(change: CheckedChange, workflow: Workflow, cost_usd: float) -> ReviewedResult:
+    """A failed gate that is no blocker, and a change on which no command ran, are for a person to look at."""
+    outcome = require(workflow.pull_review.outcome)
+    checked = check_result(change, require(require(workflow.revision).gates))
+    if outcome.blockers:
+        checked.status = "failed"
+    elif checked.status == "failed" or not workflow.policy.commands:
+        checked.status = "flagged"
+    findings = [
+        RemarkView(**dict(each.finding), output=each.evidence) for each in outcome.remarks if not each.gate
+    ]
+    return ReviewedResult(**dict(checked), findings=findings, left_out=outcome.left_out, cost_usd=cost_usd)

@@ -18,7 +18,7 @@ LINUX_COMMANDS = {
     "doctor": ("setup:doctor", "Check everything that Mergewright needs, and name each remedy."),
     "run": ("run:run", "Run one workflow in the foreground, with no server."),
     "check": ("check:check", "Judge a branch by the gates, with no model, forge or settings."),
-    "review": ("local_jobs:review", "Judge a branch by the gates, and then have the reviewer read it."),
+    "review": ("review:review", "Judge a branch by the gates, and then have the reviewer read it."),
     "eval": (
         "evaluate:evaluate",
         "Score agents on a repository's past changes, by the tests that came with them.",

@@ -10,8 +10,15 @@ from cyclopts import Parameter, validators
 
 from adapters.forges.local import LocalHost
 from controller.check.changes import CheckedChange, branch_change, last_changes
-from controller.check.judge import check_runtime, judge_change, judge_diff
-from controller.check.results import CheckResult, CommitResult, GateCount, HistoryResult, verdict_of
+from controller.check.judge import check_runtime, judge_change, judge_statically
+from controller.check.results import (
+    CheckResult,
+    CommitResult,
+    GateCount,
+    HistoryResult,
+    check_result,
+    verdict_of,
+)
 from controller.cli.command import command
 from controller.cli.exits import Exit
 from controller.cli.progress import Progress, progress_for
@@ -22,8 +29,6 @@ from controller.settings.loader import find_settings, load_settings, user_settin
 from controller.user_input import UsageError
 from policy.model.results import ChangeKind
 from policy.path_patterns import matches
-
-EXITS = {"clean": Exit.COMPLETED, "failed": Exit.FAILED}
 
 
 @command
@@ -85,19 +90,17 @@ def settings_beside(folder: Path, given: Path | None) -> Settings:
     return load_settings(found)
 
 
+def exit_for(result: CheckResult) -> Exit:
+    return {"clean": Exit.COMPLETED, "failed": Exit.FAILED}.get(result.status, Exit.PERSON_NEEDED)
+
+
 async def _check_branch(settings: Settings, folder: Path, change: CheckedChange, progress: Progress) -> Exit:
     async with check_runtime(settings) as runtime:
         with progress:
             gates = await judge_change(runtime, folder, change, progress.show_activity)
-    result = CheckResult(
-        status=verdict_of(gates),
-        base=change.merge_base,
-        head=change.head,
-        kind=change.kind,
-        gates=[GateView.model_validate(gate) for gate in gates],
-    )
+    result = check_result(change, gates)
     progress.finish_check(result)
-    return EXITS.get(result.status, Exit.PERSON_NEEDED)
+    return exit_for(result)
 
 
 async def _check_history(
@@ -109,7 +112,7 @@ async def _check_history(
         with progress:
             for change in changes:
                 progress.show_activity(change.title)
-                gates, files, policy = await judge_diff(runtime, folder, change)
+                gates, files, policy = await judge_statically(runtime, folder, change)
                 commit = CommitResult(
                     status=verdict_of(gates),
                     commit=change.head,

@@ -2,11 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from controller.admission import starting
+from controller.check.judge import check_runtime
 from controller.cli.exits import Exit
 from controller.cli.follow import follow, on_interrupt, report_result
 from controller.cli.progress import Progress
@@ -27,8 +30,9 @@ from policy.forge_state.refresh import with_events
 from policy.model.events import Topic
 from policy.model.family import root_id
 from policy.model.forge import Person
-from policy.model.holds import ReasonKind
-from policy.model.workflow import Workflow
+from policy.model.holds import End, Reason, ReasonKind
+from policy.model.request import LOCAL
+from policy.model.workflow import Workflow, stop_with
 from policy.people import controls
 from policy.people.controls import Control
 from state.workflow.listing import Listing
@@ -43,10 +47,31 @@ async def run_new(settings: Settings, request: Create, progress: Progress) -> Ex
         new = await creation.build_workflows(
             runtime, request, forge, repository, Person(person_at_terminal()), id, by_operator=True
         )
-        check_agents(runtime, runtime.settings_for(forge, repository))
+        _check_agents(runtime, forge, repository)
         await runtime.isolate()
         await runtime.store.workflows.create(new)
         return await _run_to_result(runtime, id, progress)
+
+
+@asynccontextmanager
+async def run_once(
+    settings: Settings, folder: Path, build: Callable[[Runtime], Awaitable[Workflow]], progress: Progress
+) -> AsyncIterator[StepContext]:
+    """Run a workflow on a local repository, in the data folder of `check`, and yield it as it ended or paused.
+
+    Nobody can resume one there, so it is stopped afterwards.
+    """
+    id = starting.new_id()
+    async with check_runtime(settings, only=id) as runtime:
+        start_logging(runtime.redact, logging.ERROR)
+        _check_agents(runtime, LOCAL, str(folder))
+        await runtime.store.workflows.create([replace(await build(runtime), id=id)])
+        try:
+            await work_until_result(runtime, id, progress)
+            yield StepContext(runtime, await runtime.store.workflows.get(id))
+        finally:
+            await runtime.store.workflows.change(id, stop_with(End(Reason.STOPPED)))
+            await runtime.workspaces.remove(id)
 
 
 async def run_existing(settings: Settings, id: str, progress: Progress) -> Exit | None:
@@ -120,8 +145,8 @@ async def _save_patch(runtime: Runtime, workflow: Workflow) -> str | None:
     return str(path)
 
 
-def check_agents(runtime: Runtime, settings: Settings) -> None:
-    for name in settings.lines.model_dump(exclude_none=True).values():
+def _check_agents(runtime: Runtime, forge: str, repository: str) -> None:
+    for name in runtime.settings_for(forge, repository).lines.model_dump(exclude_none=True).values():
         agent = runtime.agent(name)
         if agent is None:
             raise UsageError(

@@ -19,8 +19,7 @@ from policy.gates.commands import proof_candidates
 from policy.text.characters import printable
 
 if sys.platform == "linux":
-    from controller.cli.local_jobs import propose_setup
-    from controller.cli.rehearsal import rehearse
+    from controller.cli.rehearsal import propose_setup, rehearse
 
 MAX_BYTES = 2 << 20
 VALUE_WIDTH = 44

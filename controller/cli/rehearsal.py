@@ -1,4 +1,4 @@
-"""The rehearsal of `policy check --run`: a workflow's setup and commands in the sandbox, with no model."""
+"""Runs a policy's setup and commands in the sandbox, for `policy check --run` with or without `--agent`."""
 
 import shutil
 import tempfile
@@ -7,22 +7,27 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from controller.check.local_runs import local_context, local_workflow, runtime_in, sharing
+from adapters.forges.local import LocalHost
+from controller.admission import starting
+from controller.check.local_runs import ACTOR, local_context, local_workflow, runtime_in
 from controller.cli.exits import Exit
+from controller.cli.foreground import run_once
+from controller.cli.progress import TerminalProgress
 from controller.context import environments
 from controller.context.faults import TaskFailed
 from controller.context.step import StepContext
 from controller.effects.prepare import fetch_base
-from controller.messages.terminal import cause_of, tail_of
+from controller.messages.terminal import cause_of, tail_of, why_stopped
 from controller.process import locks
 from controller.process.runtime import Runtime
 from controller.settings import Settings
-from policy.config.keys import Policy
+from policy.config.keys import POLICY_FILE, Policy
 from policy.gates.commands import judge_command
 from policy.model.evidence import CommandRun, GateState
-from policy.model.holds import End, Hold
-from policy.model.workflow import require
-from policy.text.characters import printable
+from policy.model.holds import End, Hold, Reason
+from policy.model.request import LOCAL
+from policy.model.workflow import Workflow, require
+from policy.text.characters import printable, reveal_invisible
 
 _PREFIX = "rehearsal-"
 
@@ -44,17 +49,45 @@ async def rehearse(settings: Settings, folder: Path, policy: Policy) -> Exit:
             return _print_failure(require(failure.stop))
     results = [_print_run(run) for run in baseline.runs]
     if not results:
-        print("Not green: no command was found. Name one under [[commands]] in .mergewright.toml.")
+        print(f"Not green: no command was found. Name one under [[commands]] in {POLICY_FILE}.")
     else:
         print(f"{'Green' if all(results) else 'Not green'}, after {time.monotonic() - began:.0f} s.")
     return Exit.COMPLETED if results and all(results) else Exit.FAILED
+
+
+async def propose_setup(settings: Settings, folder: Path) -> Exit:
+    """Have an agent work out the environment of the folder's last commit, and print the policy file."""
+    root = await LocalHost(folder).root()
+
+    async def build(runtime: Runtime) -> Workflow:
+        return starting.for_setup(
+            runtime, starting.StartOptions(forge=LOCAL, repository=str(root), actor=ACTOR)
+        )
+
+    print("\nAn agent works out `setup` and the commands for the last commit.")
+    async with run_once(settings, root, build, TerminalProgress()) as context:
+        revision = context.workflow.revision
+        if context.workflow.reason is not Reason.PATCH_READY:
+            for gate in (revision and revision.gates) or ():
+                print("" if gate.passed else tail_of(gate.output))
+            print(f"Not green: {why_stopped(context.workflow)}")
+            return Exit.FAILED
+        file = (await context.mirror.read(context.revision.tree, [POLICY_FILE]))[POLICY_FILE]
+    gates = require(context.revision.gates)
+    print("", *(reveal_invisible(f"{gate.name}: {gate.summary}") for gate in gates), sep="\n")
+    is_green = all(gate.state is GateState.PASSED for gate in gates)
+    print(
+        f"{'Green' if is_green else 'Not quite green'}. Nothing was written. Read this, and commit it as {POLICY_FILE}:"
+    )
+    print(f"\n{reveal_invisible(file.decode())}")
+    return Exit.COMPLETED if is_green else Exit.FAILED
 
 
 @asynccontextmanager
 async def _temporary_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     """Open a runtime in a temporary data folder, so that it can run beside a server."""
     locks.make_data_dir(settings.data_dir)
-    with sharing(settings.data_dir) as (is_alone, admit_others):
+    with locks.shared_folder_lock(settings.data_dir) as (is_alone, admit_others):
         # What is there then was left by rehearsals that were killed.
         for left in list(settings.data_dir.glob(f"{_PREFIX}*")) if is_alone else ():
             async with _runtime_in(settings, left):

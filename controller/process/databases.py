@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from controller.process.locks import explain_write_errors
+from controller.process.locks import explain_write_errors, make_data_dir
 from controller.settings import Settings
 from policy.config.toml_file import BadConfig
 from state.dispatch.in_process import InProcessDispatcher
@@ -47,10 +47,10 @@ def open_database(
             "With database_url set, the workers run every workflow. Start this one from the page or the API, "
             "or give --config settings that have no database_url."
         )
-    with explain_write_errors():
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if url is None:
+    make_data_dir(settings.data_dir)
+    if url is None:
+        with explain_write_errors():
             sqlite = Sqlite(sqlite_path(settings))
-            return sqlite, InProcessDispatcher(sqlite, clock, only)
+        return sqlite, InProcessDispatcher(sqlite, clock, only)
     postgres = Postgres(url)
     return postgres, PostgresDispatcher(url, postgres, clock)

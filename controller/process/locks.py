@@ -1,7 +1,8 @@
 """File locks on the data folder, which one server or any number of foreground runs may use."""
 
 import fcntl
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -66,3 +67,26 @@ def workflow_lock_files(data_dir: Path) -> list[Path]:
 
 def workflow_lock(data_dir: Path, workflow: str) -> AbstractContextManager[None]:
     return _lock(data_dir, workflow, shared=False, message=f"Another process is running workflow {workflow}.")
+
+
+@contextmanager
+def shared_folder_lock(folder: Path) -> Iterator[tuple[bool, Callable[[], None]]]:
+    """Lock a folder that several processes use. Yields whether this one is alone, and so may clean up.
+
+    The others wait until it calls the function that is yielded too.
+    """
+    lock = os.open(folder, os.O_RDONLY)
+
+    def admit_others() -> None:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_alone = True
+        except BlockingIOError:
+            admit_others()
+            is_alone = False
+        yield is_alone, admit_others
+    finally:
+        os.close(lock)

@@ -13,11 +13,14 @@ from tests.support.shared import ROOT
 PROPOSAL = {"summary": "", "setup": "touch .ready", "commands": [{"name": "tests", "run": "test -e .ready"}]}
 
 
-def test_review_reproduces_a_blocker_and_writes_nothing(tmp_path):
+def test_review_reproduces_a_blocker_with_the_repositorys_agent_and_writes_nothing(tmp_path):
     script = shutil.copy(ROOT / "demo" / "agent.py", tmp_path)
-    write_settings(
-        tmp_path, agents={"default": {"driver": "command", "command": ["/usr/bin/python3", script]}}
-    )
+    agents = {
+        "default": {"driver": "command", "command": ["/not/installed"]},
+        "own": {"driver": "command", "command": ["/usr/bin/python3", script]},
+    }
+    lines = dict.fromkeys(("main", "review", "test", "verification"), "own")
+    write_settings(tmp_path, agents=agents, overrides=[{"repositories": ["app"], "lines": lines}])
     repo = make_repo(tmp_path / "app", project.files())
     repo.git("switch", "-q", "-c", "days")
     repo.commit(project.days_change(with_test=False), project.DAYS_TITLE)
