@@ -10,13 +10,14 @@ from controller.context.trust import trusted_among
 from controller.effects.reporting import post_once
 from controller.messages import forge as messages
 from controller.process.runtime import Runtime
+from policy.errors import BadArgument, Refused
 from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent
 from policy.model.forge import Comment, Conversation
 from policy.model.request import SETUP
 from policy.model.workflow import Workflow, require
 from policy.people import events
-from policy.people.controls import BadArgument, Refused, parse_start
+from policy.people.control_arguments import mode_and_branch
 from policy.slash_commands.parser import SlashCommand, parse_commands
 
 
@@ -65,7 +66,7 @@ async def _build(
         return replace(workflow, request=replace(workflow.request, asked_in=conversation))
     if there and not events.makes_way_for(there, comment):
         return None
-    mode, base = parse_start(command.argument)
+    mode, base = mode_and_branch(command.argument)
     issue = await runtime.forge(item.forge).tracker(item.repository).issue(conversation.number)
     if not issue.open:
         raise BadArgument("The issue is closed; reopen it first.")

@@ -16,13 +16,14 @@ from controller.messages import forge as messages
 from controller.process.runtime import Runtime
 from policy.days import DAY
 from policy.engine.retries import DOUBTED_CANCELLATIONS, back_off, back_off_to_hourly
+from policy.errors import BadArgument, Refused
 from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent, Topic, Trigger
 from policy.model.forge import READY_LABEL, Conversation, Issue, LabelEvent, Person
 from policy.model.status import TRIES_BEFORE_ESCALATION
 from policy.model.workflow import require
 from policy.people import admission, events, pull_jobs
-from policy.people.controls import BadArgument, Control, Refused
+from policy.people.controls import Control
 from policy.slash_commands.parser import parse_commands
 from state.intake.inbox import PendingDelivery
 

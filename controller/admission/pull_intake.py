@@ -9,6 +9,7 @@ from controller.messages import forge as messages
 from controller.process.runtime import Runtime
 from policy.config.keys import Policy
 from policy.days import DAY
+from policy.errors import BadArgument, Refused
 from policy.forge_state.reporting import reports_due
 from policy.forge_state.routing import job_key, repo_key_of
 from policy.model.events import ForgeEvent, Trigger
@@ -17,7 +18,6 @@ from policy.model.holds import End, Reason
 from policy.model.request import FIX
 from policy.model.workflow import Workflow, compose, require, stop_with
 from policy.people import pull_jobs
-from policy.people.controls import BadArgument, Refused
 from policy.people.pull_jobs import PullJob
 from policy.slash_commands.parser import parse_commands
 from state.intake.inbox import PendingDelivery

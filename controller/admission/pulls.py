@@ -10,12 +10,12 @@ from controller.process.runtime import Runtime
 from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy
 from policy.config.toml_file import BadConfig
+from policy.errors import BadArgument
 from policy.model.events import Topic
 from policy.model.forge import Comment, Conversation, Person, Pull, PullDetails
 from policy.model.request import FIX, UPDATE
 from policy.model.workflow import Workflow
 from policy.people import admission, pull_jobs, vouching
-from policy.people.controls import BadArgument
 from policy.people.pull_jobs import Ask, PullJob
 from policy.slash_commands.parser import parse_commands, text_before_commands
 from policy.text.inbound import visible_text

@@ -11,6 +11,7 @@ from controller.admission.linked_issues import linked_issues
 from controller.context.trust import trusted_among, with_hidden_marked
 from controller.process.runtime import Runtime
 from policy.config.keys import Mode
+from policy.errors import BadArgument
 from policy.model.events import ForgeEvent, Topic, text_revision
 from policy.model.forge import Comment, Conversation, Issue, Person
 from policy.model.forge_state import Observed
@@ -19,7 +20,7 @@ from policy.model.request import LOCAL, SETUP, BranchStrategy, Feedback, Parent,
 from policy.model.stage_state import Base
 from policy.model.workflow import Note, Workflow
 from policy.people import admission, vouching
-from policy.people.controls import MAX_FEEDBACK, BadArgument
+from policy.people.controls import MAX_FEEDBACK
 from policy.stages import environment
 from policy.stages.prepare import with_locked_base
 from policy.text.characters import printable

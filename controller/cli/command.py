@@ -14,7 +14,7 @@ from adapters.git.errors import GitError
 from controller.cli.exits import Exit
 from controller.user_input import UsageError
 from policy.config.toml_file import BadConfig
-from policy.people.controls import Refused
+from policy.errors import Refused
 from sandbox.launch import IsolationUnavailable
 from state.errors import DatabaseUnavailable, NewerDatabase
 

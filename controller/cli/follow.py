@@ -9,8 +9,8 @@ from controller.cli.exits import Exit
 from controller.cli.progress import Progress
 from controller.presentation.schemas import News, Result
 from controller.process.background import in_background
+from policy.errors import Refused
 from policy.model.holds import Reason
-from policy.people.controls import Refused
 
 
 async def follow(poll: Callable[[int], Awaitable[News]], progress: Progress, after: int = 0) -> Result:

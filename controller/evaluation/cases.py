@@ -23,6 +23,7 @@ from controller.evaluation.candidates import Candidate
 from controller.messages.terminal import cause_of
 from controller.process.runtime import Runtime, folder_name
 from policy.config.keys import POLICY_FILE
+from policy.errors import BadArgument
 from policy.evaluation import secrecy
 from policy.evaluation.hidden_tests import required_tests
 from policy.git.submodules import http_url
@@ -30,7 +31,6 @@ from policy.model.evaluation import Case, Skipped
 from policy.model.request import LOCAL, Cutoff
 from policy.model.stage_state import Brief
 from policy.model.workflow import Workflow, require
-from policy.people.controls import BadArgument
 from policy.stages.evaluation import BRANCH, storage_key
 
 ROUNDS = 3

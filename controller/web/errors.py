@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from starlette.responses import JSONResponse
 
-from policy.people.controls import BadArgument, Refused
+from policy.errors import BadArgument, Refused
 
 PROBLEM_JSON = "application/problem+json"
 _REQUEST_LINE = re.compile(r"\b[A-Z]{3,6} /\S* was answered with")

@@ -21,7 +21,7 @@ from controller.web.errors import (
 )
 from controller.web.page.login import redirect_to_login
 from controller.web.page.rendering import render
-from policy.people.controls import BadArgument, Refused
+from policy.errors import BadArgument, Refused
 from state.errors import DatabaseUnavailable, Missing
 
 log = structlog.get_logger()

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from policy.errors import Refused
 from policy.model.engine_state import Counters
 from policy.model.events import Topic
 from policy.model.holds import Hold, Reason
 from policy.model.request import CHERRY_PICK, REVIEW
 from policy.model.workflow import Note, Workflow, require
-from policy.people.controls import Control, Refused, apply, refuse_if_handed_out, refuse_unless
+from policy.people.controls import Control, apply, refuse_if_handed_out, refuse_unless
 from policy.stages import gates
 from policy.stages.implement import next_tree_ref
 from policy.stages.prepare import with_locked_base

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from policy.errors import Refused
 from policy.forge_state.review_requests import mark_reviewed
 from policy.model.engine_state import Trust
 from policy.model.forge import Comment, Conversation, Person
@@ -166,7 +167,7 @@ def _with_trust(
         return workflow
     try:
         workflow = controls.apply(workflow, controls.Control("trust", comment.author.login))
-    except controls.Refused as refusal:
+    except Refused as refusal:
         return queue_reply(workflow, replace(reply, refusal=str(refusal)))
     if edit is None:
         return workflow

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 from policy.config.keys import Mode
 from policy.engine.budgets import ceiling
 from policy.engine.pipelines import stages_of
 from policy.engine.retries import dismissed, without_outage
+from policy.errors import BadArgument, Refused
 from policy.forge_state import consent
 from policy.gates.outcome import unmet_gates
 from policy.model.engine_state import Counters, Trust
@@ -25,8 +26,6 @@ from policy.people import control_arguments
 from policy.stages import gates, split
 from policy.stages.await_children import send_to_child
 from policy.stages.prepare import allowed_mode, on_branch, wanted_base_branch
-
-T = TypeVar("T")
 
 MAX_FEEDBACK = 20_000
 PLANNING_EXTENSION_SECONDS = 600
@@ -68,14 +67,6 @@ LIFTED_ONLY_BY = {
 """The holds that ask for a decision, which a plain `resume` or `retry` must not stand in for."""
 ANSWERS = ("start", "resume", "retry", "approve", "merge", "extend", "feedback")
 """The controls that go to a child while its parent asks a person on its behalf."""
-
-
-class Refused(Exception):
-    """The workflow's state does not allow what a person asked for."""
-
-
-class BadArgument(Refused):
-    """A control or a request has an argument that is not valid."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,7 +194,7 @@ def restart(workflow: Workflow) -> Workflow:
 
 @_control("start", "Go on from a plan, a patch, open questions or text to confirm.", "mode", is_consent=True)
 def _start(workflow: Workflow, control: Control) -> Workflow:
-    named_mode, base = parse_start(control.argument)
+    named_mode, base = control_arguments.mode_and_branch(control.argument)
     is_new_base = base and base != wanted_base_branch(workflow)
     if is_new_base:
         refuse_unless(not workflow.subject.pull, workflow, "The pull request decides the base")
@@ -347,7 +338,7 @@ def _revert(workflow: Workflow, control: Control) -> Workflow:
 @_control("budget", "Set the workflow's budget.", "usd")
 def _budget(workflow: Workflow, control: Control) -> Workflow:
     refuse_unless(not workflow.ended, workflow, "An ended workflow has no budget")
-    usd = _parsed(control_arguments.dollars, control.argument)
+    usd = control_arguments.dollars(control.argument)
     if workflow.base and not control.by_operator and usd > (most := ceiling(workflow.policy)):
         raise BadArgument(
             f"The budget can be at most ${most:,.2f} (`max_budget_usd`). For more, ask the operator, "
@@ -364,7 +355,7 @@ def _extend(workflow: Workflow, control: Control) -> Workflow:
     is_planning = not workflow.ended and workflow.engine.phase is Phase.PLANNING
     refuse_unless(is_planning, workflow, "Planning is not under way")
     given = control.argument
-    seconds = _parsed(control_arguments.seconds, given) if given else PLANNING_EXTENSION_SECONDS
+    seconds = control_arguments.seconds(given) if given else PLANNING_EXTENSION_SECONDS
     workflow = workflow.with_planning(extra_seconds=workflow.planning.extra_seconds + seconds)
     return restart(workflow) if workflow.reason is Reason.PLANNING_TIMEOUT else workflow
 
@@ -387,15 +378,3 @@ def add_feedback(workflow: Workflow, *feedback: Feedback) -> Workflow:
     if reopens or reason in (Reason.ROUND_CANCELLED, Reason.PUSH_REFUSED, *AWAITS_APPROVAL):
         return workflow.without_hold_or_end().with_controls(restarts=workflow.controls.restarts + 1)
     return workflow
-
-
-def parse_start(argument: str) -> tuple[Mode | None, str | None]:
-    """Raises BadArgument."""
-    return _parsed(control_arguments.mode_and_branch, argument)
-
-
-def _parsed(read: Callable[[str], T], argument: str) -> T:
-    try:
-        return read(argument)
-    except ValueError as error:
-        raise BadArgument(f"{error}.") from None

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from policy.errors import Refused
 from policy.forge_state import consent
 from policy.forge_state.reporting import awaits_approval, is_notice_posted, with_issue_state
 from policy.model.events import Topic
@@ -14,7 +15,7 @@ from policy.model.request import SETUP, Feedback
 from policy.model.workflow import Note, Workflow, require
 from policy.people import controls, pull_jobs
 from policy.people.admission import visible_title
-from policy.people.controls import Control, Refused, add_feedback
+from policy.people.controls import Control, add_feedback
 from policy.slash_commands.parser import UNCLEAR, SlashCommand
 from policy.stages.prepare import with_unlocked_base
 from policy.text.inbound import visible_text

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from policy.errors import Refused
 from policy.model.family import root_id
 from policy.model.workflow import Workflow
-from policy.people.controls import Refused
 
 
 def check_deletable(workflows: Sequence[Workflow]) -> None:

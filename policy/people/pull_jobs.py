@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from policy.config.keys import Mode, Policy
+from policy.errors import BadArgument
 from policy.git.commits import kind_of_titles
 from policy.model.events import Trigger
 from policy.model.forge import Edit, Person, Pull, PullDetails, Review, ReviewThread
@@ -13,8 +14,8 @@ from policy.model.request import BACKPORT, FIX, REVIEW, UPDATE, Feedback
 from policy.model.stage_state import Brief
 from policy.model.workflow import Update, Workflow, require
 from policy.people import admission
-from policy.people.backports import read_targets
-from policy.people.controls import ANSWERS, MAX_FEEDBACK, BadArgument
+from policy.people.control_arguments import backport_targets
+from policy.people.controls import ANSWERS, MAX_FEEDBACK
 from policy.slash_commands.parser import UNCLEAR, SlashCommand, parse_commands
 from policy.stages.backport import with_targets
 from policy.text.inbound import acceptance_criteria, visible_text
@@ -100,7 +101,7 @@ def _build_review(workflow: Workflow, ask: Ask) -> Workflow:
 
 
 def _build_backport(workflow: Workflow, ask: Ask) -> Workflow:
-    targets = read_targets(ask.argument, ask.branches, ask.pull.base)
+    targets = backport_targets(ask.argument, ask.branches, ask.pull.base)
     return with_targets(workflow.with_publication(pull=None), *targets)
 
 

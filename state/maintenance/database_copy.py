@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, Insert, NullPool, Table, create_engine, func, insert, select
 
-from policy.people.controls import Refused
+from policy.errors import Refused
 from state import migrations
 from state.sql.database import Database, Sqlite, outage_at
 from state.sql.queries import count_rows

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Select, bindparam, case, delete, insert, s
 from sqlalchemy.exc import IntegrityError
 
 from policy.engine.decide import stop_note
+from policy.errors import Refused
 from policy.forge_state.refresh import wakes_on
 from policy.forge_state.routing import branch_key, job_key, red_base_of, repo_key_of, routes_to
 from policy.model.events import Topic
@@ -16,7 +17,6 @@ from policy.model.request import Relation
 from policy.model.status import needs_person, status_of
 from policy.model.workflow import Note, Workflow
 from policy.people.audit import acts_in
-from policy.people.controls import Refused
 from policy.people.notifications import new_occasion
 from state.dispatch.jobs import Job
 from state.errors import Fenced, Missing

@@ -12,12 +12,13 @@ from sqlalchemy import delete, select, update
 from policy.engine.decide import advance, after_claim, after_step, wake_at
 from policy.engine.retries import after_lost_worker, after_task, refund_attempt
 from policy.engine.scheduling import Caps, granted, needs_rescheduling, waits_for_scheduler
+from policy.errors import Refused
 from policy.forge_state.refresh import with_events
 from policy.model.events import Topic
 from policy.model.workflow import Message, Update, Workflow, require
 from policy.people import checkpoints, controls, family, limits
 from policy.people.audit import Act
-from policy.people.controls import Control, Refused
+from policy.people.controls import Control
 from state.dispatch.jobs import Job
 from state.errors import Fenced
 from state.sql.tables import workflows

@@ -6,10 +6,11 @@ import pytest
 from sqlalchemy import select
 
 from policy.engine.pipelines import PIPELINES
+from policy.errors import Refused
 from policy.model.holds import End, Hold, Reason
 from policy.model.workflow import Spawn, Stage, stop_with
 from policy.people import controls
-from policy.people.controls import Control, Refused
+from policy.people.controls import Control
 from policy.stages import await_children
 from state.errors import Fenced
 from state.sql.tables import workflows

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from policy.errors import Refused
 from policy.model.events import ForgeEvent, Topic
-from policy.people.controls import Refused
 from state.sql.tables import labellings, polls, workflows
 from tests.state.stores import column, new_workflow
 

@@ -14,10 +14,10 @@ from policy.caches.eviction import cutoffs
 from policy.days import DAY
 from policy.engine import budgets
 from policy.engine.budgets import Amount
+from policy.errors import Refused
 from policy.model.events import ForgeEvent, Topic
 from policy.model.holds import Hold, Reason
 from policy.model.workflow import Note, unchanged
-from policy.people.controls import Refused
 from state.errors import DuplicateWorkflow, Fenced, Missing
 from state.sql.database import Sqlite
 from state.sql.tables import artifacts, charges, deliveries, labellings, tokens, workflows

@@ -12,11 +12,12 @@ from controller.web.api.endpoints import API_PREFIX, Endpoint, Endpoints
 from controller.web.context import RequestContext
 from controller.web.errors import BadField, RequestError
 from policy.days import DAY
+from policy.errors import BadArgument, Refused
 from policy.forge_state.routing import repo_key_of
 from policy.model.request import LOCAL
 from policy.model.workflow import Workflow
 from policy.people import controls
-from policy.people.controls import BadArgument, Control, ControlSpec, Refused
+from policy.people.controls import Control, ControlSpec
 from state.errors import Missing
 from state.workflow.listing import WorkflowFilter
 

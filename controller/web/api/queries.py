@@ -19,12 +19,12 @@ from controller.web.api.schemas import After, Before, Search
 from controller.web.context import RequestContext
 from controller.web.errors import BadField, RequestError
 from controller.web.streams import KEEP_ALIVE_SECONDS
+from policy.errors import Refused
 from policy.forge_state.routing import repo_key_of
 from policy.model.holds import Reason
 from policy.model.request import LOCAL
 from policy.model.status import Status
 from policy.model.workflow import Workflow
-from policy.people.controls import Refused
 from policy.text.patches import join_patches
 from state.workflow.listing import ENDED, OPEN, WorkflowFilter, WorkflowPage
 from state.workflow.timeline import Milestone

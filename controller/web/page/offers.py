@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from controller.presentation.schemas import WorkflowView
 from controller.web.page.rendering import controls_named_in
+from policy.errors import Refused
 from policy.forge_state.consent import consent_target
 from policy.model.holds import Reason
 from policy.model.request import BACKPORT, REVIEW, SETUP
 from policy.model.workflow import Workflow
 from policy.people import checkpoints
-from policy.people.controls import CONTROLS, Control, Refused
+from policy.people.controls import CONTROLS, Control
 from policy.people.limits import check_deletable
 
 FIRST, LAST = ("start", "approve", "resume", "retry"), ("extend", "pause", "stop")

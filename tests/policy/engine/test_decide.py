@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from policy.config.keys import Mode
 from policy.engine.decide import advance, next_step, wake_at
+from policy.errors import Refused
 from policy.forge_state.refresh import wakes_on
 from policy.model.events import Topic
 from policy.model.evidence import GateState
@@ -18,7 +19,7 @@ from policy.model.revision import Approval
 from policy.model.status import Status, status_of
 from policy.model.steps import Step
 from policy.people import controls
-from policy.people.controls import Control, Refused
+from policy.people.controls import Control
 from tests.support.builders import HEAD, NOW, check, gate, green, review_result, reviewed
 
 

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from policy.people.controls import Refused
+from policy.errors import Refused
 from policy.people.limits import check_deletable, check_open_workflows
 from tests.support.scenario.events import (
     agent_fails,

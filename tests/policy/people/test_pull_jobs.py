@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from policy.config.keys import Mode, Policy
+from policy.errors import BadArgument
 from policy.model.events import Trigger
 from policy.model.forge import Comment, Edit, Person, PullDetails, ReviewThread
 from policy.model.holds import End, Reason
 from policy.people import pull_jobs
-from policy.people.controls import BadArgument
 from policy.slash_commands.parser import parse_commands
 from policy.stages import publish
 from tests.support.builders import admitted

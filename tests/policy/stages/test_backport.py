@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from policy.errors import BadArgument
 from policy.model.events import Topic
 from policy.model.evidence import GateResult, GateState
 from policy.model.holds import End, Reason
 from policy.model.revision import TreeRef
 from policy.model.stage_state import Backport, BackportTarget
 from policy.model.steps import Step
-from policy.people.backports import read_targets
-from policy.people.controls import BadArgument
+from policy.people.control_arguments import backport_targets
 from policy.people.pull_jobs import jobs_asked_for
 from policy.slash_commands.parser import parse_commands
 from policy.stages import backport, cherry_pick
@@ -26,7 +26,7 @@ MERGED = replace(a_pull(), state="merged", merge_commit="c" * 40)
 def targets_in(comment):
     ((job, argument),) = jobs_asked_for(parse_commands(comment))
     assert job.pipeline == "backport"
-    return [(each.branch, each.is_forced) for each in read_targets(argument, BRANCHES[:3], "main")]
+    return [(each.branch, each.is_forced) for each in backport_targets(argument, BRANCHES[:3], "main")]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_branches_are_read_as_people_type_them(comment):
 
 
 def test_a_word_is_a_branch_if_there_is_one_of_that_name():
-    assert read_targets("to Anyway", BRANCHES, "main") == [BackportTarget("to", is_forced=True)]
+    assert backport_targets("to Anyway", BRANCHES, "main") == [BackportTarget("to", is_forced=True)]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from functools import wraps
 
 from policy.engine import retries
 from policy.engine.decide import after_claim, wake_at
+from policy.errors import Refused
 from policy.forge_state import consent, renames
 from policy.gates import outcome as gate_outcome
 from policy.gates import reproductions
@@ -29,7 +30,7 @@ from policy.model.revision import Baseline
 from policy.model.stage_state import Brief
 from policy.model.workflow import Workflow
 from policy.people import checkpoints, controls, events
-from policy.people.controls import Control, Refused
+from policy.people.controls import Control
 from policy.stages import accept, await_ci, implement, plan, prepare, publish
 from policy.stages.review import with_judgement
 from tests.support import builders
