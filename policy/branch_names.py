@@ -38,6 +38,20 @@ def missing_branch(name: str, branches: Iterable[str]) -> str:
     return f"There is no branch {name}." + (f" Did you mean {by_spelling[similar[0]]}?" if similar else "")
 
 
+def task_branch(issue: int | None, workflow_id: str) -> str:
+    return f"ai/issue-{issue}" if issue else f"ai/{workflow_id}"
+
+
+def pull_branch(pull: int, workflow_id: str) -> str:
+    """Our own branch for work that starts from a pull request."""
+    return f"ai/pull-{pull}-{workflow_id[:6]}"
+
+
+def backport_branch(pull: int, target: str, root_id: str, number: int) -> str:
+    """`number` counts the request's children, so that a second try at one target has a new branch."""
+    return f"ai/backport-{pull}-to-{target.replace('/', '-')}-{root_id[:6]}-{number}"
+
+
 def candidate_names(wanted: str) -> list[str]:
     """List names to try, in a fixed order, so that a later workflow of the same issue finds the same branch."""
     flat = wanted.replace("/", "-")

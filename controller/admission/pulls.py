@@ -7,6 +7,7 @@ from controller.admission import starting
 from controller.context.step import StepContext
 from controller.context.trust import trusted_among
 from controller.process.runtime import Runtime
+from policy.branch_names import pull_branch
 from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy
 from policy.config.toml_file import BadConfig
@@ -106,9 +107,7 @@ async def build(
         from_stranger=from_stranger,
         comments=tuple(vouching.as_feedback(plain, trusted)),
     )
-    subject = replace(
-        workflow.subject, pull=pull.number, branch=admission.pull_branch(pull.number, workflow.id)
-    )
+    subject = replace(workflow.subject, pull=pull.number, branch=pull_branch(pull.number, workflow.id))
     cursor = asked.comment.id if asked.comment else max((each.id for each in comments), default=0)
     workflow = (
         replace(

@@ -10,6 +10,7 @@ from adapters.forges.protocol import Tracker
 from controller.admission.linked_issues import linked_issues
 from controller.context.trust import trusted_among, with_hidden_marked
 from controller.process.runtime import Runtime
+from policy.branch_names import task_branch
 from policy.config.keys import Mode
 from policy.errors import BadArgument
 from policy.model.events import ForgeEvent, Topic, text_revision
@@ -194,7 +195,7 @@ def new_workflow(
         storage_key=f"{options.forge}#{options.repository_id}" if options.repository_id else None,
         issue=number,
         issue_url=issue.url if issue else None,
-        branch=options.branch or admission.task_branch(number, id),
+        branch=options.branch or task_branch(number, id),
         strategy=options.strategy,
         base_branch=options.base,
     )

@@ -22,7 +22,7 @@ from policy.gates.experiments.plan import judge_runs
 from policy.gates.small_changes import review_of_merged
 from policy.git import commits
 from policy.model.holds import End, Hold, Reason
-from policy.model.results import ReviewResult
+from policy.model.results import ReviewResult, cited_path
 from policy.model.steps import Step
 from policy.model.workflow import Update, Workflow, require, stop_with
 from policy.stages import accept, split
@@ -89,9 +89,7 @@ async def _standing_review(context: StepContext, merged: str) -> ReviewResult | 
 
 
 async def _line_counts(context: StepContext, commit: str, review: ReviewResult) -> dict[str, int]:
-    cited = await context.mirror.read(
-        commit, [accept.cited_path(each) for each in review.criteria if each.path]
-    )
+    cited = await context.mirror.read(commit, [cited_path(each) for each in review.criteria if each.path])
     return {path: len(content.splitlines()) for path, content in cited.items()}
 
 

@@ -9,12 +9,12 @@ from controller.context.step import StepContext
 from controller.effects.history import is_base_rewritten, requires_passed_gates
 from controller.effects.registry import effect
 from controller.messages import forge as messages
+from policy.branch_names import pull_branch
 from policy.git import commits
 from policy.model.forge import Conversation, Pull
 from policy.model.holds import End, Hold, Reason
 from policy.model.steps import Step
 from policy.model.workflow import Note, Update, require, stop_with
-from policy.people.admission import pull_branch
 from policy.stages import adopt, publish, sync
 from policy.text.merge_holds import is_holding_title
 

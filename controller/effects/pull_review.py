@@ -13,8 +13,8 @@ from policy.model.forge import Issue
 from policy.model.pull_review import ReviewOutcome
 from policy.model.steps import Step
 from policy.model.workflow import Note, Update, require
-from policy.people import admission, remarks
-from policy.stages import pull_review
+from policy.people import admission
+from policy.stages import pull_review, remarks
 from policy.text.diff_lines import DiffLines, diff_lines
 
 

@@ -9,7 +9,7 @@ from controller.context.step import StepContext
 from controller.effects.registry import effect
 from controller.messages import forge as messages
 from policy.forge_state import reporting
-from policy.forge_state.leftovers import marker_of, with_marker
+from policy.forge_state.markers import marker_of, with_marker
 from policy.model.forge import APPROVED_LABEL, Comment, Conversation, ReviewThread
 from policy.model.forge_state import Notice
 from policy.model.status import STATE_LABELS, state_label

@@ -9,12 +9,12 @@ from controller.context.trust import with_current_login
 from controller.effects.registry import effect
 from controller.effects.reporting import post_once
 from controller.messages import forge as messages
+from policy.forge_state.code_owners import owners_of
 from policy.forge_state.review_requests import REMINDER_DAYS
 from policy.model.forge import Conversation
 from policy.model.forge_state import ReviewRequest
 from policy.model.steps import Step
 from policy.model.workflow import Update, require
-from policy.people.code_owners import owners_of
 
 MAX_OWNERS = 5
 

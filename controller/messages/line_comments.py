@@ -1,7 +1,7 @@
 """Builds a comment on lines of a diff, with a suggested replacement in the forge's own form."""
 
 from adapters.forges.protocol import Forge
-from policy.forge_state.leftovers import with_marker
+from policy.forge_state.markers import with_marker
 from policy.model.forge import LineComment
 from policy.text import outbound
 from policy.text.diff_lines import DiffLine

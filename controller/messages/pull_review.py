@@ -3,12 +3,12 @@
 from controller.context.step import StepContext
 from controller.messages.forge import render, timeline_url, without_settings
 from controller.messages.line_comments import line_comment
-from policy.forge_state.leftovers import with_marker
+from policy.forge_state.markers import with_marker
 from policy.model.forge import CheckReport, LineComment
 from policy.model.pull_review import Remark, ReviewOutcome
 from policy.model.workflow import require
-from policy.people.remarks import LIMITS_ON_AGENTS, marker_for
 from policy.stages.pull_review import headline
+from policy.stages.remarks import LIMITS_ON_AGENTS, marker_for
 from policy.text.diff_lines import DiffLines
 
 

@@ -4,35 +4,13 @@ Not cleared up are a repeated reply in a review thread, a repeated comment where
 report or check, and anything from a worker that dies between its late write and its next word with the database.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from policy.forge_state.markers import marker_of
 from policy.forge_state.routing import branch_key, job_key
-from policy.model.forge import Comment, Pull, Review
+from policy.model.forge import Comment, Pull
 from policy.model.workflow import Workflow
-
-_MARKER = re.compile(r"<!-- mergewright:(\S+) -->")
-
-
-def with_marker(text: str, marker: str) -> str:
-    """Add a hidden marker, by which the comment is found again in place of being posted twice."""
-    return f"{text}\n\n<!-- mergewright:{marker} -->"
-
-
-def marker_of(post: Comment | Review) -> str | None:
-    return _marker_in(post.body) if post.author.is_us else None
-
-
-def is_posted(body: str, posts: Iterable[Comment | Review]) -> bool:
-    """Whether one of our posts has the marker of this body."""
-    marker = _marker_in(body)
-    return marker is not None and marker in map(marker_of, posts)
-
-
-def _marker_in(body: str) -> str | None:
-    found = _MARKER.fullmatch(body.rstrip().rpartition("\n")[2])
-    return found[1] if found else None
 
 
 def duplicate_comments(workflow: Workflow, comments: Sequence[Comment]) -> list[int]:

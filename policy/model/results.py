@@ -151,3 +151,8 @@ class SetupProposal(AgentResult):
     summary: str
     setup: str = Field(description="Shell. Empty if there is nothing to install.")
     commands: tuple[ProposedCommand, ...]
+
+
+def cited_path(claim: CriterionVerdict | Finding) -> str:
+    """The path relative to the repository, which agents see at /work."""
+    return (claim.path or "").removeprefix("/work/").removeprefix("./")

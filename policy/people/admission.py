@@ -67,12 +67,3 @@ def confidentiality_warning(issue: Issue) -> str | None:
 def visible_title(titled: Issue | Pull) -> str:
     """A title is shown as plain text, so only invisible characters can hide in it."""
     return " ".join(printable(titled.title).split())
-
-
-def task_branch(issue: int | None, workflow_id: str) -> str:
-    return f"ai/issue-{issue}" if issue else f"ai/{workflow_id}"
-
-
-def pull_branch(pull: int, workflow_id: str) -> str:
-    """Our own branch for work that starts from a pull request."""
-    return f"ai/pull-{pull}-{workflow_id[:6]}"

@@ -7,7 +7,7 @@ from policy.model.engine_state import Counters
 from policy.model.evidence import GateResult, GateState
 from policy.model.holds import End, Hold, Reason
 from policy.model.request import FOLLOW_UP, Feedback
-from policy.model.results import CriterionVerdict, Finding, ReviewResult
+from policy.model.results import CriterionVerdict, ReviewResult, cited_path
 from policy.model.stage_state import Acceptance
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow
@@ -90,11 +90,6 @@ def with_verdict(
         return workflow.with_acceptance(verdict="rejected")
     is_confirmed = verdicts == {"met"} and not (review and review.blockers)
     return workflow.with_acceptance(verdict="confirmed" if is_confirmed else "indeterminate")
-
-
-def cited_path(claim: CriterionVerdict | Finding) -> str:
-    """The path relative to the repository, which agents see at /work."""
-    return (claim.path or "").removeprefix("/work/").removeprefix("./")
 
 
 def _check_citation(verdict: CriterionVerdict, line_counts: Mapping[str, int]) -> CriterionVerdict:

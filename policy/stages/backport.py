@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from policy.branch_names import backport_branch
 from policy.git.commits import kind_of_titles
 from policy.model.family import root_id
 from policy.model.holds import End, Hold, Reason
@@ -49,8 +50,7 @@ def _child(parent: Workflow, target: BackportTarget, now: float) -> Workflow:
     title = f"{original} (backport to {branch})"
     text = f"Backport to {branch} of the change that was merged into {source.base} as {source.merge_commit}."
     child = new_child(parent, "backport", branch, now)
-    suffix = f"{root_id(parent.id)[:6]}-{len(parent.children) + 1}"
-    name = f"ai/backport-{source.number}-to-{branch.replace('/', '-')}-{suffix}"
+    name = backport_branch(source.number, branch, root_id(parent.id), len(parent.children) + 1)
     brief = Brief(
         title=title,
         # Most backports are fixes, and a title that says nothing must not spare one its proof.

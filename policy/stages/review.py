@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from policy.gates.outcome import REVIEW, flags_to_review, gates_of
 from policy.model.evidence import Judge, Reproduction, ReproductionMark
-from policy.model.results import Finding, ReviewResult
+from policy.model.results import Finding, ReviewResult, cited_path
 from policy.model.revision import Cause, JudgedTree, Revision
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require
-from policy.stages.accept import cited_path
 from policy.stages.implement import is_repair_worthwhile, request_work
 
 

@@ -7,7 +7,7 @@ import pytest
 from adapters.forges.protocol import BadSignature, NotFound, Watched
 from controller.messages.line_comments import line_comment
 from demo.site import COLLEAGUE, MAINTAINER, STRANGER, US, CommentView, Inline
-from policy.forge_state.leftovers import marker_of, with_marker
+from policy.forge_state.markers import marker_of, with_marker
 from policy.model.events import Topic, text_revision
 from policy.model.forge import (
     READY_LABEL,

@@ -1,7 +1,6 @@
 import pytest
 
-from policy.branch_names import candidate_names, is_task_branch
-from policy.people.admission import pull_branch, task_branch
+from policy.branch_names import candidate_names, is_task_branch, pull_branch, task_branch
 
 ID = "0123456789ab"
 

@@ -9,6 +9,7 @@ from controller.engine import reconcile
 from policy.engine.decide import advance
 from policy.engine.retries import after_permanent_error
 from policy.forge_state import leftovers
+from policy.forge_state.markers import with_marker
 from policy.model.events import Topic
 from policy.model.forge import Comment, Conversation
 from policy.model.forge_state import Reported
@@ -131,7 +132,7 @@ def test_only_our_own_repeats_go_and_the_recorded_comment_stays():
         *[(US, "reply:9")] * 2,
     ]
     comments = [
-        Comment(id=id, author=author, body=leftovers.with_marker("Words", name), at=NOW)
+        Comment(id=id, author=author, body=with_marker("Words", name), at=NOW)
         for id, (author, name) in enumerate(said, 1)
     ]
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from policy.people import remarks
+from policy.stages import remarks
 from tests.resilience.simulation.reviews import ReviewStory, SetupStory
 from tests.resilience.simulation.story import simulate
 

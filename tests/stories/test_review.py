@@ -1,4 +1,4 @@
-"""Reviews of other people's pull requests. `tests/policy/people/test_remarks.py` has the rules for what is said."""
+"""Reviews of other people's pull requests. `tests/policy/stages/test_remarks.py` has the rules for what is said."""
 
 import pytest
 

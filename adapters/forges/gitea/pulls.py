@@ -13,7 +13,7 @@ from adapters.forges.http import reason
 from adapters.forges.models import CommentReply, User, label_names, nested
 from adapters.forges.protocol import Forbidden, NotFound
 from policy.config.keys import MergeMethod
-from policy.forge_state.leftovers import is_posted
+from policy.forge_state.markers import is_posted
 from policy.model.forge import (
     Comment,
     Enqueued,

@@ -10,7 +10,7 @@ from adapters.forges.gitlab.project import GitLabProject, NoteReply, find_person
 from adapters.forges.http import PER_PAGE
 from adapters.forges.models import User
 from adapters.forges.protocol import NotFound
-from policy.forge_state.leftovers import is_posted
+from policy.forge_state.markers import is_posted
 from policy.model.forge import Conversation, LineComment, Person, Review, ReviewThread
 
 _Verdict = Literal["approved", "changes_requested", "commented"]

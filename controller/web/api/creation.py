@@ -16,14 +16,13 @@ from controller.process.runtime import Runtime
 from controller.settings import Settings
 from controller.web.api.schemas import MAX_IN_BATCH, Create, Fork
 from controller.web.errors import BadField
-from policy.branch_names import missing_branch
+from policy.branch_names import missing_branch, task_branch
 from policy.errors import BadArgument
 from policy.model.forge import Person
 from policy.model.holds import Hold
 from policy.model.request import FIX, LOCAL, SETUP, BranchStrategy, Parent
 from policy.model.workflow import Workflow, require
 from policy.people import pull_jobs
-from policy.people.admission import task_branch
 from policy.stages.prepare import with_unlocked_base
 from policy.text.characters import printable
 

@@ -3,6 +3,7 @@
 import pytest
 
 from policy.forge_state import leftovers
+from policy.forge_state.markers import with_marker
 from policy.model.forge import Comment, Person
 from tests.support.scenario.driver import a_pull
 from tests.support.scenario.events import played, reach
@@ -23,8 +24,7 @@ OURS = "0123456789ab"
 )
 def test_repeated_comments(markers, author, expected):
     comments = [
-        Comment(id=id, author=author, body=leftovers.with_marker("Text", name), at=0)
-        for id, name in markers.items()
+        Comment(id=id, author=author, body=with_marker("Text", name), at=0) for id, name in markers.items()
     ]
 
     assert leftovers.duplicate_comments(played(reach("plan")), comments) == expected

@@ -3,7 +3,7 @@
 import pytest
 
 from policy.days import DAY
-from policy.people.code_owners import owners_of
+from policy.forge_state.code_owners import owners_of
 from tests.support.scenario.driver import PULL, STRANGER
 from tests.support.scenario.events import comment, control, planned, pull_merged, reach, review, wait
 from tests.support.tables import row, table

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from policy.branch_names import task_branch
 from policy.model.forge import Comment, Edit, Issue, Person
 from policy.people import admission, vouching
 from tests.support.tables import Containing
@@ -97,4 +98,4 @@ def test_only_the_visible_words_of_comments_are_kept_and_no_control():
 
 @pytest.mark.parametrize(("issue", "expected"), [(7, "ai/issue-7"), (None, "ai/abc")])
 def test_the_task_branch(issue, expected):
-    assert admission.task_branch(issue, "abc") == expected
+    assert task_branch(issue, "abc") == expected

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from policy.forge_state.leftovers import is_posted
+from policy.forge_state.markers import is_posted
 from policy.forge_state.reporting import notice_key, reports_due
 from policy.model.events import Topic, Trigger
 from policy.model.forge import Comment, Conversation, Issue, Review, ReviewThread

@@ -7,13 +7,13 @@ from difflib import SequenceMatcher
 from hashlib import sha256
 
 from policy.config.keys import RESERVED_NAMES
-from policy.forge_state.leftovers import marker_of
+from policy.forge_state.markers import marker_of
 from policy.gates.findings import flag
 from policy.gates.outcome import PROOF, answered_flags
 from policy.model.evidence import GateResult, GateState, ReproductionMark
 from policy.model.forge import Person, ReviewThread
 from policy.model.pull_review import Remark, ReviewOutcome
-from policy.model.results import Finding
+from policy.model.results import Finding, cited_path
 from policy.model.revision import Revision
 from policy.model.workflow import Workflow, require
 from policy.text.diff_lines import DiffLines
@@ -105,7 +105,7 @@ def _with_severity(finding: Finding, is_blocker: bool) -> Finding:
 
 def _on_diff(finding: Finding, lines: DiffLines) -> Finding:
     """Keep a suggestion only if it is small, changes something, and replaces lines that the diff shows."""
-    path, first = (finding.path or "").removeprefix("/work/").removeprefix("./"), finding.line or 0
+    path, first = cited_path(finding), finding.line or 0
     numbers = range(first, (finding.end_line or first) + 1)[: MAX_SUGGESTED_LINES + 1]
     old = [lines[path, number].text for number in numbers if (path, number) in lines]
     text = finding.suggestion and finding.suggestion.replace("\r\n", "\n").removesuffix("\n")

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from policy.forge_state.leftovers import with_marker
+from policy.forge_state.markers import with_marker
 from policy.model.diff import DiffStats
 from policy.model.evidence import GateResult, GateState, Reproduction, ReproductionMark
 from policy.model.forge import Comment, Person, ReviewThread
@@ -13,7 +13,7 @@ from policy.model.pull_review import EarlierReviews
 from policy.model.results import Finding, ReviewResult
 from policy.model.revision import Cause, PatchSummary, Revision, TreeRef
 from policy.model.stage_state import Brief
-from policy.people import remarks
+from policy.stages import remarks
 from policy.stages.pull_review import resolved_issue
 from policy.text.diff_lines import diff_lines
 from tests.support import builders
