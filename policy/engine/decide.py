@@ -11,9 +11,8 @@ from policy.model.engine_state import Task
 from policy.model.events import Topic
 from policy.model.holds import OUTAGES, End, Hold, Reason, ReasonKind
 from policy.model.steps import Phase, Step
-from policy.model.workflow import Decision, Note, Spawn, Update, Workflow
+from policy.model.workflow import Decision, Note, Update, Workflow
 from policy.stages import candidates, pull_review
-from policy.stages.await_children import with_children
 from policy.stages.merge import must_leave_queue
 
 KEEP_MERGE_LOCK = (Reason.QUEUED, Reason.CI_RUNNING)
@@ -115,8 +114,6 @@ def _apply_decisions(workflow: Workflow, now: float) -> Workflow:
         match next_step(workflow, now):
             case Workflow() as changed:
                 workflow = changed
-            case Spawn() as spawn:
-                workflow = with_children(workflow, spawn)
             case End() as end:
                 workflow = workflow.stopped_by(end)
             case Hold() as hold:

@@ -333,15 +333,8 @@ class Workflow:
         return tuple(each for each in self.reported.pending_answers if self.is_published or not each.changed)
 
 
-@dataclass(frozen=True, slots=True)
-class Spawn:
-    """The decision to start children. `new_child` in the `await_children` stage makes one."""
-
-    children: tuple[Workflow, ...]
-
-
-Decision = Step | Hold | End | Spawn | Workflow
-"""Perform a step, wait, end, start children, or become this workflow. After the last two, decide again."""
+Decision = Step | Hold | End | Workflow
+"""Perform a step, wait, end, or become this workflow and decide again."""
 
 Update = Callable[[Workflow], Workflow]
 """The result of an effect. The store applies it to the newest row, so it overwrites no concurrent control."""

@@ -24,7 +24,7 @@ from policy.model.steps import Phase
 from policy.model.workflow import Note, Workflow, require
 from policy.people import control_arguments
 from policy.stages import gates, split
-from policy.stages.await_children import send_to_child
+from policy.stages.children import send_to_child
 from policy.stages.prepare import allowed_mode, on_branch, wanted_base_branch
 
 MAX_FEEDBACK = 20_000

@@ -9,7 +9,7 @@ from policy.model.family import Child, ChildState, Question
 from policy.model.holds import End, Reason, ReasonKind
 from policy.model.workflow import Note, Update, Workflow, require
 from policy.people import controls
-from policy.stages.await_children import hold_labels, send_to_child, with_summary
+from policy.stages.children import hold_labels, send_to_child, with_summary
 
 STATE_BY_END: dict[ReasonKind, ChildState] = {
     ReasonKind.COMPLETED: "completed",

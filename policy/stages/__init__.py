@@ -1,1 +1,1 @@
-"""The stages of which pipelines are made. Each module has one stage's decision, and its steps' transitions."""
+"""The stages of which pipelines are made. A stage's module has its decision, and its steps' transitions."""

@@ -8,8 +8,8 @@ from policy.model.family import root_id
 from policy.model.holds import End, Hold, Reason
 from policy.model.request import CHERRY_PICK
 from policy.model.stage_state import Backport, BackportTarget, Brief
-from policy.model.workflow import Decision, Spawn, Stage, Workflow, require
-from policy.stages.await_children import clear_merge, new_child, wait_for, with_children
+from policy.model.workflow import Decision, Stage, Workflow, require
+from policy.stages.children import clear_merge, new_child, spawn, wait_for
 
 
 def decide(workflow: Workflow, now: float) -> Decision | None:
@@ -18,7 +18,7 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
         return End(Reason.PULL_CLOSED) if source.state == "closed" else Hold(Reason.AWAITS_MERGE)
     if wanted := workflow.backport.wanted:
         for target in wanted:
-            workflow = with_children(workflow, Spawn((_child(workflow, target, now),)))
+            workflow = spawn(workflow, _child(workflow, target, now))
         return replace(workflow, backport=Backport())
     latest = {child.key: child for child in workflow.children}.values()
     live = [child for child in latest if not child.ended]

@@ -13,8 +13,8 @@ from policy.model.evidence import GateResult, GateState
 from policy.model.family import Child
 from policy.model.holds import AWAITS_APPROVAL, End, Hold, Reason
 from policy.model.steps import Step
-from policy.model.workflow import Decision, Spawn, Stage, Workflow, require
-from policy.stages import await_children
+from policy.model.workflow import Decision, Stage, Workflow, require
+from policy.stages.children import new_child, pass_feedback_on, send_to_child, spawn, wait_for
 from policy.stages.implement import next_tree_ref
 from policy.text.outbound import clip
 
@@ -31,8 +31,8 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     if child.ended or child.reason in (*GIVES_UP, Reason.AGENT_BLOCKED):
         return Step.WEIGH_CANDIDATE
     if workflow.feedback.pending:
-        return await_children.pass_feedback_on(workflow, [child])
-    return await_children.wait_for(workflow, [child])
+        return pass_feedback_on(workflow, [child])
+    return wait_for(workflow, [child])
 
 
 STAGE = Stage(decide)
@@ -64,7 +64,7 @@ def instead_of(workflow: Workflow, decision: Decision, now: float) -> Decision:
     if number > workflow.policy.candidates or is_candidate:
         return decision
     workflow = workflow.with_candidates(failures=failures, addressed=workflow.feedback.addressed)
-    return await_children.with_children(workflow, Spawn((_new_candidate(workflow, number, now),)))
+    return spawn(workflow, _new_candidate(workflow, number, now))
 
 
 def _may_replace_pushed(workflow: Workflow) -> bool:
@@ -76,7 +76,7 @@ def _may_replace_pushed(workflow: Workflow) -> bool:
 
 def _new_candidate(workflow: Workflow, number: int, now: float) -> Workflow:
     """It keeps the brief, which a person may have approved, but gets neither the plan nor the code."""
-    child = await_children.new_child(workflow, "candidate", f"attempt-{number}", now)
+    child = new_child(workflow, "candidate", f"attempt-{number}", now)
     request, failures = child.request, enumerate(workflow.candidates.failures, 1)
     note = [
         request.note,
@@ -109,7 +109,7 @@ def with_candidate(workflow: Workflow, candidate: Workflow) -> Workflow:
     """Keep the better of the two attempts, and end the candidate."""
     child, state, is_chosen = require(current(workflow)), workflow.candidates, is_better(candidate, workflow)
     end = End(Reason.CANDIDATE_CHOSEN if is_chosen else Reason.CANDIDATE_DROPPED)
-    workflow = await_children.send_to_child(
+    workflow = send_to_child(
         workflow, child, lambda each: each.without_hold_or_end().stopped_by(end)
     ).with_candidates(weighed=state.weighed + 1, failures=(*state.failures, _what_failed(candidate)))
     if not is_chosen:

@@ -13,8 +13,8 @@ from policy.model.holds import End, Hold, Reason
 from policy.model.request import BARE, CASE
 from policy.model.stage_state import Brief
 from policy.model.steps import Step
-from policy.model.workflow import Decision, Spawn, Stage, Workflow, require
-from policy.stages.await_children import new_child, send_to_child
+from policy.model.workflow import Decision, Stage, Workflow, require
+from policy.stages.children import new_child, send_to_child, spawn
 
 BRANCH = "main"
 """The only branch that a case's repository has."""
@@ -36,7 +36,7 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     if cause := next((child.reason for child in children if child.reason in INTERRUPTIONS), None):
         return Hold(Reason.CHILDREN_WORKING) if working else End(Reason.EVAL_INTERRUPTED, cause.value)
     if len(children) < len(attempts := attempts_of(workflow)) and working < state.jobs:
-        return Spawn((_new_attempt(workflow, *attempts[len(children)], now),))
+        return spawn(workflow, _new_attempt(workflow, *attempts[len(children)], now))
     return Hold(Reason.CHILDREN_WORKING) if working else End(Reason.EVALUATED)
 
 

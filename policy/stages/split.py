@@ -9,9 +9,9 @@ from policy.model.request import FOLLOW_UP
 from policy.model.results import Plan
 from policy.model.stage_state import Duplicates
 from policy.model.steps import Step
-from policy.model.workflow import Decision, Spawn, Stage, Workflow, require
-from policy.stages import await_children
+from policy.model.workflow import Decision, Stage, Workflow, require
 from policy.stages.amendments import amended, in_own_words
+from policy.stages.children import clear_merge, new_child, pass_feedback_on, spawn, wait_for
 from policy.stages.publish import with_merge_commit
 
 
@@ -21,8 +21,8 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     children = part_children(workflow)
     begun = [child for child in children if child]
     if workflow.feedback.pending:
-        return await_children.pass_feedback_on(workflow, [each for each in begun if not each.is_merged])
-    if clearing := await_children.clear_merge(workflow):
+        return pass_feedback_on(workflow, [each for each in begun if not each.is_merged])
+    if clearing := clear_merge(workflow):
         return clearing
     ready = [
         index
@@ -30,8 +30,8 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
         if children[index] is None and all(_is_finished(children[each]) for each in part.after)
     ]
     if ready:
-        return Spawn(tuple(_new_part(workflow, index, now) for index in ready))
-    hold = await_children.wait_for(
+        return spawn(workflow, *(_new_part(workflow, index, now) for index in ready))
+    hold = wait_for(
         workflow, [each for each in begun if not _is_finished(each) and each.state != "cancelled"]
     )
     is_asking = hold is not None and hold.reason is Reason.CHILD_NEEDS_PERSON
@@ -46,8 +46,7 @@ def on_retry(workflow: Workflow, reason: Reason) -> Workflow:
         return workflow
     children = enumerate(part_children(workflow))
     ended = [index for index, each in children if each and each.state == "cancelled" and not each.is_merged]
-    again = tuple(_new_part(workflow, index, workflow.created_at) for index in ended)
-    return await_children.with_children(workflow, Spawn(again))
+    return spawn(workflow, *(_new_part(workflow, index, workflow.created_at) for index in ended))
 
 
 STAGE = Stage(decide, on_retry)
@@ -88,7 +87,7 @@ def _is_finished(child: Child | None) -> bool:
 def _new_part(workflow: Workflow, index: int, now: float) -> Workflow:
     """The person approved each part's criteria, so it needs no plan of its own."""
     whole, key = require(workflow.planning.plan), _key(index)
-    part, child = whole.parts[index], await_children.new_child(workflow, "part", key, now)
+    part, child = whole.parts[index], new_child(workflow, "part", key, now)
     if tries := sum(each.key == key for each in workflow.children):
         child = replace(child, subject=replace(child.subject, branch=f"{child.subject.branch}-{tries + 1}"))
     brief = replace(

@@ -18,7 +18,7 @@ from policy.model.evidence import CommandRun, TestOutcome
 from policy.model.holds import Reason
 from policy.model.request import EVAL, LOCAL, AgentChoice, Cutoff, Request, Subject
 from policy.model.workflow import Workflow
-from policy.stages.await_children import with_summary
+from policy.stages.children import with_summary
 from sandbox.proxy.destinations import Destination, EgressRules, parse_host_pattern
 from sandbox.proxy.withheld import Withheld
 

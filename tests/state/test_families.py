@@ -8,10 +8,10 @@ from sqlalchemy import select
 from policy.engine.pipelines import PIPELINES
 from policy.errors import Refused
 from policy.model.holds import End, Hold, Reason
-from policy.model.workflow import Spawn, Stage, stop_with
+from policy.model.workflow import Stage, stop_with
 from policy.people import controls
 from policy.people.controls import Control
-from policy.stages import await_children
+from policy.stages.children import new_child, spawn, wait_for
 from state.errors import Fenced
 from state.sql.tables import workflows
 from tests.state.stores import PLENTY, SPEND, column, new_workflow, stop, with_task
@@ -20,13 +20,17 @@ from tests.state.stores import PLENTY, SPEND, column, new_workflow, stop, with_t
 def spawn_two(workflow, now):
     if workflow.children:
         return None
-    new = (await_children.new_child(workflow, "case", key, now) for key in ("a", "b"))
-    return Spawn(tuple(replace(each, request=replace(each.request, pipeline="idle")) for each in new))
+    new = (new_child(workflow, "case", key, now) for key in ("a", "b"))
+    return spawn(workflow, *(replace(each, request=replace(each.request, pipeline="idle")) for each in new))
+
+
+def await_all(workflow, now):
+    return wait_for(workflow, [child for child in workflow.children if not child.ended])
 
 
 @pytest.fixture(autouse=True)
 def pipelines(monkeypatch):
-    monkeypatch.setitem(PIPELINES, "parent", (Stage(spawn_two), await_children.STAGE))
+    monkeypatch.setitem(PIPELINES, "parent", (Stage(spawn_two), Stage(await_all)))
     monkeypatch.setitem(PIPELINES, "idle", (Stage(lambda workflow, now: Hold(Reason.CI_RUNNING)),))
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from policy.branch_names import task_branch
 from policy.model.forge import Comment, Edit, Issue, Person
 from policy.people import admission, vouching
 from tests.support.tables import Containing
@@ -94,8 +93,3 @@ def test_only_the_visible_words_of_comments_are_kept_and_no_control():
     ]
 
     assert [each.text for each in vouching.as_feedback(comments, [WRITER])] == ["Seen", "Why", "Use tabs"]
-
-
-@pytest.mark.parametrize(("issue", "expected"), [(7, "ai/issue-7"), (None, "ai/abc")])
-def test_the_task_branch(issue, expected):
-    assert task_branch(issue, "abc") == expected

@@ -15,7 +15,7 @@ from policy.people.control_arguments import backport_targets
 from policy.people.pull_jobs import jobs_asked_for
 from policy.slash_commands.parser import parse_commands
 from policy.stages import backport, cherry_pick
-from policy.stages.await_children import with_summary
+from policy.stages.children import with_summary
 from tests.support import builders
 from tests.support.scenario.driver import a_patch, a_pull
 

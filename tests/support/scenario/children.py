@@ -6,7 +6,7 @@ from policy.model.family import ConsentTarget, Question
 from policy.model.holds import Reason
 from policy.model.workflow import Message, Workflow
 from policy.people.family import STATE_BY_END
-from policy.stages.await_children import with_summary
+from policy.stages.children import with_summary
 from tests.support.scenario.events import event
 
 

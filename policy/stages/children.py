@@ -1,4 +1,4 @@
-"""The `await_children` stage, and how any stage spawns children and sends them updates.
+"""What the stages that have children share: spawning them, waiting for them, and sending them updates.
 
 The store saves new children and delivers updates in the transaction that saves the sender, so a crash loses
 none and repeats none.
@@ -14,16 +14,8 @@ from policy.model.family import Child, ChildRelation, root_id
 from policy.model.forge_state import Observed
 from policy.model.holds import Hold, Reason
 from policy.model.request import Parent
-from policy.model.workflow import Decision, Note, Spawn, Stage, Update, Workflow
+from policy.model.workflow import Decision, Note, Update, Workflow
 from policy.text.merge_holds import holding_labels
-
-
-def decide(workflow: Workflow, now: float) -> Decision | None:
-    """Wait until every child has ended, however it ends. The stages that follow read `workflow.children`."""
-    return wait_for(workflow, [child for child in workflow.children if not child.ended])
-
-
-STAGE = Stage(decide)
 
 
 def wait_for(workflow: Workflow, children: Sequence[Child]) -> Hold | None:
@@ -77,9 +69,10 @@ def hold_labels(workflow: Workflow) -> frozenset[str]:
     return frozenset(holding_labels(workflow.observed.labels, names))
 
 
-def with_children(workflow: Workflow, spawn: Spawn) -> Workflow:
+def spawn(workflow: Workflow, *wanted: Workflow) -> Workflow:
+    """Give the new children their ids, and put them in the outbox."""
     children, new = list(workflow.children), []
-    for each in spawn.children:
+    for each in wanted:
         assert each.parent and each.parent.relation not in ("batch", "fork")
         link = replace(each.parent, position=len(children))
         id, request = f"{workflow.id}-{len(children) + 1}", each.request
