@@ -19,7 +19,8 @@ from bench.table import Row, show
 from demo.fake_github import Call, graph
 from demo.fake_github.model import APP_LOGIN, Pull
 from demo.served import serve, write_settings
-from policy.forge_state.routing import repo_key_of, routes_to
+from policy.forge_state.routing import routes_to
+from policy.model.forge import repo_key_of
 from policy.model.holds import Reason
 from policy.model.workflow import Workflow
 from state.sql.tables import routes, workflows

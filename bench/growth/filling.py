@@ -15,7 +15,7 @@ from controller.admission.starting import new_id
 from controller.process.databases import sqlite_path
 from controller.process.runtime import Runtime
 from policy.days import DAY, day_of
-from policy.forge_state.routing import repo_key_of
+from policy.model.forge import repo_key_of
 from policy.model.holds import END_KINDS, End, Hold, Reason
 from policy.model.request import Parent
 from policy.model.workflow import Workflow

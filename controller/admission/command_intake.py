@@ -11,7 +11,6 @@ from controller.effects.reporting import post_once
 from controller.messages import forge as messages
 from controller.process.runtime import Runtime
 from policy.errors import BadArgument, Refused
-from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent
 from policy.model.forge import Comment, Conversation
 from policy.model.request import SETUP
@@ -34,7 +33,7 @@ async def admit_commands(runtime: Runtime, item: ForgeEvent, received_at: float)
     for comment in comments:
         is_recent = comment.at >= received_at - COMMAND_SECONDS and not comment.author.is_us
         command = is_recent and events.starting_command(conversation, parse_commands(comment.body))
-        key = f"{repo_key_of(item.forge, item.repository)} {conversation.key} comment-{comment.id}"
+        key = f"{item.repo_key} {conversation.key} comment-{comment.id}"
         if not (
             command
             and not await store.inbox.is_label_event_consumed(key)

@@ -17,7 +17,6 @@ from controller.process.runtime import Runtime
 from policy.days import DAY
 from policy.engine.retries import DOUBTED_CANCELLATIONS, back_off, back_off_to_hourly
 from policy.errors import BadArgument, Refused
-from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent, Topic, Trigger
 from policy.model.forge import READY_LABEL, Conversation, Issue, LabelEvent, Person
 from policy.model.status import TRIES_BEFORE_ESCALATION
@@ -73,7 +72,7 @@ async def _report_refusal(runtime: Runtime, pending: PendingDelivery, error: Exc
     if (
         not (item.may_start and item.issue and item.forge in runtime.settings.forges)
         or not await renames.may_work_in(runtime, item.forge, item.repository)
-        or await runtime.store.inbox.live_workflow(repo_key_of(item.forge, item.repository), item.issue)
+        or await runtime.store.inbox.live_workflow(item.repo_key, item.issue)
     ):
         return None
     tracker, issue = runtime.forge(item.forge).tracker(item.repository), Conversation("issue", item.issue)
@@ -124,7 +123,7 @@ class Intake:
             raise ForgeError(
                 "The issue's history does not say who set the label. Remove it and set it again."
             )
-        repo_key = repo_key_of(item.forge, item.repository)
+        repo_key = item.repo_key
         key = f"{repo_key} {number} {labelling.id}"
         live = await inbox.live_workflow(repo_key, number)
         if await inbox.is_label_event_consumed(key):
@@ -188,11 +187,7 @@ class Intake:
     async def _answer_command(self, actor: Person) -> None:
         """Say that no workflow is there to carry out the command, unless one is about to start."""
         item, number = self._item, self._item.pull or self._item.issue
-        on_pull = (
-            await self._store.workflows.on_pull(repo_key_of(item.forge, item.repository), item.pull)
-            if item.pull
-            else []
-        )
+        on_pull = await self._store.workflows.on_pull(item.repo_key, item.pull) if item.pull else []
         if any(each.owns(Conversation("pull", require(item.pull))) for each in on_pull):
             return
         if not (

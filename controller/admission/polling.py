@@ -8,8 +8,8 @@ import structlog
 from adapters.forges.protocol import ForgeError, TransientForgeError, Watched
 from controller.context import renames, trust
 from controller.process.runtime import Runtime
-from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent
+from policy.model.forge import repo_key_of
 from policy.model.holds import Reason
 from state.intake.polls import DuePoll
 

@@ -11,9 +11,9 @@ from policy.config.keys import Policy
 from policy.days import DAY
 from policy.errors import BadArgument, Refused
 from policy.forge_state.reporting import reports_due
-from policy.forge_state.routing import job_key, repo_key_of
+from policy.forge_state.routing import job_key
 from policy.model.events import ForgeEvent, Trigger
-from policy.model.forge import READY_LABEL, CheckState, Conversation, Person, Pull
+from policy.model.forge import READY_LABEL, CheckState, Conversation, Person, Pull, repo_key_of
 from policy.model.holds import End, Reason
 from policy.model.request import FIX
 from policy.model.workflow import Workflow, compose, require, stop_with

@@ -10,9 +10,8 @@ from adapters.git.errors import GitError
 from controller.context.step import StepContext
 from controller.process.runtime import Runtime
 from policy.forge_state import renames
-from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent
-from policy.model.forge import Address
+from policy.model.forge import Address, repo_key_of
 from policy.model.workflow import Update, Workflow, require
 
 

@@ -17,7 +17,7 @@ from adapters.git.workspaces.workspace import Workspace
 from controller.context.trust import trusted_among
 from controller.process.runtime import Runtime, folder_name
 from controller.settings import Settings
-from policy.forge_state.routing import repo_key_of, storage_key_of
+from policy.forge_state.routing import storage_key_of
 from policy.model.diff import DiffStats, FileChange
 from policy.model.forge import Person, Pull
 from policy.model.revision import Baseline, PatchSummary, Revision, TreeRef, WorkRequest
@@ -37,7 +37,7 @@ class StepContext:
         self.runtime = runtime
         self.workflow = workflow
         self.subject, self.request = workflow.subject, workflow.request
-        self.repo_key = repo_key_of(self.subject.forge, self.subject.repository)
+        self.repo_key = self.subject.repo_key
         self.storage_key = storage_key_of(self.subject)
 
     @property

@@ -21,8 +21,8 @@ from controller.settings import Settings
 from controller.settings.by_repository import RepositoryName
 from policy.engine.budgets import SharedBudget
 from policy.engine.scheduling import Caps
-from policy.forge_state.routing import repo_key_of
 from policy.model.events import Trigger
+from policy.model.forge import repo_key_of
 from policy.model.workflow import require
 from policy.text.redaction import Redactor
 from sandbox.runner import Sandbox

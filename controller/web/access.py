@@ -13,8 +13,7 @@ from adapters.forges.protocol import ForgeError, NotFound, TransientForgeError
 from controller.context import renames, trust
 from controller.process.runtime import Runtime
 from controller.web.errors import RequestError
-from policy.forge_state.routing import repo_key_of
-from policy.model.forge import Person
+from policy.model.forge import Person, repo_key_of
 from policy.model.request import LOCAL
 from policy.model.workflow import require
 from state.accounts.tokens import Token, TokenKind, Tokens, account_key, digest_of

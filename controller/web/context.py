@@ -12,7 +12,6 @@ from controller.process.runtime import Runtime
 from controller.web.access import Access, Viewer
 from controller.web.errors import RequestError
 from controller.web.streams import EventStreams
-from policy.forge_state.routing import repo_key_of
 from policy.model.workflow import Workflow, require
 from policy.text.characters import printable
 from state.errors import Missing
@@ -103,7 +102,7 @@ async def authorize(request: Request) -> RequestContext:
 
 
 def _repo_key(workflow: Workflow) -> str:
-    return repo_key_of(workflow.subject.forge, workflow.subject.repository)
+    return workflow.subject.repo_key
 
 
 def _bearer_token(request: Request) -> str | None:

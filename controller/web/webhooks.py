@@ -11,7 +11,6 @@ from controller.context import renames
 from controller.process.runtime import Runtime
 from controller.web.context import read_body
 from controller.web.errors import RequestError, problem_response
-from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent, Topic
 from state.errors import DatabaseUnavailable
 
@@ -34,8 +33,8 @@ def with_webhooks(app: ASGIApp, runtime: Runtime) -> ASGIApp:
 def _without_unused_triggers(runtime: Runtime, item: ForgeEvent) -> ForgeEvent:
     """A push to the default branch may change the policy, which is then read again."""
     if item.topics is Topic.BASE:
-        runtime.unused_triggers.pop(repo_key_of(item.forge, item.repository), None)
-    if item.triggers and (unused := runtime.unused_triggers.get(repo_key_of(item.forge, item.repository))):
+        runtime.unused_triggers.pop(item.repo_key, None)
+    if item.triggers and (unused := runtime.unused_triggers.get(item.repo_key)):
         return replace(item, triggers=item.triggers & ~unused)
     return item
 

@@ -10,18 +10,13 @@ from policy.model.workflow import Workflow
 ALL_BUT_BASE = ~Topic.BASE
 
 
-def repo_key_of(forge: str, repository: str) -> str:
-    """Forges ignore letter case in a repository's name; file systems do not."""
-    return f"{forge}:{repository if repository.startswith('/') else repository.casefold()}"
-
-
 def storage_key_of(subject: Subject) -> str:
-    return subject.storage_key or repo_key_of(subject.forge, subject.repository)
+    return subject.storage_key or subject.repo_key
 
 
 def addresses_of(item: ForgeEvent, repo_keys: Mapping[tuple[str, int], str]) -> list[str]:
     """`repo_keys` has the known repositories, by forge and id. An event may use a newer or older name for one."""
-    repo_key = repo_key_of(item.forge, item.repository)
+    repo_key = item.repo_key
     if item.repository_id is not None:
         if (item.forge, item.repository_id) not in repo_keys and repo_key in repo_keys.values():
             return []  # Another repository has taken the name.
@@ -82,7 +77,7 @@ def routes_to(workflow: Workflow) -> dict[str, Topic]:
         earlier_heads = [each for each in publication.earlier_heads if each != publication.pushed]
         routes += [("commit", each, Topic.COMMENTS) for each in earlier_heads]
         routes += [("commit", red_base_of(workflow), Topic.CI)]
-    repo_key = repo_key_of(subject.forge, subject.repository)
+    repo_key = subject.repo_key
     found = {_address(repo_key, kind, name): topics for kind, name, topics in routes if name}
     if workflow.reason is Reason.BLOCKED_BY_ISSUE:
         blockers = [each[1:] for each in workflow.observed.blockers if each.startswith("#")]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntFlag
 from hashlib import sha256
 
-from policy.model.forge import Person
+from policy.model.forge import Person, repo_key_of
 
 
 class Topic(IntFlag):
@@ -59,7 +59,11 @@ class ForgeEvent:
     head: str | None = None
     """The pull request's head as this event's actor saw it, where the forge tells."""
     button: str | None = None
-    """The command behind a clicked check button. A click cannot be read back, so the item carries it."""
+    """The command behind a clicked check button. A click cannot be read back, so the event carries it."""
+
+    @property
+    def repo_key(self) -> str:
+        return repo_key_of(self.forge, self.repository)
 
 
 def text_revision(title: str, body: str | None) -> str:

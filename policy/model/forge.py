@@ -345,3 +345,8 @@ class Duplicate:
     """The pull request's address, or the commit's SHA."""
     title: str
     is_merged: bool
+
+
+def repo_key_of(forge: str, repository: str) -> str:
+    """The key under which a repository is stored. Forges ignore letter case in a repository's name; file systems do not."""
+    return f"{forge}:{repository if repository.startswith('/') else repository.casefold()}"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from policy.config.keys import Mode
 from policy.model.family import ChildRelation
-from policy.model.forge import Conversation, Person
+from policy.model.forge import Conversation, Person, repo_key_of
 from policy.model.results import SessionLine
 
 LOCAL = "local"
@@ -158,6 +158,10 @@ class Subject:
     @property
     def is_local(self) -> bool:
         return self.forge == LOCAL
+
+    @property
+    def repo_key(self) -> str:
+        return repo_key_of(self.forge, self.repository)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, select, update
 
-from policy.forge_state.routing import addresses_of, needs_handling, repo_key_of
+from policy.forge_state.routing import addresses_of, needs_handling
 from policy.model.events import ForgeEvent, Topic
 from state.dispatch.jobs import Job
 from state.sql.tables import deliveries, labellings, routes, workflows
@@ -84,7 +84,7 @@ class Inbox:
     async def refused_labels(self, repo_keys: Collection[str] | None) -> list[PendingDelivery]:
         """Return one refused delivery for each issue in these repositories, or in any if None."""
         found = await self._pending(deliveries.c.due_at >= 0, deliveries.c.refusal.is_not(None))
-        issues = {(repo_key_of(one.item.forge, one.item.repository), one.item.issue): one for one in found}
+        issues = {(one.item.repo_key, one.item.issue): one for one in found}
         return [one for (repo_key, _), one in issues.items() if repo_keys is None or repo_key in repo_keys]
 
     async def _pending(self, *conditions: ColumnElement[bool]) -> list[PendingDelivery]:

@@ -11,15 +11,13 @@ from state.errors import DuplicateWorkflow
 from state.sql.tables import labellings, routes, workflows
 from state.transaction import Transaction
 from state.workflow import rows
-from state.workflow.lookups import is_beside, is_on_same_issue, is_routed_from, repo_key_for
+from state.workflow.lookups import is_beside, is_on_same_issue, is_routed_from
 from state.workflow.repositories import Named, with_current_name
 
 
 def consume_label_event(transaction: Transaction, labelling: str, source: Named) -> bool:
     """Mark a label event as used, or return False if it already was. Its key begins with the source's repo key."""
-    labelling = labelling.replace(
-        repo_key_for(source), repo_key_for(with_current_name(transaction, source)), 1
-    )
+    labelling = labelling.replace(source.repo_key, with_current_name(transaction, source).repo_key, 1)
     statement = transaction.database.insert_if_new(labellings).values(id=labelling).returning(labellings.c.id)
     return transaction.connection.scalar(statement) is not None
 
@@ -40,7 +38,7 @@ def take_over_issue(transaction: Transaction, workflow: Workflow) -> None:
 
 def _take_over_pull(transaction: Transaction, workflow: Workflow, number: int) -> None:
     """An ended workflow stops taking the pull request's commands once another does its job there."""
-    address, conversation = pull_address(repo_key_for(workflow.subject), number), Conversation("pull", number)
+    address, conversation = pull_address(workflow.subject.repo_key, number), Conversation("pull", number)
     ended = select(workflows.c.id).where(
         is_beside(workflow), is_routed_from(address), workflows.c.ended_at.is_not(None)
     )

@@ -6,7 +6,6 @@ from typing import Any
 
 from sqlalchemy import Row, insert, select
 
-from policy.forge_state.routing import repo_key_of
 from policy.model.workflow import Workflow
 from policy.people.audit import Act
 from state.sql.tables import audit
@@ -19,7 +18,7 @@ def record(transaction: Transaction, workflow: Workflow, acts: Iterable[Act]) ->
     shared = {
         "at": transaction.now,
         "workflow_id": workflow.id,
-        "repo_key": repo_key_of(subject.forge, subject.repository),
+        "repo_key": subject.repo_key,
         "issue": subject.issue,
         "pull": workflow.pull.number if workflow.pull else None,
     }

@@ -9,7 +9,6 @@ from sqlalchemy import ColumnElement, Connection, Integer, Row, Select, cast, fu
 from policy.days import day_of
 from policy.engine import budgets
 from policy.engine.budgets import Accounts, Amount, SharedBudget
-from policy.forge_state.routing import repo_key_of
 from policy.model.family import root_id
 from policy.model.holds import Hold
 from policy.model.workflow import Workflow, require
@@ -129,7 +128,7 @@ class Ledger(StorePart):
             ):
                 return hold
             row = {"workflow_id": workflow, "milestone_id": milestone, "user_key": user, "day": day, **likely}
-            row["repo_key"] = repo_key_of(current.subject.forge, current.subject.repository)
+            row["repo_key"] = current.subject.repo_key
             charge = insert(charges).returning(charges.c.id)
             return int(connection.execute(charge, {**row, "is_estimate": True}).scalar_one())
 

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, select
 
 from policy.forge_state.reporting import stop_to_announce
-from policy.forge_state.routing import pull_address, repo_key_of
-from policy.model.events import ForgeEvent
+from policy.forge_state.routing import pull_address
 from policy.model.holds import Reason
-from policy.model.request import Subject
 from policy.model.workflow import Workflow
 from state.errors import Missing
 from state.sql.tables import routes, workflows
@@ -76,7 +74,7 @@ class WorkflowLookups(StorePart):
 
     async def has_place_for_pull(self, workflow: Workflow, limit: int) -> bool:
         """Whether the repository's other workflows leave one of `max_unreviewed` places free."""
-        repo_key = repo_key_of(workflow.subject.forge, workflow.subject.repository)
+        repo_key = workflow.subject.repo_key
         return (
             await self._transactions.read(
                 lambda connection: scheduler.free_places(connection, repo_key, limit, besides=workflow.id)
@@ -85,13 +83,9 @@ class WorkflowLookups(StorePart):
         )
 
 
-def repo_key_for(source: Subject | ForgeEvent) -> str:
-    return repo_key_of(source.forge, source.repository)
-
-
 def is_beside(workflow: Workflow) -> ColumnElement[bool]:
     """Selects the other workflows of its repository."""
-    return (workflows.c.repo_key == repo_key_for(workflow.subject)) & (workflows.c.id != workflow.id)
+    return (workflows.c.repo_key == workflow.subject.repo_key) & (workflows.c.id != workflow.id)
 
 
 def is_on_same_issue(workflow: Workflow) -> ColumnElement[bool]:

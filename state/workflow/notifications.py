@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, func, select, update
 
-from policy.forge_state.routing import repo_key_of
 from policy.model.workflow import Workflow
 from policy.people.notifications import GIVE_UP_SECONDS, event_of, retry_seconds
 from state.dispatch.jobs import Job
@@ -31,7 +30,7 @@ class PendingNotification:
 
 
 def enqueue(transaction: Transaction, workflow: Workflow, occasion: str) -> None:
-    repo_key = repo_key_of(workflow.subject.forge, workflow.subject.repository)
+    repo_key = workflow.subject.repo_key
     if addresses := transaction.subscribers(repo_key, event_of(workflow)):
         shared = {"workflow_id": workflow.id, "occasion": occasion, "document": WORKFLOW.dump(workflow)}
         shared_times = {"created_at": transaction.now, "due_at": 0, "tries": 0}

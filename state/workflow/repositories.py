@@ -7,8 +7,8 @@ from typing import TypeVar
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from policy.forge_state.renames import with_name
-from policy.forge_state.routing import repo_key_of
 from policy.model.events import ForgeEvent
+from policy.model.forge import repo_key_of
 from policy.model.request import Subject
 from state.dispatch.jobs import Job
 from state.sql.queries import distinct
@@ -57,7 +57,7 @@ def repo_keys_by_id(connection: Connection, items: Sequence[ForgeEvent]) -> dict
     ids = {item.repository_id for item in items} - {None}
     if not ids:
         return {}
-    names = {repo_key_of(item.forge, item.repository) for item in items}
+    names = {item.repo_key for item in items}
     found = connection.execute(_KNOWN, {"ids": list(ids), "repo_keys": list(names)})
     return {(row.forge, row.id): row.repo_key for row in found}
 

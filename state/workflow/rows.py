@@ -10,7 +10,7 @@ from sqlalchemy.exc import IntegrityError
 from policy.engine.decide import stop_note
 from policy.errors import Refused
 from policy.forge_state.refresh import wakes_on
-from policy.forge_state.routing import branch_key, job_key, red_base_of, repo_key_of, routes_to
+from policy.forge_state.routing import branch_key, job_key, red_base_of, routes_to
 from policy.model.events import Topic
 from policy.model.family import ChildRelation
 from policy.model.request import Relation
@@ -140,7 +140,7 @@ def save_and_wake(
 
 def _columns(workflow: Workflow, now: float) -> dict[str, object]:
     subject, request, parent = workflow.subject, workflow.request, workflow.parent
-    repo_key = repo_key_of(subject.forge, subject.repository)
+    repo_key = subject.repo_key
     return {
         "created_at": workflow.created_at,
         "updated_at": now,

@@ -13,7 +13,7 @@ from controller.web.context import RequestContext
 from controller.web.errors import BadField, RequestError
 from policy.days import DAY
 from policy.errors import BadArgument, Refused
-from policy.forge_state.routing import repo_key_of
+from policy.model.forge import repo_key_of
 from policy.model.request import LOCAL
 from policy.model.workflow import Workflow
 from policy.people import controls

@@ -20,7 +20,7 @@ from controller.web.context import RequestContext
 from controller.web.errors import BadField, RequestError
 from controller.web.streams import KEEP_ALIVE_SECONDS
 from policy.errors import Refused
-from policy.forge_state.routing import repo_key_of
+from policy.model.forge import repo_key_of
 from policy.model.holds import Reason
 from policy.model.request import LOCAL
 from policy.model.status import Status
