@@ -15,7 +15,7 @@ from policy.model.events import ForgeEvent
 from policy.model.forge import Comment, Conversation
 from policy.model.request import SETUP
 from policy.model.workflow import Workflow, require
-from policy.people import events
+from policy.people.commands import makes_way_for, starting_command
 from policy.people.control_arguments import mode_and_branch
 from policy.slash_commands.parser import SlashCommand, parse_commands
 
@@ -32,7 +32,7 @@ async def admit_commands(runtime: Runtime, item: ForgeEvent, received_at: float)
         return
     for comment in comments:
         is_recent = comment.at >= received_at - COMMAND_SECONDS and not comment.author.is_us
-        command = is_recent and events.starting_command(conversation, parse_commands(comment.body))
+        command = is_recent and starting_command(conversation, parse_commands(comment.body))
         key = f"{item.repo_key} {conversation.key} comment-{comment.id}"
         if not (
             command
@@ -63,7 +63,7 @@ async def _build(
     if command.name == SETUP:
         workflow = starting.for_setup(runtime, options, command.argument)
         return replace(workflow, request=replace(workflow.request, asked_in=conversation))
-    if there and not events.makes_way_for(there, comment):
+    if there and not makes_way_for(there, comment):
         return None
     mode, base = mode_and_branch(command.argument)
     issue = await runtime.forge(item.forge).tracker(item.repository).issue(conversation.number)

@@ -21,7 +21,8 @@ from policy.model.events import ForgeEvent, Topic, Trigger
 from policy.model.forge import READY_LABEL, Conversation, Issue, LabelEvent, Person
 from policy.model.status import TRIES_BEFORE_ESCALATION
 from policy.model.workflow import require
-from policy.people import admission, events, pull_jobs
+from policy.people import admission, pull_jobs
+from policy.people.commands import starting_command, with_click
 from policy.people.controls import Control
 from policy.slash_commands.parser import parse_commands
 from state.intake.inbox import PendingDelivery
@@ -178,9 +179,7 @@ class Intake:
             return
         control, commit = Control(button, actor.login, by_id=actor.id), require(self._item.commit)
         try:
-            await self._store.workflows.change(
-                id, lambda workflow: events.with_click(workflow, control, commit)
-            )
+            await self._store.workflows.change(id, lambda workflow: with_click(workflow, control, commit))
         except Refused as refusal:
             log.info("button refused", button=button, why=str(refusal))
 
@@ -207,6 +206,6 @@ class Intake:
             is_heard = pull_jobs.is_heard(commands, on_pull)
         else:
             is_heard = await self._store.inbox.target_workflow(item) is not None
-        if commands and not (is_heard or events.starting_command(conversation, commands)):
+        if commands and not (is_heard or starting_command(conversation, commands)):
             text = messages.render_plain("no_workflow", conversation=conversation)
             await post_once(self._tracker, conversation, f"reply:{theirs[-1].id}", text)

@@ -19,8 +19,10 @@ from policy.model.forge import APPROVED_LABEL, Comment, Conversation, Issue, Rev
 from policy.model.forge_state import BaseHead
 from policy.model.steps import Step
 from policy.model.workflow import Update, compose, require, unchanged
-from policy.people import comments, events, reviews, vouching
+from policy.people import comments, reviews, vouching
 from policy.people.admission import editors_since
+from policy.people.commands import with_approval_label
+from policy.people.issue_changes import with_edit, with_issue
 from policy.stages import publish, sync
 
 Post = TypeVar("Post", Comment, Review)
@@ -32,10 +34,10 @@ async def read_issue(context: StepContext) -> Update:
     try:
         issue, blockers = await asyncio.gather(context.tracker.issue(number), _blockers(context, number))
     except NotFound:
-        return _read(Topic.ISSUE, lambda workflow: events.with_issue(workflow, None))
+        return _read(Topic.ISSUE, lambda workflow: with_issue(workflow, None))
     return _read(
         Topic.ISSUE,
-        lambda workflow: events.with_issue(workflow, issue, blockers),
+        lambda workflow: with_issue(workflow, issue, blockers),
         await _edit(context, issue),
         await _approval_label(context, Conversation("issue", number), issue.labels),
     )
@@ -55,7 +57,7 @@ async def _edit(context: StepContext, issue: Issue) -> Update:
     editors = editors_since(edits or (), context.workflow.created_at)
     trusted = await context.trusted_among(editors) == editors
     edited = replace(issue, title=redact(issue.title), body=redact(issue.body))
-    return lambda workflow: events.with_edit(workflow, revision, edited, editors, trusted)
+    return lambda workflow: with_edit(workflow, revision, edited, editors, trusted)
 
 
 async def _approval_label(context: StepContext, conversation: Conversation, labels: frozenset[str]) -> Update:
@@ -64,7 +66,7 @@ async def _approval_label(context: StepContext, conversation: Conversation, labe
     labelling = await context.tracker.last_label_event(conversation, APPROVED_LABEL)
     if labelling is None or not await context.trusted_among([labelling.actor]):
         return unchanged
-    return lambda workflow: events.with_approval_label(workflow, labelling)
+    return lambda workflow: with_approval_label(workflow, labelling)
 
 
 @effect(Step.READ_COMMENTS)

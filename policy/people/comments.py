@@ -11,7 +11,7 @@ from policy.model.forge_state import PendingReply
 from policy.model.holds import AWAITS_LOG, Reason
 from policy.model.workflow import Workflow
 from policy.people import controls, vouching
-from policy.people.events import apply_command, queue_reply
+from policy.people.commands import apply_command, queue_reply
 from policy.slash_commands.parser import (
     UNCLEAR,
     SlashCommand,

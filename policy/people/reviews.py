@@ -11,9 +11,9 @@ from policy.model.forge import Comment, Conversation, Person, Review, ReviewThre
 from policy.model.request import Feedback
 from policy.model.workflow import Note, Workflow, require
 from policy.people import vouching
+from policy.people.commands import apply_command
 from policy.people.comments import PLAIN
 from policy.people.controls import add_feedback
-from policy.people.events import apply_command
 from policy.slash_commands.parser import UNCLEAR, SlashCommand, asks_to_wait, parse_commands, without_controls
 from policy.text.outbound import clip
 

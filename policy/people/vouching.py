@@ -6,7 +6,6 @@ Both times are the forge's own.
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 
 from policy.model.events import text_revision
 from policy.model.forge import Comment, Edit, Issue, Person
@@ -126,6 +125,10 @@ def edited_issue(workflow: Workflow, issue: Issue, edits: Sequence[Edit] | None)
     times = [edit.at for edit in edits or () if edit.at >= int(workflow.created_at)]
     if not (differs or times):
         return None
-    body = f"The issue was edited, and now reads:\n\n# {visible_title(issue)}\n\n{issue.body}"
-    comment = Comment(id=0, author=issue.author, body=body, at=0)
-    return replace(comment, changed_at=max(times, default=math.inf))
+    body, changed_at = edit_text(issue, issue.body), max(times, default=math.inf)
+    return Comment(id=0, author=issue.author, body=body, at=0, changed_at=changed_at)
+
+
+def edit_text(issue: Issue, body: str) -> str:
+    """The words in which an agent is told of an edit."""
+    return f"The issue was edited, and now reads:\n\n# {visible_title(issue)}\n\n{body}"

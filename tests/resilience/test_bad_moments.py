@@ -11,7 +11,7 @@ from policy.model.events import Topic
 from policy.model.forge import READY_LABEL, Conversation, Issue
 from policy.model.holds import Reason
 from policy.model.steps import Step
-from policy.people.events import with_issue
+from policy.people.issue_changes import with_issue
 from tests.resilience.simulation import story
 from tests.resilience.simulation.disruptions import KEY_FILE
 from tests.resilience.simulation.forge import MAINTAINER

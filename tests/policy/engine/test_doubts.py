@@ -3,7 +3,7 @@
 from policy.engine.retries import DOUBTED_CANCELLATIONS, after_refusal, unless_doubted
 from policy.model.holds import End, Reason
 from policy.model.steps import Step
-from policy.people.events import with_issue
+from policy.people.issue_changes import with_issue
 from tests.support.builders import NOW, green
 
 

@@ -33,7 +33,9 @@ from policy.model.request import Request, Subject
 from policy.model.revision import Cause, PatchSummary, TreeRef
 from policy.model.status import state_label
 from policy.model.steps import Step
-from policy.people import comments, events, reviews, vouching
+from policy.people import comments, reviews, vouching
+from policy.people.commands import with_approval_label
+from policy.people.issue_changes import with_issue
 from policy.stages import (
     adopt,
     await_ci,
@@ -224,10 +226,8 @@ class Scenario:
     def _read_issue(self, w):
         issue = None if self.facts.issue_state == "deleted" else self.issue()
         blockers = () if w.base else self.facts.blockers
-        w = self._read(w, Topic.ISSUE, lambda w: events.with_issue(w, issue, blockers))
-        return (
-            events.with_approval_label(w, self.labelling) if issue and APPROVED_LABEL in issue.labels else w
-        )
+        w = self._read(w, Topic.ISSUE, lambda w: with_issue(w, issue, blockers))
+        return with_approval_label(w, self.labelling) if issue and APPROVED_LABEL in issue.labels else w
 
     def _read_comments(self, w):
         def read(w):

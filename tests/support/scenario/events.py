@@ -29,8 +29,10 @@ from policy.model.results import Amendment, CriterionVerdict, Finding, Reply, Re
 from policy.model.revision import Baseline
 from policy.model.stage_state import Brief
 from policy.model.workflow import Workflow
-from policy.people import checkpoints, controls, events
+from policy.people import checkpoints, controls
+from policy.people.commands import with_click
 from policy.people.controls import Control
+from policy.people.issue_changes import with_edit
 from policy.stages import accept, await_ci, implement, plan, prepare, publish
 from policy.stages.review import with_judgement
 from tests.support import builders
@@ -409,7 +411,7 @@ def issue_edited(s, body, *editors):
     s.issue_body, s.edits = body, [*s.edits, *(Edit(editor=each, at=s.now) for each in people)]
     if not s.is_silent:
         revision = text_revision(s.workflow.request.title, body)
-        s.workflow = events.with_edit(s.workflow, revision, s.issue(body), people, trusted)
+        s.workflow = with_edit(s.workflow, revision, s.issue(body), people, trusted)
 
 
 @event
@@ -489,7 +491,7 @@ def control(s, name, argument="", *, by=MAINTAINER, shown="current"):
 
 @event
 def click(s, name, *, push=-1):
-    _unless_refused(s, lambda w: events.with_click(w, Control(name, MAINTAINER), s.pushed[push]))
+    _unless_refused(s, lambda w: with_click(w, Control(name, MAINTAINER), s.pushed[push]))
 
 
 @event

@@ -1,64 +1,23 @@
-"""Applies what people did on the forge to a workflow: edits, labels, `/ai` commands and button clicks."""
+"""Carries out what trusted people ask for on the forge: `/ai` commands, button clicks and the approval label."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from policy.errors import Refused
 from policy.forge_state import consent
-from policy.forge_state.reporting import awaits_approval, is_notice_posted, with_issue_state
+from policy.forge_state.reporting import awaits_approval, is_notice_posted
 from policy.model.events import Topic
-from policy.model.forge import READY_LABEL, Comment, Conversation, Issue, LabelEvent, Person
+from policy.model.forge import Comment, Conversation, LabelEvent, Person
 from policy.model.forge_state import PendingReply
-from policy.model.holds import End, Reason
 from policy.model.request import SETUP, Feedback
-from policy.model.workflow import Note, Workflow, require
+from policy.model.workflow import Workflow, require
 from policy.people import controls, pull_jobs
-from policy.people.admission import visible_title
-from policy.people.controls import Control, add_feedback
+from policy.people.controls import Control
 from policy.slash_commands.parser import UNCLEAR, SlashCommand
-from policy.stages.prepare import with_unlocked_base
-from policy.text.inbound import visible_text
 
 MAX_PENDING_REPLIES = 5
 """A flood of commands gets a few replies, not one each."""
-
-
-def with_issue(workflow: Workflow, issue: Issue | None, blockers: Sequence[str] = ()) -> Workflow:
-    """Record the issue as it was just read. None means that it was deleted or moved."""
-    if issue and issue.confidential and not (workflow.observed.is_confidential or workflow.ended):
-        paused_by = workflow.controls.paused_by or "whoever made the issue confidential"
-        workflow = workflow.with_controls(paused_by=paused_by)
-    if issue:
-        workflow = replace(workflow, subject=replace(workflow.subject, issue_url=issue.url))
-        workflow = with_issue_state(workflow, is_open=issue.open).with_observed(
-            labels=issue.labels, blockers=tuple(blockers), is_confidential=issue.confidential
-        )
-    if blockers:
-        workflow = with_unlocked_base(workflow)
-    if workflow.is_merged:
-        return workflow
-    # Feedback can arrive while we close the issue, and our own closing must not cancel that follow-up.
-    if issue is None or not (issue.open or workflow.reported.closing_issue):
-        return workflow.stopped_by(End(Reason.ISSUE_CLOSED))
-    if workflow.request.by_label and READY_LABEL not in issue.labels:
-        return workflow.stopped_by(End(Reason.LABEL_REMOVED))
-    return workflow
-
-
-def with_edit(
-    workflow: Workflow, text_revision: str, issue: Issue, editors: Collection[Person], trusted: bool
-) -> Workflow:
-    """Pass an edit of the issue on as feedback, if everyone who has edited it since admission is trusted."""
-    workflow = workflow.with_observed(text_revision=text_revision)
-    if workflow.ended:
-        return workflow
-    if not (editors and trusted):
-        return workflow.with_observed(has_withheld_edit=workflow.request.from_stranger)
-    by = ", ".join(sorted(editor.login for editor in editors))
-    text = f"The issue was edited, and now reads:\n\n# {visible_title(issue)}\n\n{visible_text(issue.body)}"
-    workflow = add_feedback(workflow, Feedback(by=by, text=text, authors=tuple(editors)))
-    return workflow.with_note(Note(kind="feedback", title="edit", by=by, text=text))
 
 
 def with_approval_label(workflow: Workflow, event: LabelEvent) -> Workflow:
