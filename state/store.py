@@ -19,8 +19,8 @@ from state.workflow.ledger import Ledger
 from state.workflow.merges import Merges
 from state.workflow.notifications import Notifications
 from state.workflow.repositories import Repositories
-from state.workflow.store import TaskClaim, Workflows
 from state.workflow.timeline import Milestone, TimelineEvent
+from state.workflow.writes import TaskClaim, Workflows
 
 
 class Store:

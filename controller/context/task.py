@@ -10,8 +10,8 @@ from controller.context.sandbox import SandboxContext
 from controller.process.runtime import Runtime
 from policy.model.workflow import Update, require
 from policy.text.outbound import clip
-from state.workflow.store import TaskClaim
 from state.workflow.timeline import MilestoneResult
+from state.workflow.writes import TaskClaim
 
 MAX_ACTIVITY = 60_000
 MAX_ENTRIES, MAX_CHARACTERS = 10_000, 16 << 20

@@ -12,7 +12,7 @@ from policy.model.events import ForgeEvent, Topic
 from state.dispatch.jobs import Job
 from state.sql.tables import deliveries, labellings, routes, workflows
 from state.transaction import Transaction, Transactions
-from state.workflow.arrivals import consume_label_event
+from state.workflow.creation import consume_label_event
 from state.workflow.documents import FORGE_EVENT
 from state.workflow.repositories import repo_keys_by_id
 

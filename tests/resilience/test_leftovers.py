@@ -15,7 +15,7 @@ from policy.model.forge import Comment, Conversation
 from policy.model.forge_state import Reported
 from policy.model.holds import End, Reason
 from policy.model.steps import Step
-from state.workflow.store import Workflows
+from state.workflow.writes import Workflows
 from tests.resilience.simulation import story
 from tests.resilience.simulation.forge import BASE, MAINTAINER, US
 from tests.resilience.simulation.workers import SILENCE_SECONDS

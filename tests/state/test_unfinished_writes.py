@@ -11,7 +11,7 @@ from policy.model.holds import End, Reason
 from policy.model.status import state_label
 from policy.model.steps import Step
 from policy.model.workflow import unchanged
-from state.workflow.store import Claim
+from state.workflow.writes import Claim
 from tests.support.builders import NOW, green
 
 

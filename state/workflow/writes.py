@@ -24,7 +24,7 @@ from state.errors import Fenced
 from state.sql.tables import workflows
 from state.transaction import Transaction, Transactions
 from state.workflow import artifacts, audit, rows, scheduler, timeline
-from state.workflow.arrivals import check_open_cap, consume_label_event, take_over_issue
+from state.workflow.creation import check_open_cap, consume_label_event, take_over_issue
 from state.workflow.lookups import WorkflowLookups
 from state.workflow.repositories import with_current_name
 from state.workflow.timeline import MilestoneResult
