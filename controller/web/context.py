@@ -75,7 +75,7 @@ class RequestContext:
 
     async def is_still_allowed(self) -> bool:
         viewer = await authenticate(self.request)
-        return viewer is not None and await self.access.can_write(viewer, _repo_key(self.workflow))
+        return viewer is not None and await self.access.can_write(viewer, self.workflow.subject.repo_key)
 
 
 async def authorize(request: Request) -> RequestContext:
@@ -95,14 +95,10 @@ async def authorize(request: Request) -> RequestContext:
         await services.access.require_some_repository(viewer)
         return RequestContext(request, viewer, None)
     workflow = await services.runtime.store.workflows.get(request.path_params["id"])
-    if not await services.access.can_write(viewer, _repo_key(workflow)):
+    if not await services.access.can_write(viewer, workflow.subject.repo_key):
         raise Missing(workflow.id)
     structlog.contextvars.bind_contextvars(workflow=workflow.id)
     return RequestContext(request, viewer, workflow)
-
-
-def _repo_key(workflow: Workflow) -> str:
-    return workflow.subject.repo_key
 
 
 def _bearer_token(request: Request) -> str | None:

@@ -348,5 +348,5 @@ class Duplicate:
 
 
 def repo_key_of(forge: str, repository: str) -> str:
-    """The key under which a repository is stored. Forges ignore letter case in a repository's name; file systems do not."""
+    """The key under which a repository is stored. Forges ignore letter case in its name; file systems do not."""
     return f"{forge}:{repository if repository.startswith('/') else repository.casefold()}"
