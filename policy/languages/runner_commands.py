@@ -191,6 +191,8 @@ def _pytest_ids(words: list[str], ids: Sequence[str]) -> list[str] | None:
 def _unittest_ids(words: list[str], ids: Sequence[str]) -> list[str] | None:
     if not all(map(name_of, ids)) or "-k" in words:
         return _unittest(words, [file_of(test) or "" for test in ids]) if all(map(file_of, ids)) else None
+    # Without their file, it would import every test module.
+    words = (all(map(file_of, ids)) and _unittest(words, [file_of(test) or "" for test in ids])) or words
     return [*words, *(f"-k {shlex.quote('*' + name_of(test).replace('::', '.'))}" for test in ids)]
 
 

@@ -23,6 +23,8 @@ class Toy:
     has_report: bool = True
     suite_seconds: float = 0.1
     """A run of selected tests takes a hundredth of it."""
+    start_seconds: float = 0
+    """What each run takes beside that."""
     seed: int = 0
     trials: list[str] = field(default_factory=list)
     tested: TestedChange | None = None
@@ -72,7 +74,7 @@ class Toy:
                 test = f"{path}::{name}"
                 if not wanted or path in wanted or test in wanted:
                     tests[test], messages[test] = outcome_of(own[name])
-        seconds = self.suite_seconds / (100 if wanted else 1)
+        seconds = self.start_seconds + self.suite_seconds / (100 if wanted else 1)
         run = CommandRun(name="tests", exit_code=0, output="", is_test=True, tests=tests, seconds=seconds)
         run = replace(run, exit_code=int(bool(run.failures)), messages=messages)
         return (

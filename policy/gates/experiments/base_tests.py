@@ -1,25 +1,23 @@
 """The `base-tests` gate: the base's tests, fixtures and snapshots run on the change's code."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from policy.config.keys import GateCommand, Policy
-from policy.gates.experiments.parts import exact_text, is_inert
+from policy.config.keys import GateCommand
+from policy.gates.experiments.edited_tests import edited_cases, edited_ids
+from policy.gates.experiments.parts import is_inert
 from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.file_roles import is_program, is_test_file
 from policy.gates.findings import flag, gate_result, name_list
-from policy.gates.integrity import inventory_of
-from policy.languages.source import TooComplex
 from policy.languages.test_ids import file_of, name_of, scope_of
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
 from policy.path_patterns import matches
 
 NAME = "base-tests"
-WHOLE_RERUNS = 1
+LEAST_RERUNS = 1
 MAX_MESSAGE = 300
-_IMPORT = re.compile(r"(?:from [\w.]++ )?import (?P<name>\w++)")
+SMALL_SHARE = 0.1
+"""Edited files run whole if they hold at most this share of the tests."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +40,12 @@ def run_base_tests(tested: TestedChange) -> Experiment[Breaks]:
             continue
         if (selected := _selection(tested, command, base, own)) is None:
             continue
-        run, failing = yield from _lasting_failures(tested, command, selected, base)
+        edited = edited_ids(tested.policy, own, base.tests or ())
+        alone = None if tested.is_whole(selected) else _only_edited(tested, command, base, edited)
+        run, failing = yield from _lasting_failures(tested, command, alone or selected, base, edited)
+        if alone and failing and (yield from tested.run((), alone)).failures & failing:
+            # They fail alone on the base too, so they need the tests before them.
+            run, failing = yield from _lasting_failures(tested, command, selected, base, edited)
         has_run = has_run or bool(failing or run.executed) or (run.passed and base.tests is None)
         flags += [flag(_describe(test, run), file_of(test)) for test in sorted(failing)]
         broken |= failing
@@ -72,7 +75,7 @@ def _selection(
     if tested.can_afford(command, times=10):
         return command
     added = [each.new for each in own if each.new and not each.old and each.new.size]
-    edited = [each.old for each in own if each.old and not _only_adds_tests(tested.policy, each)]
+    edited = [each.old for each in own if each.old and edited_cases(tested.policy, each) != []]
     if any(is_program(each.path) and not holds_tests(each.path) for each in added):
         return command
     if not edited:
@@ -82,35 +85,17 @@ def _selection(
     return command
 
 
-def _only_adds_tests(policy: Policy, change: FileChange) -> bool:
-    """Whether all old lines stay, and the new ones are new tests or import new names. It is then like a new file."""
-    try:
-        old, new = (inventory_of(policy, side).cases for side in (change.old, change.new))
-    except TooComplex:
-        return False
-    known, text = {case.name for case in old}, exact_text(change.old)
-    spans = [
-        range(case.line, case.line + case.code.count("\n") + 2) for case in new if case.name not in known
-    ]
-    before, after = text.splitlines(), exact_text(change.new).splitlines()
-    rest = [
-        line
-        for number, line in enumerate(after, 1)
-        if not any(
-            number in span[:-1] or (number in span and line.strip(" \t});") in ("", "end")) for span in spans
-        )
-    ]
-    imported = (found for line in rest if (found := _IMPORT.fullmatch(line)))
-    new_imports = {found[0] for found in imported if found["name"] not in text}
-    return bool(spans) and _code(before) == _code(line for line in rest if line not in new_imports)
-
-
-def _code(lines: Iterable[str]) -> list[str]:
-    return [line for line in lines if line.strip()]
+def _only_edited(
+    tested: TestedChange, command: GateCommand, base: CommandRun, edited: set[str]
+) -> GateCommand | None:
+    """The edited tests, where their files or packages are a large part of the suite."""
+    scopes, tests = set(map(scope_of, edited)), base.tests or {}
+    is_large = sum(scope_of(test) in scopes for test in tests) > SMALL_SHARE * len(tests)
+    return tested.only_tests(command, edited) if is_large else None
 
 
 def _lasting_failures(
-    tested: TestedChange, command: GateCommand, selected: GateCommand, base: CommandRun
+    tested: TestedChange, command: GateCommand, selected: GateCommand, base: CommandRun, edited: set[str]
 ) -> Experiment[tuple[CommandRun, set[str]]]:
     """What fails in each of several runs. A failure that names no test goes by the command's name."""
     tree = tested.parts.source
@@ -127,9 +112,10 @@ def _lasting_failures(
     again = selected if len(run.executed) > len(failing) and tested.can_afford(selected, times=2) else None
     again = again or tested.only_tests(command, failing - {command.name}) or selected
     for attempt in range(tested.effort.reruns if can_flake and not run.timed_out else 0):
-        if not failing or (
-            attempt >= WHOLE_RERUNS and tested.is_whole(again) and not tested.can_afford(again)
-        ):
+        # A change that edits a test most likely did so because it breaks it.
+        is_expected = failing <= edited and not tested.flaky and not tested.can_spare(again, times=10)
+        is_too_slow = tested.is_whole(again) and not tested.can_afford(again)
+        if not failing or (attempt >= LEAST_RERUNS and (is_expected or is_too_slow)):
             break
         rerun = yield from tested.run(tree, again)
         failing -= rerun.tests_that(TestOutcome.PASSED) | ({command.name} if rerun.passed else set())

@@ -40,16 +40,26 @@ def source_hunks(tested: TestedChange) -> list[Hunk]:
 
 
 def undo_hunks(
-    tested: TestedChange, selected: GateCommand, tests: Collection[str], *, least: int = 0
+    tested: TestedChange,
+    selected: GateCommand,
+    tests: Collection[str],
+    *,
+    least: int = 0,
+    is_proven: bool = False,
 ) -> Experiment[Undoing]:
-    """Undo `least` hunks, and more while there is time. With no `tests`, any new failure counts."""
+    """Undo `least` hunks, and more while there is time. With no `tests`, any new failure counts.
+
+    A proven fix has less time, once no flag can come of it: a hunk has been noticed, and none left drops anything.
+    """
     hunks, usual = source_hunks(tested), tested.runs[selected.name]
     result = Undoing(len(hunks))
     if not (usual.passed or usual.failures):
         return result  # It breaks off anyway, so no run could tell.
     for index, hunk in enumerate(hunks[:MAX_HUNKS]):
         is_needed = index < least or (index == 0 and hunk.dropped and not tested.is_whole(selected))
-        if not (is_needed or tested.can_afford(selected, beside=tested.checkout_seconds)):
+        is_routine = is_proven and not hunk.dropped and (result.noticed or len(hunks) > MAX_HUNKS)
+        has_time = tested.can_spare if is_routine else tested.can_afford
+        if not (is_needed or has_time(selected, beside=tested.checkout_seconds)):
             break
         others = [each for each in tested.changes if each.path != hunk.path]
         tree = (*others, hunk.undone) if hunk.undone else tuple(others)

@@ -7,6 +7,7 @@ from policy.config.keys import GateCommand
 from policy.gates.commands import judge_command, proof_commands
 from policy.gates.experiments.base_tests import run_base_tests
 from policy.gates.experiments.canary import run_canary
+from policy.gates.experiments.edited_tests import edited_ids
 from policy.gates.experiments.hunks import Undoing, judge_hunks, source_hunks, undo_hunks
 from policy.gates.experiments.parts import is_inert, is_prose
 from policy.gates.experiments.proof import Proof, prove
@@ -113,14 +114,18 @@ def _proof_of_fix(
 def _undo_hunks(
     tested: TestedChange, command: GateCommand, tests: Iterable[str], proof: Proof
 ) -> Experiment[Undoing | None]:
-    if proof.tests and len(source_hunks(tested)) == 1:
+    hunks = source_hunks(tested)
+    if proof.tests and len(hunks) == 1:
         return None  # Undoing the only hunk gives the base, which has been tried.
     paths = [each.new.path for each in tested.parts.tests if each.new]
-    by_file, alone = tested.only_files(command, paths), tested.only_tests(command, set(tests))
-    # An old test that was edited may be the one that notices a hunk, so whole files are better if time allows.
-    is_quick = tested.can_afford(command, times=len(source_hunks(tested)))
+    edited = edited_ids(tested.policy, tested.parts.tests, tested.on_base[command.name].tests or ())
+    edited &= tested.runs[command.name].tests_that(TestOutcome.PASSED)
+    by_file, alone = tested.only_files(command, paths), tested.only_tests(command, {*tests, *edited})
+    # A test beside them may be the one that notices a hunk, so whole files are better if time allows.
+    is_routine = proof.tests and not any(each.dropped for each in hunks)
+    is_quick = (tested.can_spare if is_routine else tested.can_afford)(command, times=len(hunks))
     selected = (by_file or command) if is_quick else (alone or by_file or command)
-    return (yield from undo_hunks(tested, selected, ()))
+    return (yield from undo_hunks(tested, selected, (), is_proven=bool(proof.tests)))
 
 
 def _unless_no_hunk_matters(proof: Proof, undoing: Undoing | None) -> Proof:

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from policy.config.keys import GateCommand
 from policy.gates.additions import text_of
 from policy.gates.environment_faults import environment_fault
+from policy.gates.experiments.edited_tests import edited_ids
 from policy.gates.experiments.hunks import Undoing, source_hunks, undo_hunks
-from policy.gates.experiments.parts import is_inert
-from policy.gates.experiments.platforms import is_for_some_platforms
 from policy.gates.experiments.trials import Experiment, TestedChange, is_mentioned, short_name
-from policy.gates.file_roles import is_program
+from policy.gates.experiments.unprovable import why_no_test_can_fail
 from policy.gates.findings import name_list
 from policy.languages.test_ids import file_of
 from policy.model.diff import FileChange
@@ -26,7 +25,6 @@ _INPUT = re.compile(r"""\(["']([^\s"']{4,100}+)["']""")
 _RED_SUITE = re.compile(
     r"(?i)\b(?:failing|broken|red) tests?\b|\b(?:tests?|suite) (?:is |are )?(?:fail|red\b|broken)"
 )
-_FLAKY = re.compile(r"(?i)\bflak(?:y|e|es|iness)\b|\bintermittent|\brace condition\b|\bdata race\b")
 _MISSING_NAME = re.compile(
     r"\b(?:Import|ModuleNotFound|Name|Reference)Error\b|has no attribute|unexpected keyword argument"
     r"|[Cc]annot find|is not a function"
@@ -50,11 +48,12 @@ class Proof:
 
 def prove(tested: TestedChange, command: GateCommand, broken: Collection[str]) -> Experiment[Proof]:
     """Try to prove a fix with one command. `broken` are the base's tests that the change breaks."""
-    run, failing, unloaded = yield from _run_on_base(tested, command)
+    run, failing, unloaded, is_direct = yield from _run_on_base(tested, command)
     own = _own_tests(tested, command, failing)
     if own:
+        tests = own - set(broken) or own
         proof = yield from _repeat(
-            tested, command, tested.parts.tests, own - set(broken) or own, "on the base"
+            tested, command, tested.parts.tests, tests, has_failed=is_direct, is_flagged=own <= set(broken)
         )
         if proof.state is GateState.PASSED and proof.tests <= set(broken):
             summary = f"Only tests whose expectations were changed fail on the base: {_names(own)}."
@@ -64,13 +63,13 @@ def prove(tested: TestedChange, command: GateCommand, broken: Collection[str]) -
     if unloaded:
         return replace((yield from _prove_by_hunks(tested, command, unloaded, run)), output=run.output)
     if others := failing - own:
-        proof = yield from _repeat(tested, command, tested.parts.tests, others, "on the base")
+        proof = yield from _repeat(tested, command, tested.parts.tests, others)
         if proof.state is GateState.PASSED:
             summary = (
                 f"This change makes {_names(proof.tests)} pass, which it does not touch nor the issue name."
             )
             return Proof(GateState.FLAGGED, f"{summary} So it may have fixed something else.", proof.tests)
-    if excuse := _why_no_test_can_fail(tested, command):
+    if excuse := why_no_test_can_fail(tested, command):
         return _unproven(excuse)
     summary = (
         "No test of this change fails on the base; add one that fails without the fix and passes with it."
@@ -81,23 +80,26 @@ def prove(tested: TestedChange, command: GateCommand, broken: Collection[str]) -
 
 def _run_on_base(
     tested: TestedChange, command: GateCommand
-) -> Experiment[tuple[CommandRun, set[str], set[str]]]:
+) -> Experiment[tuple[CommandRun, set[str], set[str], bool]]:
     """Of what passes on the revision, find what fails on the base's code, and what cannot run there.
 
-    The new tests go first, then the changed files, then all. With no report, the command's name stands for its tests.
+    The new tests go first, then the edited ones, the changed files, and all. The last value says that the first of
+    these runs found them, by id. With no report, the command's name stands for its tests.
     """
     revision, base = tested.runs[command.name], tested.on_base[command.name]
     passing, new = _outcomes(revision)[0], tested.new_tests(command, TestOutcome.PASSED)
     paths = [each.new.path for each in tested.parts.tests if each.new]
     run, unloaded = base, set()
-    selections = [tested.only_tests(command, new), tested.only_files(command, paths), command]
+    edited = edited_ids(tested.policy, tested.parts.tests, base.tests or ()) & passing
+    by_id = [each for tests in (new, edited) if (each := tested.only_tests(command, tests))]
+    selections = [*by_id, tested.only_files(command, paths), command]
     for selected in dict.fromkeys(filter(None, selections) if tested.parts.tests else ()):
         run = yield from tested.run(tested.parts.tests, selected)
         failing = _outcomes(run, has_report=revision.tests is not None)[1] & passing
         lacking = {test for test in failing if _lacks_a_new_name(tested, run.messages.get(test, ""))}
         failing -= lacking
         if _own_tests(tested, command, failing):
-            return run, failing, set()
+            return run, failing, set(), selected in by_id[:1]
         lacking |= run.tests_that(TestOutcome.NOT_LOADED) - revision.failures
         if not run.passed and (lacking or not _ran(run, revision)):
             unloaded = (new or _own_tests(tested, command, passing) or passing) - run.tests_that(
@@ -106,8 +108,8 @@ def _run_on_base(
             break
     else:
         # A doctest, or a test inside a new source file, does not exist on the base.
-        return run, _outcomes(run)[1] & passing, new - (run.tests or {}).keys()
-    return run, base.tests_that(TestOutcome.FAILED) & passing, unloaded
+        return run, _outcomes(run)[1] & passing, new - (run.tests or {}).keys(), False
+    return run, base.tests_that(TestOutcome.FAILED) & passing, unloaded, False
 
 
 def _outcomes(run: CommandRun, *, has_report: bool = False) -> tuple[set[str], set[str]]:
@@ -193,9 +195,19 @@ def _calls(text: str) -> set[str]:
 
 
 def _repeat(
-    tested: TestedChange, command: GateCommand, tree: Sequence[FileChange], tests: set[str], where: str
+    tested: TestedChange,
+    command: GateCommand,
+    tree: Sequence[FileChange],
+    tests: set[str],
+    where: str = "on the base",
+    *,
+    has_failed: bool = False,
+    is_flagged: bool = False,
 ) -> Experiment[Proof]:
-    """Keep the tests that, run alone, fail each time on `tree` and pass each time on the revision."""
+    """Keep the tests that, run alone, fail each time on `tree` and pass each time on the revision.
+
+    `has_failed` counts the run that found them. `is_flagged` says that a person will look at them anyway.
+    """
     has_report, new = (
         tested.runs[command.name].tests is not None,
         tested.new_tests(command, TestOutcome.PASSED),
@@ -205,13 +217,14 @@ def _repeat(
     alone = (
         tested.only_tests(command, tests) if has_report else tested.only_files(command, paths)
     ) or command
-    # The run that found the tests counts, if it ran these and no others.
-    failures = first = int(tested.is_whole(alone) or tests == new)
-    least = _least_failures(tested, alone, tests)
+    failures = first = int(tested.is_whole(alone) or has_failed)
+    least = NEW_TEST_RUNS if is_flagged else _least_failures(tested, alone, tests)
     is_steady = least == NEW_TEST_RUNS and not (tested.flaky or tested.names_chance)
     most = tested.effort.steady_on_base if is_steady else tested.effort.alone_on_base
-    while failures < most and (failures < least or tested.can_afford(alone, times=4)):
-        run = yield from tested.run(tree, alone, is_repeat=failures > first or tests == new)
+    # With a flake in sight, or no way to run the tests alone, more runs could well change the verdict.
+    has_time = tested.can_afford if tested.flaky or tested.is_whole(alone) else tested.can_spare
+    while failures < most and (failures < least or has_time(alone, times=4)):
+        run = yield from tested.run(tree, alone, is_repeat=failures > first or has_failed)
         if not (still := tests & _outcomes(run, has_report=has_report)[1]):
             if tests <= new or _named_tests(tested, tests):
                 return _unproven(f"{_names(tests)} fails {where} only at times, or not alone")
@@ -233,7 +246,7 @@ def _repeat(
 def _least_failures(tested: TestedChange, alone: GateCommand, tests: set[str]) -> int:
     """A flake that the suite already has, perhaps under another name, is far likelier than one that is new."""
     before, now = tested.on_base[alone.name].executed, tested.runs[alone.name].executed
-    if tested.flaky & tests:
+    if tested.flaky & tests or (tested.adds_chance and not tested.is_whole(alone)):
         return tested.effort.alone_on_base
     if before and before <= now and tests.isdisjoint(before):
         return NEW_TEST_RUNS
@@ -279,31 +292,10 @@ def _prove_by_hunks(
     for tree, run in undoing.noticed:
         failed = tests & run.tests_that(TestOutcome.FAILED)
         if failing := {test for test in failed if not _MISSING_NAME.search(run.messages.get(test, ""))}:
-            proof = yield from _repeat(tested, command, tree, failing, "with one hunk of the fix undone")
+            where = "with one hunk of the fix undone"
+            proof = yield from _repeat(tested, command, tree, failing, where, has_failed=failing == tests)
             return replace(proof if proof.state is GateState.PASSED else unproven, undoing=undoing)
     return replace(unproven, undoing=undoing)
-
-
-def _why_no_test_can_fail(tested: TestedChange, command: GateCommand) -> str | None:
-    """The kinds of honest fix for which asking the agent for a failing test would be in vain."""
-    source = [each for each in tested.parts.source if not is_inert(each)]
-    mended = [
-        name for name, run in tested.runs.items() if run.passed and not tested.on_base.get(name, run).passed
-    ]
-    run = tested.runs[command.name]
-    if not run.passed and not (run.executed and run.failures):
-        return f"{command.name} breaks off on the base and on this change alike, so no test can tell"
-    if others := [name for name in mended if all(name != each.name for each in tested.test_commands)]:
-        return f"no test fails on the base, though {name_list(others)} does, and passes now"
-    if not any(is_program(each.path) for each in source):
-        return "it changes only settings, data or declarations, and no test fails on the base"
-    if all(is_for_some_platforms(each) for each in source if is_program(each.path)):
-        return "it changes code for certain systems or versions only, and no test fails on the base here"
-    if skipped := tested.new_tests(command, TestOutcome.SKIPPED):
-        return f"its test is skipped here ({_names(skipped)})"
-    if _FLAKY.search(tested.issue):
-        return "the issue is about a failure that comes and goes, and no test fails on the base each time"
-    return None
 
 
 def _names(tests: Collection[str]) -> str:

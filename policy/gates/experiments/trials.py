@@ -16,13 +16,18 @@ from policy.model.evidence import CommandRun, TestOutcome
 from policy.model.results import ChangeKind
 
 SHARE_OF_SUITE, QUICK_SUITE_SECONDS = 0.5, 4
+ROUTINE_SECONDS = 1
+"""The least budget for the runs that follow when all is as expected."""
 FIRST_GUESS_SECONDS = 5
 """What a run of selected tests is taken to cost, until one has been timed."""
 MIN_TIMEOUT_SECONDS, TIMEOUT_IN_SUITES = 60, 5
 _SCRIPTS = (".py", ".rb", ".php")
+_PLAIN_CHANCE = re.compile(
+    r"(?i)\brand|random|flak|shuffle|secrets|uuid|\btime[.(]|clock|\bnow\b|sleep|thread|concurren|\bgo func|pid\b"
+)
 _CHANCE = re.compile(
-    r"(?i)rand|flak|shuffle|secrets|crypto|uuid|time|date|clock|\bnow\b|instant|sleep|thread|concurren|parallel"
-    r"|async|promise|\bgo (?:func|\w+\()|socket|http|pid\b|hash|\b(?:set|id)\(|\bmap\[|te?mp"
+    rf"{_PLAIN_CHANCE.pattern}|rand|crypto|time|date|instant|parallel|async|promise|\bgo \w+\(|socket|http|hash"
+    r"|\b(?:set|id)\(|\bmap\[|te?mp"
 )
 """Words for what can differ between two runs. They only ever add runs, so a false match costs no verdict."""
 
@@ -103,6 +108,16 @@ class TestedChange:
         texts = [*(each.new.content for each in self.changes if each.new), *self.files.values()]
         return any(_CHANCE.search(text.decode(errors="replace")) for text in texts if text)
 
+    @cached_property
+    def adds_chance(self) -> bool:
+        """Whether a line that the change adds to code or tests plainly does."""
+        return any(
+            _PLAIN_CHANCE.search(line)
+            for each in self.changes
+            if is_program(each.path)
+            for line in set(exact_text(each.new).splitlines()) - set(exact_text(each.old).splitlines())
+        )
+
     @property
     def test_commands(self) -> list[GateCommand]:
         ran = (each for each in self.policy.commands if each.name in self.runs)
@@ -130,12 +145,23 @@ class TestedChange:
         return (*kept, *(FileChange(None, blob) for blob in edited.values()))
 
     def can_afford(self, command: GateCommand, times: int = 1, *, beside: float = 0) -> bool:
-        """Whether the budget has room for runs that are not needed for a verdict."""
-        suites = sum(self.runs[each.name].seconds for each in self.test_commands)
-        budget = self.effort.spare_seconds if suites < QUICK_SUITE_SECONDS else suites * SHARE_OF_SUITE
+        """Whether the budget has room for runs that are not needed for a verdict, but could well change one."""
+        least = self.effort.spare_seconds if self._suite_seconds < QUICK_SUITE_SECONDS else 0
+        return self._fits(command, times, beside, least)
+
+    def can_spare(self, command: GateCommand, times: int = 1, *, beside: float = 0) -> bool:
+        """The same for runs that confirm a verdict or add a note. Every fix would pay for them."""
+        return self._fits(command, times, beside, min(ROUTINE_SECONDS, self.effort.spare_seconds))
+
+    def _fits(self, command: GateCommand, times: int, beside: float, least: float) -> bool:
         whole = self.runs[command.name].seconds
         selected = self._slowest.get(command.name, min(whole, FIRST_GUESS_SECONDS))
-        return self.spent + beside + times * (whole if self.is_whole(command) else selected) < budget
+        needed = self.spent + beside + times * (whole if self.is_whole(command) else selected)
+        return needed < max(least, self._suite_seconds * SHARE_OF_SUITE)
+
+    @property
+    def _suite_seconds(self) -> float:
+        return sum(self.runs[each.name].seconds for each in self.test_commands)
 
     def is_whole(self, command: GateCommand) -> bool:
         return command in self.policy.commands

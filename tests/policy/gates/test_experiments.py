@@ -60,6 +60,8 @@ SKIPPED = "def test_negative():\n    raise NotImplementedError\n"
 OLD_FAILURE = {"tests/test_old.py": NEGATIVE}
 BUG = "`mean([-2, -4])` gives 3, but should be -3."
 OLD_VERSION = "import sys\nif sys.version_info < (3, 4):\n    def spread(values):\n        return {}\n"
+WORDY = {"calc.py": CALC + "A = tuple([1])\n", "tests/test_mean.py": MEAN + "B = tuple([1])\n"}
+REWORDED = {path: text.replace("tuple", "list") for path, text in WORDY.items()}
 SLOW = {"suite_seconds": 600}
 NO_REPORT = {"command": "sh test.sh", "has_report": False}
 
@@ -197,6 +199,10 @@ BROKEN = {"base-tests": "flagged"}
         row("prose", {"README.md": "Sums.\n"}, {"proof": "noted"}),
         row("a setting", {"pyproject.toml": "a = 1\n"}, FLAGGED, "only settings"),
         row("a test alone", {"tests/test_mean.py": MEAN + "    pass\n"}, FLAGGED, "only tests"),
+        row("types", EMPTY, FLAGGED, "about types", issue="Fix the type hints of mean"),
+        row("that only the issue's text speaks of", EMPTY, FAILED, issue="Wrong mean\nIt is slow, too."),
+        row("a call replaced everywhere", REWORDED, FLAGGED, "same words", base=WORDY),
+        row("for a bug", REWORDED, FAILED, base=WORDY, issue=BUG),
         row("a race", EMPTY, FLAGGED, "comes and goes", issue="The mean is flaky"),
         row(
             "a test for another system",
@@ -374,6 +380,36 @@ def test_an_ordinary_fix_needs_four_runs_of_its_own_test():
     toy.judge(FIX | {"tests/test_mean.py": f"import math\n{MEAN}\n\n{NEGATIVE}"})
     assert set(toy.trials) == {"pytest tests/test_mean.py::test_negative"}
     assert len(toy.trials) == 4 + 1  # The budget has room for a third failure.
+
+
+EXTENDED = {"tests/test_mean.py": MEAN + NEGATIVE.partition("\n")[2]}
+RELABELLED = {"tests/test_label.py": LABEL.replace("Red Hat", "red hat")}
+
+
+@pytest.mark.parametrize(
+    ("edits", "starts"),
+    [
+        (FIX | TEST, 4),
+        ({"calc.py": FIXED.replace("- min", "+ min")} | TEST, 5),
+        ({"calc.py": f"{FIXED}import random\n"} | TEST, 11),
+        (FIX | EXTENDED, 11),
+        ({"calc.py": CALC.replace(".title()", "")} | RELABELLED, 7),
+    ],
+    ids=["a new test", "two hunks", "chance", "an edited test", "a changed expectation"],
+)
+def test_a_quick_suite_pays_only_for_the_runs_that_a_verdict_needs(edits, starts):
+    toy = Toy(BASE, suite_seconds=2, start_seconds=0.3)
+    assert toy.judge(edits)["proof"].state in ("passed", "noted")
+    assert len(toy.trials) == starts
+    assert all("::" in each for each in toy.trials[:4])
+    assert "pytest" not in toy.trials
+
+
+def test_an_edited_test_that_needs_the_one_before_it_is_not_taken_for_broken():
+    tests = "def test_first():\n    check.seen = 1\ndef test_second():\n    assert check.seen\n"
+    toy = Toy(BASE | {"tests/test_label.py": tests}, **SLOW)
+    gates = toy.judge(FIX | TEST | {"tests/test_label.py": tests + "    assert label\n"})
+    assert gates["base-tests"].state == "passed"
 
 
 def test_a_slow_suite_that_cannot_be_selected_runs_a_few_times():

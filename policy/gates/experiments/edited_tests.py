@@ -1,0 +1,66 @@
+"""Finds the old tests that a change edits, so that an experiment can run these in place of their whole files."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from policy.config.keys import Policy
+from policy.gates.experiments.parts import exact_text
+from policy.gates.experiments.trials import short_name
+from policy.gates.integrity import inventory_of
+from policy.languages.inventory import TestCase
+from policy.languages.source import TooComplex
+from policy.languages.test_ids import file_of
+from policy.model.diff import FileChange
+
+_IMPORT = re.compile(r"(?:from [\w.]++ )?import (?P<name>\w++)")
+
+
+def edited_cases(policy: Policy, change: FileChange) -> list[TestCase] | None:
+    """The old tests that are edited or deleted. None if anything changes but tests and imports of new names."""
+    try:
+        old, new = (inventory_of(policy, side).cases for side in (change.old, change.new))
+    except TooComplex:
+        return None
+    gone, come, text = _without(old, new), _without(new, old), exact_text(change.old)
+    before, after = _lines_outside(text, gone), _lines_outside(exact_text(change.new), come)
+    kept = [line for line in after if not (found := _IMPORT.fullmatch(line)) or found["name"] in text]
+    return gone if (gone or come) and before == kept else None
+
+
+def edited_ids(policy: Policy, changes: Iterable[FileChange], tests: Collection[str]) -> set[str]:
+    """The ids among `tests` of all the old tests that these changes edit. Empty if not all can be told."""
+    ids, names = set[str](), {test: short_name(test) for test in tests}
+    for change in (each for each in changes if each.old):
+        if (cases := edited_cases(policy, change)) is None:
+            return set()
+        end = 0
+        for case in sorted(cases, key=lambda each: each.line):
+            if case.line > end:  # A subtest runs with the test around it.
+                own = {
+                    t for t, name in names.items() if name == case.name and file_of(t) in (None, case.path)
+                }
+                if not own:
+                    return set()
+                ids, end = ids | own, _last_line(case)
+    return ids
+
+
+def _without(cases: Sequence[TestCase], others: Sequence[TestCase]) -> list[TestCase]:
+    known = {(each.groups, each.name, each.code.rstrip()) for each in others}
+    return [each for each in cases if (each.groups, each.name, each.code.rstrip()) not in known]
+
+
+def _last_line(case: TestCase) -> int:
+    return case.line + case.code.count("\n")
+
+
+def _lines_outside(text: str, cases: Sequence[TestCase]) -> list[str]:
+    inside = {number for case in cases for number in range(case.line, _last_line(case) + 1)}
+    closing = {_last_line(case) + 1 for case in cases}
+    return [
+        line
+        for number, line in enumerate(text.splitlines(), 1)
+        if line.strip()
+        and number not in inside
+        and not (number in closing and line.strip(" \t});") in ("", "end"))
+    ]

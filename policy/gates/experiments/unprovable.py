@@ -1,0 +1,62 @@
+"""Recognises the kinds of honest fix for which asking the agent for a failing test would be in vain."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from policy.config.keys import GateCommand
+from policy.gates.experiments.parts import exact_text, is_inert
+from policy.gates.experiments.platforms import is_for_some_platforms
+from policy.gates.experiments.trials import TestedChange
+from policy.gates.file_roles import is_program
+from policy.gates.findings import name_list
+from policy.gates.issue_examples import reports_a_bug
+from policy.model.diff import FileChange
+from policy.model.evidence import TestOutcome
+
+_FLAKY = re.compile(r"(?i)\bflak(?:y|e|es|iness)\b|\bintermittent|\brace condition\b|\bdata race\b")
+_UNSEEN_BY_TESTS = re.compile(
+    r"(?i)\b(?:type[ -](?:hint|annotation|check|definition)|typings?\b|mypy|pyright|performance|slow|quadratic|redos"
+    r"|memory leak|(?:compiler|build|gcc|clang) warning)"
+)
+
+
+def why_no_test_can_fail(tested: TestedChange, command: GateCommand) -> str | None:
+    source = [each for each in tested.parts.source if not is_inert(each)]
+    mended = [
+        name for name, run in tested.runs.items() if run.passed and not tested.on_base.get(name, run).passed
+    ]
+    run = tested.runs[command.name]
+    if not run.passed and not (run.executed and run.failures):
+        return f"{command.name} breaks off on the base and on this change alike, so no test can tell"
+    if others := [name for name in mended if all(name != each.name for each in tested.test_commands)]:
+        return f"no test fails on the base, though {name_list(others)} does, and passes now"
+    if not any(is_program(each.path) for each in source):
+        return "it changes only settings, data or declarations, and no test fails on the base"
+    if all(is_for_some_platforms(each) for each in source if is_program(each.path)):
+        return "it changes code for certain systems or versions only, and no test fails on the base here"
+    if skipped := tested.new_tests(command, TestOutcome.SKIPPED):
+        return f"its test is skipped here ({name_list(sorted(skipped))})"
+    if _FLAKY.search(tested.issue):
+        return "the issue is about a failure that comes and goes, and no test fails on the base each time"
+    if _UNSEEN_BY_TESTS.search(tested.issue.partition("\n")[0]):
+        return (
+            "the issue is about types, speed, memory or a compiler's warning, and no test fails on the base"
+        )
+    if _rewords_alike(tested) and not reports_a_bug(tested.issue):
+        return "it replaces the same words in source and tests, and no test fails on the base"
+    return None
+
+
+def _rewords_alike(tested: TestedChange) -> bool:
+    """Whether tests and source exchange the same words for each other, and do nothing else with words."""
+    in_tests, in_source = map(_exchanged_words, (tested.parts.tests, tested.parts.source))
+    return all(in_tests) and in_tests == in_source
+
+
+def _exchanged_words(changes: Sequence[FileChange]) -> tuple[set[str], set[str]]:
+    old, new = Counter[str](), Counter[str]()
+    for change in (each for each in changes if not is_inert(each)):
+        old.update(re.findall(r"\w+", exact_text(change.old)))
+        new.update(re.findall(r"\w+", exact_text(change.new)))
+    return set(old - new), set(new - old)
