@@ -18,7 +18,7 @@ OLD_TEST = (
     "import unittest\n\n\nclass Old(unittest.TestCase):\n    def test_it(self):\n        self.assertTrue(1)\n"
 )
 UNITTEST = "python3 -m unittest"
-ONE_TEST = f"{UNITTEST} -k '*Part.test_value'"
+ONE_TEST = f"{UNITTEST} discover -p test_part.py -k '*Part.test_value'"
 BUILD = "cp script built"
 
 

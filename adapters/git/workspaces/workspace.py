@@ -29,6 +29,8 @@ from sandbox.runner import Sandbox
 
 WORK = "/work"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
+# As pip does. Else the test runner and every library would be compiled again in each clean checkout.
+_SETUP_ENV = {"UV_COMPILE_BYTECODE": "1"}
 
 
 class WorkflowFolders:
@@ -195,7 +197,7 @@ class Workspace:
         placed = replace(
             launch,
             cwd=WORK if launch.cwd == "/" else posixpath.join(WORK, launch.cwd),
-            env=cache_variables(launch.env),
+            env=cache_variables({**(_SETUP_ENV if self._is_in_setup else {}), **launch.env}),
             mounts=[*launch.mounts, *mounts],
         )
         try:
