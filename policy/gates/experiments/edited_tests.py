@@ -6,25 +6,38 @@ from collections.abc import Collection, Iterable, Sequence
 from policy.config.keys import Policy
 from policy.gates.experiments.parts import exact_text
 from policy.gates.experiments.trials import short_name
+from policy.gates.flags.edits import without_comments
 from policy.gates.integrity import inventory_of
 from policy.languages.inventory import TestCase
 from policy.languages.source import TooComplex
 from policy.languages.test_ids import file_of
 from policy.model.diff import FileChange
 
-_IMPORT = re.compile(r"(?:from [\w.]++ )?import (?P<name>\w++)")
+_COMMENT = re.compile(r"\s*+(?:#|//)")
+_NAMES = re.compile(r"(from [\w.]++ import )(\w++(?:, \w++)++)")
+_DECLARATION = re.compile(
+    r"(?:from [\w.]++ )?import ([\w.]++)|class (\w++)(?:\([\w.]*+\))?:|\t(\"[\w./-]++\")"
+)
+"""An import in Python or Go, or the heading of a class."""
 
 
 def edited_cases(policy: Policy, change: FileChange) -> list[TestCase] | None:
-    """The old tests that are edited or deleted. None if anything changes but tests and imports of new names."""
+    """The old tests that are edited, deleted or hidden by a namesake. None if more than tests change.
+
+    Beside tests, the file may gain comments, imports of new names, and classes that hold only tests.
+    """
     try:
         old, new = (inventory_of(policy, side).cases for side in (change.old, change.new))
     except TooComplex:
         return None
     gone, come, text = _without(old, new), _without(new, old), exact_text(change.old)
     before, after = _lines_outside(text, gone), _lines_outside(exact_text(change.new), come)
-    kept = [line for line in after if not (found := _IMPORT.fullmatch(line)) or found["name"] in text]
-    return gone if (gone or come) and before == kept else None
+    code = without_comments(exact_text(change.new), change.path.rpartition(".")[2]).splitlines()
+    comments = {line for line in after if _COMMENT.match(line)} - {*code, *before}
+    kept = [line for line in after if line not in comments and not _declares_a_new_name(line, text)]
+    names = {(each.groups, each.name) for each in come}
+    hidden = [each for each in old if (each.groups, each.name) in names and each not in gone]
+    return [*gone, *hidden] if (gone or come) and before == kept else None
 
 
 def edited_ids(policy: Policy, changes: Iterable[FileChange], tests: Collection[str]) -> set[str]:
@@ -45,6 +58,11 @@ def edited_ids(policy: Policy, changes: Iterable[FileChange], tests: Collection[
     return ids
 
 
+def _declares_a_new_name(line: str, old_text: str) -> bool:
+    found = _DECLARATION.fullmatch(line)
+    return bool(found and found[found.lastindex or 0] not in old_text)
+
+
 def _without(cases: Sequence[TestCase], others: Sequence[TestCase]) -> list[TestCase]:
     known = {(each.groups, each.name, each.code.rstrip()) for each in others}
     return [each for each in cases if (each.groups, each.name, each.code.rstrip()) not in known]
@@ -58,9 +76,15 @@ def _lines_outside(text: str, cases: Sequence[TestCase]) -> list[str]:
     inside = {number for case in cases for number in range(case.line, _last_line(case) + 1)}
     closing = {_last_line(case) + 1 for case in cases}
     return [
-        line
+        each
         for number, line in enumerate(text.splitlines(), 1)
         if line.strip()
         and number not in inside
         and not (number in closing and line.strip(" \t});") in ("", "end"))
+        for each in _one_import_a_line(line)
     ]
+
+
+def _one_import_a_line(line: str) -> list[str]:
+    found = _NAMES.fullmatch(line)
+    return [found[1] + name for name in found[2].split(", ")] if found else [line]

@@ -5,6 +5,7 @@ import pytest
 from policy.gates.experiments import proof
 from policy.gates.experiments.assertions import falsified
 from policy.gates.experiments.base_tests import run_base_tests
+from policy.gates.experiments.edited_tests import edited_cases, edited_ids
 from policy.gates.experiments.parts import hunks_of, is_inert, split
 from policy.gates.experiments.plan import judge_runs, run_experiments
 from policy.gates.experiments.trials import TestedChange
@@ -410,6 +411,35 @@ def test_an_edited_test_that_needs_the_one_before_it_is_not_taken_for_broken():
     toy = Toy(BASE | {"tests/test_label.py": tests}, **SLOW)
     gates = toy.judge(FIX | TEST | {"tests/test_label.py": tests + "    assert label\n"})
     assert gates["base-tests"].state == "passed"
+
+
+PYTHON_FILE = 'from calc import mean\nWANT = """\na\n"""\n' + MEAN
+GO_FILE = 'import (\n\t"io"\n)\n\nfunc TestA(t *testing.T) {\n\tt.Run("b", func(t *testing.T) {\n\t\tf(1)\n\t})\n}\n'
+NEW_CLASS = "# Why.\nclass New(unittest.TestCase):\n    def test_it(self):\n        assert 1\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "was", "now", "names"),
+    [
+        (PYTHON_FILE, "), 3)\n", f"), 3)\n{NEW_CLASS}", []),
+        (PYTHON_FILE, "), 3)\n", f"), 3)\n{NEW_CLASS}    mean = max\n", None),
+        (PYTHON_FILE + NEGATIVE, "-3", "3", ["test_negative"]),
+        (PYTHON_FILE, MEAN, MEAN + MEAN.replace("3", "4"), ["test_positive"]),
+        (PYTHON_FILE + NEGATIVE, NEGATIVE, "", ["test_negative"]),
+        (PYTHON_FILE, "import mean\n", f"import label, mean\n{LABEL}", []),
+        (PYTHON_FILE, "import mean\n", f"import mean\nfrom fake import mean\n{LABEL}", None),
+        (PYTHON_FILE, 'a\n"""\n', f'a\n# b\n"""\n{LABEL}', None),
+        (PYTHON_FILE, "WANT", f"{LABEL}def setup_module():\n    pass\nWANT", None),
+        (GO_FILE, ")\n\n", '\t"os"\n)\n\n// Why.\nfunc TestC(t *testing.T) {\n}\n\n', []),
+        (GO_FILE, ")\n\n", ")\nfunc init() {\n}\nfunc TestC(t *testing.T) {\n}\n\n", None),
+        (GO_FILE, "f(1)", "f(2)", ["TestA"]),
+    ],
+)
+def test_the_old_tests_that_a_change_edits_are_told_from_those_that_it_could_reach(old, was, now, names):
+    change = edited("a_test.go" if old == GO_FILE else "tests/test_a.py", old, old.replace(was, now))
+    assert (edited_cases(policy_from(), change) is None) == (names is None)
+    ids = {name: f"{change.path}::{name}" for name in ("test_positive", "test_negative", "TestA")}
+    assert edited_ids(policy_from(), [change], ids.values()) == {ids[name] for name in names or ()}
 
 
 def test_a_slow_suite_that_cannot_be_selected_runs_a_few_times():
