@@ -1,5 +1,7 @@
 """The gate results of a workflow's current revision, with the review counted as a gate and waivers applied."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -16,6 +18,8 @@ PROOF = "proof"
 REVIEW = "review"
 MAX_PATHS_NAMED = 60
 MAX_FLAG_CRITERIA = 20
+_OPENING_NAME = re.compile(r"`(?:[^`\[]*(?:::| > ))?([^`\[]+)")
+"""The name with which a flag begins, without a test's classes and parameters."""
 AMENDMENT_CRITERION = "What a maintainer said calls for this change of the criteria"
 
 
@@ -44,10 +48,21 @@ def is_amendment_disputed(workflow: Workflow) -> bool:
 
 
 def flag_criteria(revision: Revision) -> list[str]:
-    """One criterion for each flag. Past the limit, the last takes all that remain."""
-    texts = [flag_text(each) for each in flags_to_review(revision)]
-    texts[MAX_FLAG_CRITERIA - 1 :] = filter(None, [" ".join(texts[MAX_FLAG_CRITERIA - 1 :])])
-    return [f"The issue calls for what is flagged here, or it does no harm: {text}" for text in texts]
+    flags, texts = flags_to_review(revision), defaultdict[int, list[str]](list)
+    for each, place in zip(flags, _criterion_places(flags), strict=True):
+        texts[place].append(flag_text(each))
+    asked = "The issue calls for what is flagged here, or it does no harm"
+    return [f"{asked}: {' '.join(each)}" for each in texts.values()]
+
+
+def _criterion_places(flags: Sequence[Finding]) -> list[int]:
+    """Which criterion asks about each flag. Those about one test share one, and so do all past the limit."""
+    subjects = [
+        (each.path, named[1]) if each.path and (named := _OPENING_NAME.match(each.message)) else at
+        for at, each in enumerate(flags)
+    ]
+    places = {subject: place for place, subject in enumerate(dict.fromkeys(subjects))}
+    return [min(places[each], MAX_FLAG_CRITERIA - 1) for each in subjects]
 
 
 def flag_text(flag: Finding) -> str:
@@ -82,8 +97,7 @@ def answered_flags(workflow: Workflow) -> list[tuple[Finding, CriterionVerdict |
         return [(each, None) for each in flags_of(workflow)]
     ids = list(review_criteria(workflow))[-len(flag_criteria(revision)) :]
     verdicts = {each.id: each for each in revision.reviewer.criteria}
-    asked = range(len(revision.reviewed_flags))
-    answers = [verdicts.get(ids[min(place, MAX_FLAG_CRITERIA - 1)]) for place in asked]
+    answers = [verdicts.get(ids[place]) for place in _criterion_places(revision.reviewed_flags)]
     return list(zip_longest(flags_of(workflow), answers))
 
 

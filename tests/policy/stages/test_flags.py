@@ -5,6 +5,7 @@ from dataclasses import replace
 from policy.gates.findings import blocker, flag
 from policy.gates.outcome import answered_flags, flags_of, review_criteria
 from policy.model.evidence import GateState
+from policy.model.results import CriterionVerdict, ReviewResult
 from tests.support.builders import gate, reviewed
 from tests.support.scenario.events import (
     agent_reviews,
@@ -116,6 +117,23 @@ def test_a_changed_expectation_is_a_flag_beside_a_deleted_test_that_needs_approv
     workflow = reviewed(gates=(gate("test-integrity", GateState.NEEDS_APPROVAL, findings=findings),))
 
     assert flags_of(workflow) == findings[1:]
+
+
+def test_flags_about_one_test_share_a_criterion():
+    flags = (
+        flag("`test_a` had `assert f() == 1`; now `assert f() == 2`.", "test_f.py"),
+        flag("`test_b` no longer has `assert g()`.", "test_f.py"),
+        flag("`test_a` no longer has `assert h()`.", "test_h.py"),
+        flag("`TestF::test_a[x::y]` in test_f.py, as the base has it, fails on this change.", "test_f.py"),
+    )
+    workflow = reviewed(gates=(gate("base-tests", GateState.FLAGGED, findings=flags),))
+    asked = {id: text for id, text in review_criteria(workflow).items() if "flagged" in text}
+    verdicts = tuple(CriterionVerdict(id=id, verdict="met", evidence=text) for id, text in asked.items())
+    reviewer = ReviewResult(findings=(), criteria=verdicts)
+    workflow = replace(workflow, revision=replace(workflow.revision, reviewer=reviewer, reviewed_flags=flags))
+
+    assert len(asked) == 3
+    assert [each.message in verdict.evidence for each, verdict in answered_flags(workflow)] == [True] * 4
 
 
 def test_many_flags_share_the_last_criterion_and_none_is_lost():
