@@ -1,39 +1,43 @@
 """The command `mergewright eval`."""
 
-import hashlib
+import asyncio
 import logging
+import secrets
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Annotated, get_args
 
 from cyclopts import Parameter, validators
+from pydantic import SecretStr
 
 from adapters.forges.local import LocalHost
 from controller.admission import starting
 from controller.cli.command import Config, command
 from controller.cli.exits import Exit
 from controller.cli.follow import on_interrupt
+from controller.cli.foreground import check_agents
 from controller.cli.progress import Progress, TerminalProgress, progress_for
 from controller.cli.scorecard import JsonReport, TerminalReport
-from controller.context.step import StepContext
 from controller.engine.worker import working
+from controller.evaluation import history
+from controller.evaluation import predictions as prediction_files
 from controller.evaluation.finding import find_cases
+from controller.evaluation.history import Located
 from controller.messages.advice import ADVICE
 from controller.presentation.scorecards import attempt_at, scorecard_of
 from controller.process import locks
 from controller.process.logs import start_logging
 from controller.process.runtime import Runtime, open_runtime
-from controller.settings import Settings
+from controller.settings import ServerSettings, Settings
 from controller.settings.by_repository import RepositoryName
 from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError, person_at_terminal, read_start
+from controller.web.server import listening
 from policy.config.keys import Mode
 from policy.evaluation import sources
-from policy.evaluation.scorecard import Scorecard
 from policy.gates.findings import counted
 from policy.model.evaluation import Case, Entrant, Evaluation, Skipped
 from policy.model.holds import End, Reason
@@ -41,11 +45,9 @@ from policy.model.request import EVAL, LOCAL
 from policy.model.results import SessionLine
 from policy.model.workflow import Workflow, require, stop_with
 from policy.people import controls
-from state.errors import Missing
 
 DEFAULT_CASES = 20
 MAX_CASES_BYTES = 256 << 20
-OWN_FOLDER = "eval-beside-server"
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=1000))]
 Report = JsonReport | TerminalReport
 
@@ -61,6 +63,8 @@ async def evaluate(
     bare: bool = False,
     budget: Annotated[float | None, Parameter(validator=validators.Number(gt=0, lte=1_000_000))] = None,
     list_only: Annotated[bool, Parameter(name="--list")] = False,
+    show: bool = False,
+    restart: bool = False,
     predictions: Path | None = None,
     jobs: Count = 2,
     yes: bool = False,
@@ -79,32 +83,39 @@ async def evaluate(
         bare: Also try one plain call of each agent, with no plan, gates or review.
         budget: The most US dollars to spend in all. Default: the policy's budget for each attempt.
         list_only: Only show the cases. It needs no agent.
+        show: Run nothing, and show this command's last evaluation. In a terminal, serve its page too.
+        restart: Begin anew, and leave an unfinished evaluation as it is.
         predictions: Write SWE-bench's predictions to this .jsonl or .json file; with several agents, one for each.
         jobs: How many attempts run at once.
         yes: Start without asking.
         json: Print JSON, with the result on the last line.
     """
+    if list_only + show + restart > 1:
+        raise UsageError("Give only one of --list, --show and --restart.")
     settings, folder = load_settings(find_settings(config)), await LocalHost(repo).root()
     head = await LocalHost(folder).resolve("HEAD")
     if head is None:
         raise UsageError(f"{folder} has no commits.")
-    if not (list_only or yes or sys.stdin.isatty()):
+    if not (list_only or show or yes or sys.stdin.isatty()):
         raise UsageError("Nobody is there to confirm the cost. Add --yes, and --budget to bound it.")
-    if predictions and not (predictions.suffix in (".json", ".jsonl") and predictions.parent.is_dir()):
-        raise UsageError("--predictions must name a .jsonl or .json file, in a folder that exists.")
+    if predictions:
+        prediction_files.check_path(predictions)
     instances = _read_instances(cases) if cases else None
     own_settings = settings.for_repository(RepositoryName(LOCAL, str(folder)))
     entrants = () if list_only else _entrants(own_settings, agent, bare=bare)
     progress = progress_for(json)
     report = TerminalReport(progress.console) if isinstance(progress, TerminalProgress) else JsonReport()
-    async with _open(settings, repr((folder, head, last, instances, entrants)), progress) as (
-        runtime,
-        id,
-        root,
-    ):
-        _check_agents(runtime, entrants)
+    # A commit to the branch in the meantime must not cost the attempts that have been paid for.
+    branch = await LocalHost(folder).branch_named_by("HEAD") or head
+    newest, new = await history.locate(settings, repr((folder, branch, last, instances, entrants)))
+    if show:
+        return await _show(newest, predictions, progress, report)
+    is_resumed = newest and require(newest.root).reason is not Reason.EVALUATED and not restart
+    located = newest if newest and is_resumed else new
+    async with _open(located) as runtime:
+        check_agents(runtime, (choice.name for each in entrants for choice in each.agents.values()))
         await runtime.isolate()
-        if root is None:
+        if (root := located.root) is None:
             found = []
             with progress:
                 async for each in find_cases(
@@ -118,7 +129,7 @@ async def evaluate(
                 ):
                     report.found(each)
                     found.append(each)
-            root = _new_root(runtime, id, folder, found, entrants)
+            root = _new_root(runtime, located.id, folder, found, entrants)
         state = replace(require(root.evaluation), jobs=require(jobs))
         if list_only:
             report.listed(state)
@@ -126,12 +137,41 @@ async def evaluate(
         most = min(state.max_cost_usd, budget or root.controls.budget_usd or state.max_cost_usd)
         if not await _confirm(runtime, root, most, progress, is_confirmed=yes):
             return Exit.FAILED
-        await _start(runtime, root, state.jobs, most)
-        root = await _work(runtime, id, progress, report)
-        card = await scorecard_of(runtime, root)
-        if predictions:
-            await _write_predictions(runtime, card, predictions, progress)
-    return _finish(root, card, progress, report)
+        await _start(runtime, root, state.jobs, most, is_stored=located.root is not None)
+        root = await _work(runtime, root.id, progress, report)
+        await _report(runtime, root, predictions, progress, report)
+    progress.note("To see it on a page, run the command again with --show.")
+    cause = _cause(root)
+    # To reach the budget is no failure: the person asked for that.
+    return Exit.COMPLETED if cause in (Reason.EVALUATED, Reason.EVAL_BUDGET) else Exit.PERSON_NEEDED
+
+
+async def _show(
+    located: Located | None, predictions: Path | None, progress: Progress, report: Report
+) -> Exit:
+    """The page has a port and a token of its own and no forge, so that it takes nothing from a server."""
+    if located is None:
+        raise UsageError(
+            "No evaluation was made on this branch with the same --last, --cases, --agent and --bare. "
+            "One that began before a running server did is on that server's page."
+        )
+    token = secrets.token_urlsafe()
+    server = ServerSettings(port=0, admin_token=SecretStr(token))
+    settings = located.settings.model_copy(update={"server": server, "forges": {}})
+    with locks.foreground_lock(settings.data_dir):
+        async with open_runtime(settings, only=located.id) as runtime:
+            start_logging(runtime.redact, logging.ERROR)
+            await _report(runtime, require(located.root), predictions, progress, report)
+            if sys.stdin.isatty() and isinstance(report, TerminalReport):
+                interrupted = asyncio.Event()
+
+                async def stop() -> None:
+                    interrupted.set()
+
+                async with listening(runtime) as address, on_interrupt(stop):
+                    progress.note(f"Until Ctrl-C: {address}/workflows/{located.id}/scorecard#token={token}")
+                    await interrupted.wait()
+    return Exit.COMPLETED
 
 
 def _read_instances(file: Path) -> list[sources.Instance]:
@@ -155,43 +195,13 @@ def _entrants(settings: Settings, names: Sequence[str], *, bare: bool) -> tuple[
     return (*chosen, *plain)
 
 
-def _check_agents(runtime: Runtime, entrants: Sequence[Entrant]) -> None:
-    for name in sorted({choice.name for each in entrants for choice in each.agents.values()}):
-        if (agent := runtime.agent(name)) is None:
-            known = ", ".join(runtime.settings.agents) or "none; `mergewright init --forge none` adds one"
-            raise UsageError(f"The settings have no [agents.{name}]. They have: {known}.")
-        if problem := agent.problem():
-            raise UsageError(f"agents.{name}: {problem}")
-
-
 @asynccontextmanager
-async def _open(
-    settings: Settings, request: str, progress: Progress
-) -> AsyncIterator[tuple[Runtime, str, Workflow | None]]:
-    """Yield the runtime, the evaluation's id, and the evaluation if the same request has left one unfinished."""
-    if settings.database_url or locks.is_served(settings.data_dir):
-        locks.make_data_dir(settings.data_dir)
-        folder = settings.data_dir / OWN_FOLDER
-        folder.mkdir(settings.data_dir.stat().st_mode, exist_ok=True)
-        settings = settings.model_copy(update={"data_dir": folder, "database_url": None})
-        progress.note(f"A server has the data folder. To see this evaluation, serve with data_dir = {folder}")
-    with locks.foreground_lock(settings.data_dir), ExitStack() as stack:
-        for run in count():
-            id = hashlib.sha256(f"{request} {run}".encode(errors="replace")).hexdigest()[: starting.ID_LENGTH]
-            async with open_runtime(settings, only=id) as runtime:
-                root = await _stored(runtime, id)
-                if root is None or root.reason is not Reason.EVALUATED:
-                    stack.enter_context(locks.workflow_lock(settings.data_dir, id))
-                    start_logging(runtime.redact, logging.ERROR)
-                    yield runtime, id, root
-                    return
-
-
-async def _stored(runtime: Runtime, id: str) -> Workflow | None:
-    try:
-        return await runtime.store.workflows.get(id)
-    except Missing:
-        return None
+async def _open(located: Located) -> AsyncIterator[Runtime]:
+    data_dir = located.settings.data_dir
+    with locks.foreground_lock(data_dir), locks.workflow_lock(data_dir, located.id):
+        async with open_runtime(located.settings, only=located.id) as runtime:
+            start_logging(runtime.redact, logging.ERROR)
+            yield runtime
 
 
 def _new_root(
@@ -225,24 +235,31 @@ async def _confirm(
     if root.children:
         spent = (await runtime.store.ledger.total(root.id)).cost_usd
         progress.note(
-            f"Resuming {root.id}, which has made {counted(len(state.stopped), 'attempt')} for ${spent:,.2f}."
+            f"Resuming {root.id}, which has made {counted(len(state.stopped), 'attempt')} for ${spent:,.2f}. "
+            "--restart would begin anew."
         )
     size = f"{counted(len(state.cases), 'case')} for {counted(len(state.entrants), 'agent')}"
-    progress.note(f"{size} may cost at most ${most:,.2f} in all.")
+    progress.note(f"{size} may cost ${most:,.2f} in all, and at most one request more for each of --jobs.")
+    budgets = runtime.settings.budgets
+    daily, name = min((budgets.user_day.usd, "user_day"), (budgets.installation_day.usd, "installation_day"))
+    if daily < most:
+        progress.note(
+            f"It stops for the day at ${daily:,.2f}, unless you raise budgets.{name} in the settings."
+        )
     if is_confirmed:
         return True
     print("Start? [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().casefold() in ("y", "yes")
 
 
-async def _start(runtime: Runtime, root: Workflow, jobs: int, budget_usd: float) -> None:
+async def _start(runtime: Runtime, root: Workflow, jobs: int, budget_usd: float, *, is_stored: bool) -> None:
     """Store a new evaluation, or reopen one with its attempts."""
 
     def ready(workflow: Workflow) -> Workflow:
         workflow = replace(workflow, evaluation=replace(require(workflow.evaluation), jobs=jobs))
         return controls.restart(workflow).with_controls(budget_usd=budget_usd)
 
-    if await _stored(runtime, root.id):
+    if is_stored:
         await runtime.store.workflows.change(root.id, ready)
     else:
         await runtime.store.workflows.create([ready(root)])
@@ -273,39 +290,23 @@ async def _work(runtime: Runtime, id: str, progress: Progress, report: Report) -
                     await watch.next_change()
 
 
-async def _write_predictions(runtime: Runtime, card: Scorecard, file: Path, progress: Progress) -> None:
-    """The harness takes one patch for each instance, so each agent has a file of its own."""
-    for agent in card.agents:
-        name = "-".join("".join(each if each.isalnum() else " " for each in agent.name).split())
-        attempts = (
-            each for each in card.attempts if each.agent == agent.name and each.outcome != "not_scored"
-        )
-        patches = {each.case: await _patch_of(runtime, each.workflow) for each in attempts}
-        path = file.with_stem(f"{file.stem}-{name}") if len(card.agents) > 1 else file
-        with locks.explain_write_errors():
-            path.write_text(
-                sources.predictions(f"mergewright-{name}", patches, as_lines=file.suffix == ".jsonl")
-            )
+async def _report(
+    runtime: Runtime, root: Workflow, predictions: Path | None, progress: Progress, report: Report
+) -> None:
+    card = await scorecard_of(runtime, root)
+    report.finish(card)
+    if (cause := _cause(root)) and not card.is_complete:
+        how = {Reason.EVAL_BUDGET: " with a larger one", Reason.DAILY_BUDGET: " tomorrow"}.get(cause, "")
+        progress.note(f"It is not complete: {ADVICE[cause][0]}. To go on, run the command again{how}.")
+    elif not card.is_complete:
+        progress.note("It is not complete: it is still running, or was killed.")
+    for path in await prediction_files.write(runtime, card, predictions) if predictions else ():
         progress.note(f"Predictions: {path}")
 
 
-async def _patch_of(runtime: Runtime, id: str) -> str:
-    context = StepContext(runtime, await runtime.store.workflows.get(id))
-    if (revision := context.workflow.revision) is None:
-        return ""
-    await context.ensure_objects()
-    return (await context.mirror.patch(context.base.commit, revision.tree, binary=True)).decode(
-        errors="replace"
-    )
-
-
-def _finish(root: Workflow, card: Scorecard, progress: Progress, report: Report) -> Exit:
-    """To reach the budget is no failure: the person asked for that."""
-    end = require(root.engine.end)
-    cause = Reason(end.detail) if end.reason is Reason.EVAL_INTERRUPTED else end.reason
-    report.finish(card)
-    if not card.is_complete:
-        how = "with a larger one" if cause is Reason.EVAL_BUDGET else "unchanged"
-        progress.note(f"It is not complete: {ADVICE[cause][0]}. To go on, run the command again {how}.")
-    progress.note(f"On the page of `mergewright serve`: /workflows/{root.id}/scorecard")
-    return Exit.COMPLETED if cause in (Reason.EVALUATED, Reason.EVAL_BUDGET) else Exit.PERSON_NEEDED
+def _cause(root: Workflow) -> Reason | None:
+    """Why the evaluation has ended, if it has."""
+    end = root.engine.end
+    if end is None:
+        return None
+    return Reason(end.detail) if end.reason is Reason.EVAL_INTERRUPTED else end.reason

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -47,7 +47,7 @@ async def run_new(settings: Settings, request: Create, progress: Progress) -> Ex
         new = await creation.build_workflows(
             runtime, request, forge, repository, Person(person_at_terminal()), id, by_operator=True
         )
-        _check_agents(runtime, forge, repository)
+        check_agents(runtime, _line_agents(runtime, forge, repository))
         await runtime.isolate()
         await runtime.store.workflows.create(new)
         return await _run_to_result(runtime, id, progress)
@@ -64,7 +64,7 @@ async def run_once(
     id = starting.new_id()
     async with check_runtime(settings, only=id) as runtime:
         start_logging(runtime.redact, logging.ERROR)
-        _check_agents(runtime, LOCAL, str(folder))
+        check_agents(runtime, _line_agents(runtime, LOCAL, str(folder)))
         await runtime.store.workflows.create([replace(await build(runtime), id=id)])
         try:
             await work_until_result(runtime, id, progress)
@@ -145,9 +145,16 @@ async def _save_patch(runtime: Runtime, workflow: Workflow) -> str | None:
     return str(path)
 
 
-def _check_agents(runtime: Runtime, forge: str, repository: str) -> None:
-    for name in runtime.settings_for(forge, repository).lines.model_dump(exclude_none=True).values():
+def _line_agents(runtime: Runtime, forge: str, repository: str) -> Iterable[str]:
+    return runtime.settings_for(forge, repository).lines.model_dump(exclude_none=True).values()
+
+
+def check_agents(runtime: Runtime, names: Iterable[str]) -> None:
+    """Refuse to start unless each of these agents can run."""
+    for name in sorted(set(names)):
         agent = runtime.agent(name)
+        if agent is None and (known := ", ".join(runtime.settings.agents)):
+            raise UsageError(f"The settings have no [agents.{name}]. They have: {known}.")
         if agent is None:
             raise UsageError(
                 "No agent was found with its key. `mergewright init --forge none` says what is missing, "

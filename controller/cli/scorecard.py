@@ -85,8 +85,8 @@ class TerminalReport:
                 _share(each.resolved, each.cases, each.resolved_interval),
                 _share(each.claimed_but_wrong, each.cases, each.claimed_but_wrong_interval),
                 _share(each.stopped, each.cases, each.stopped_interval),
-                _mean(each.usd_per_case, 2),
-                _mean(each.minutes_per_case, 1),
+                _mean(each.usd_per_case, each.cases, 2),
+                _mean(each.minutes_per_case, each.cases, 1),
             )
         spent, unscored = (
             sum(each.cost_usd for each in card.agents),
@@ -117,6 +117,8 @@ def _share(count: int, cases: int, interval: Interval) -> Text:
     )
 
 
-def _mean(amount: Mean, digits: int) -> Text:
+def _mean(amount: Mean, cases: int, digits: int) -> Text:
+    if not cases:
+        return Text("-")
     interval = "-".join(f"{each:.{digits}f}" for each in amount.interval or ())
     return Text.assemble(f"{amount.mean:.{digits}f}\n", (interval, "dim"))

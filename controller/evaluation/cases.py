@@ -116,7 +116,7 @@ class CaseMaker:
         return _with_cutoff(replace(workflow, brief=brief), replace(cutoff, packages=tuple(sorted(packages))))
 
     async def _hide_copies(self, context: LocalContext, tree: str) -> None:
-        """Search on every start, since the host may have gained a copy."""
+        """Search anew for each evaluation, since the host may have gained a copy."""
         base, cutoff = context.base.commit, require(context.workflow.subject.cutoff)
         fingerprints = secrecy.fingerprints(await context.mirror.changes(base, tree))
         workspace, _, _ = await checkouts.for_commands(context, base, base)

@@ -9,7 +9,8 @@ from policy.stages.evaluation import attempts_of
 async def attempt_at(runtime: Runtime, root: Workflow, position: int) -> AttemptResult:
     id = root.children[position].id
     child, usage = await runtime.store.workflows.get(id), await runtime.store.ledger.total(id)
-    return attempt_result(*attempts_of(root)[position], child, usage.cost_usd)
+    candidates = [await runtime.store.workflows.get(each.id) for each in child.children]
+    return attempt_result(*attempts_of(root)[position], child, candidates, usage.cost_usd)
 
 
 async def scorecard_of(runtime: Runtime, root: Workflow) -> Scorecard:

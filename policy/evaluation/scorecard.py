@@ -95,7 +95,9 @@ class Scorecard(BaseModel):
     skipped: list[Skipped]
 
 
-def attempt_result(case: Case, entrant: Entrant, child: Workflow, cost_usd: float) -> AttemptResult:
+def attempt_result(
+    case: Case, entrant: Entrant, child: Workflow, candidates: Sequence[Workflow], cost_usd: float
+) -> AttemptResult:
     attempt = require(child.attempt)
     score, reason = attempt.score, attempt.stop or child.reason
     outcome: Outcome = "not_scored"
@@ -111,7 +113,7 @@ def attempt_result(case: Case, entrant: Entrant, child: Workflow, cost_usd: floa
         reason=reason,
         why=score.why if score else unscored,
         cost_usd=cost_usd,
-        minutes=attempt.seconds / 60,
+        minutes=(attempt.seconds + sum(each.engine.active_seconds for each in candidates)) / 60,
     )
 
 

@@ -54,6 +54,8 @@ class Evaluation:
     """How many attempts run at once."""
     stopped: tuple[str, ...] = ()
     """The children whose agents have stopped for good, and that have been told to score their work."""
+    rejected: tuple[str, ...] = ()
+    """The children that have interrupted the evaluation once, because the provider rejected their request."""
 
     @property
     def max_cost_usd(self) -> float:

@@ -3,11 +3,12 @@
 Nobody answers a child. Whatever stops its agents ends the attempt, unless the cause is no fault of theirs.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from policy.config.keys import Mode
 from policy.model.engine_state import Counters
-from policy.model.evaluation import Attempt, Case, Entrant, Score
+from policy.model.evaluation import Attempt, Case, Entrant, Evaluation, Score
 from policy.model.family import Child
 from policy.model.holds import End, Hold, Reason
 from policy.model.request import BARE, CASE
@@ -24,17 +25,22 @@ INTERRUPTIONS = (
     Reason.MODEL_REJECTED,
 )
 """Every later attempt would meet these too. The evaluation ends, and the attempts go on when it is reopened."""
-OUR_FAULTS = (Reason.ISOLATION, Reason.INTERNAL_ERROR, Reason.FORGE_ERROR, Reason.STOPPED)
+UNSCORED = (
+    *(Reason.ISOLATION, Reason.INTERNAL_ERROR, Reason.FORGE_ERROR),
+    *(Reason.STOPPED, Reason.MODEL_REJECTED),
+)
+"""An attempt that ends so says nothing about its agent."""
 
 
 def decide(workflow: Workflow, now: float) -> Decision | None:
     state, children = require(workflow.evaluation), workflow.children
     working = sum(child.state == "working" for child in children)
+    interrupted = [child for child in children if _is_interrupted(state, child)]
     for child in children:
-        if child.state != "working" and child.reason not in INTERRUPTIONS and child.id not in state.stopped:
+        if child.state != "working" and child not in interrupted and child.id not in state.stopped:
             return _move_on(workflow, child)
-    if cause := next((child.reason for child in children if child.reason in INTERRUPTIONS), None):
-        return Hold(Reason.CHILDREN_WORKING) if working else End(Reason.EVAL_INTERRUPTED, cause.value)
+    if interrupted:
+        return Hold(Reason.CHILDREN_WORKING) if working else _interrupt(workflow, interrupted)
     if len(children) < len(attempts := attempts_of(workflow)) and working < state.jobs:
         return spawn(workflow, _new_attempt(workflow, *attempts[len(children)], now))
     return Hold(Reason.CHILDREN_WORKING) if working else End(Reason.EVALUATED)
@@ -43,11 +49,14 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
 def decide_score(workflow: Workflow, now: float) -> Decision | None:
     """It comes first in a case's pipeline, so that no agent runs once the hidden tests have."""
     attempt = workflow.attempt
-    if attempt is None or attempt.stop is None:
+    if attempt is None:
         return None
+    if attempt.stop is None:
+        # What interrupts a second candidate interrupts the attempt, and is no question for a person.
+        return next((Hold(each.reason) for each in workflow.children if each.reason in INTERRUPTIONS), None)
     if attempt.score:
         return End(Reason.SCORED, attempt.score.why)
-    if attempt.stop in OUR_FAULTS or workflow.preparation.baseline is None:
+    if attempt.stop in UNSCORED or workflow.preparation.baseline is None:
         return End(Reason.NOT_SCORED, attempt.stop.value)
     if workflow.revision is None or not workflow.revision.patch.paths:
         return with_score(workflow, Score(False, "It made no change."))
@@ -72,6 +81,19 @@ def is_claimed(workflow: Workflow) -> bool:
     """Whether the attempt offered a change as done, with no person asked."""
     is_ready = require(workflow.attempt).stop is Reason.PATCH_READY
     return is_ready and bool(require(workflow.revision).patch.paths)
+
+
+def _is_interrupted(state: Evaluation, child: Child) -> bool:
+    """A provider may reject one task for good. So the second time, the evaluation goes on without that attempt."""
+    is_rejected_again = child.reason is Reason.MODEL_REJECTED and child.id in state.rejected
+    return child.reason in INTERRUPTIONS and not is_rejected_again
+
+
+def _interrupt(workflow: Workflow, children: Sequence[Child]) -> Workflow:
+    state = require(workflow.evaluation)
+    rejected = (child.id for child in children if child.reason is Reason.MODEL_REJECTED)
+    workflow = replace(workflow, evaluation=replace(state, rejected=(*state.rejected, *rejected)))
+    return workflow.stopped_by(End(Reason.EVAL_INTERRUPTED, require(children[0].reason).value))
 
 
 def _move_on(workflow: Workflow, child: Child) -> Workflow:

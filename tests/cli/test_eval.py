@@ -8,6 +8,7 @@ import pytest
 import tomlkit
 
 from bench.evaluation.setting import git, set_up
+from controller.process import locks
 from demo.served import bare_environment
 from tests.support.repos import make_repo
 
@@ -77,9 +78,11 @@ def test_only_the_true_patch_resolves_a_case_and_a_killed_evaluation_goes_on(rep
             "--agent=hunter",
             "--agent=special",
         )
-        with start(repo, setting.settings, *arguments) as first:
+        (repo.parent / "data").mkdir()
+        with locks.server_lock(repo.parent / "data"), start(repo, setting.settings, *arguments) as first:
             done = next(event for event in map(json.loads, first.stdout) if event["event"] == "attempt")
             first.kill()
+        commit(repo, "Add notes", {"NOTES.md": "The server has ended, and the branch has moved.\n"})
         card = result_of(start(repo, setting.settings, *arguments))
 
     assert card["attempts"][0] == done
@@ -114,8 +117,10 @@ def test_swe_bench_instances_give_predictions_for_each_agent(repo):
     elsewhere = instance | {"instance_id": "acme__other-1", "base_commit": "1" * 40}
     file.write_text(f"\ufeff{json.dumps(instance)}\r\n\r\n{json.dumps(elsewhere)}\r\n")
     with set_up(repo.parent, repo, ["v2"]) as setting:
-        options = ("--cases", file, "--predictions", repo.parent / "out.jsonl", "--agent=true", "--bare")
-        card = result_of(start(repo, setting.settings, "eval", *options, "--yes", "--json"))
+        command = ("eval", "--cases", file, "--agent=true", "--bare", "--json")
+        card = result_of(start(repo, setting.settings, *command, "--yes"))
+        options = ("--show", "--predictions", repo.parent / "out.jsonl")
+        assert result_of(start(repo, setting.settings, *command, *options)) == card
 
     assert [(each["name"], each["resolved"]) for each in card["agents"]] == [("true", 1), ("true (bare)", 1)]
     assert [each["id"] for each in card["skipped"]] == ["acme__other-1"]

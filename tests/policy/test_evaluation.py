@@ -15,10 +15,13 @@ from policy.evaluation.scorecard import AttemptResult, scorecard
 from policy.model.diff import Blob, FileChange
 from policy.model.evaluation import Case, Entrant, Evaluation
 from policy.model.evidence import CommandRun, TestOutcome
-from policy.model.holds import Reason
+from policy.model.family import Child
+from policy.model.holds import End, Hold, Reason
 from policy.model.request import EVAL, LOCAL, AgentChoice, Cutoff, Request, Subject
 from policy.model.workflow import Workflow
+from policy.people.controls import restart
 from policy.stages.children import with_summary
+from policy.stages.evaluation import decide_score
 from sandbox.proxy.destinations import Destination, EgressRules, parse_host_pattern
 from sandbox.proxy.withheld import Withheld
 
@@ -228,6 +231,26 @@ def test_an_attempt_that_asks_a_person_is_scored_before_the_next_begins():
 def test_what_is_no_fault_of_the_agent_ends_the_evaluation_unscored(reason):
     root = after(evaluation(), "waiting", reason)
     assert (root.reason, root.evaluation.stopped, len(root.children)) == (Reason.EVAL_INTERRUPTED, (), 1)
+
+
+def test_a_task_that_the_provider_rejects_twice_is_left_out():
+    root = after(evaluation(), "waiting", Reason.MODEL_REJECTED)
+    assert root.reason is Reason.EVAL_INTERRUPTED
+
+    root = after(restart(root), "waiting", Reason.MODEL_REJECTED)
+    child, sent = root.outbox
+    rejected = sent.update(child.stopped_by(Hold(Reason.MODEL_REJECTED)))
+    assert (root.ended, decide_score(rejected, 0)) == (False, End(Reason.NOT_SCORED, "model_rejected"))
+
+
+def test_what_interrupts_a_second_candidate_interrupts_its_attempt():
+    (attempt,) = evaluation().outbox
+    candidate = Child(id="e-1-1", relation="candidate", key="attempt-2", title="T", state="waiting")
+
+    def decision(reason):
+        return decide_score(attempt.with_family(children=(replace(candidate, reason=reason),)), 0)
+
+    assert (decision(Reason.MODEL_QUOTA), decision(Reason.GATES_FAILED)) == (Hold(Reason.MODEL_QUOTA), None)
 
 
 def test_the_scorecard_compares_what_both_agents_were_scored_on():
