@@ -27,9 +27,22 @@ def issue_text(context: SandboxContext) -> str:
 
 
 class Trials:
-    """Runs experiments on one commit, whose change starts from `base`."""
+    """Runs experiments on one commit, whose change starts from `base`.
 
-    def __init__(self, context: SandboxContext, commit: str, base: str, *, is_merged: bool = False) -> None:
+    `start` is the base with the tests of a pull request's author. The trials then alter that tree, and the
+    description's claims are the author's to prove.
+    """
+
+    def __init__(
+        self,
+        context: SandboxContext,
+        commit: str,
+        base: str,
+        *,
+        is_merged: bool = False,
+        start: str | None = None,
+    ) -> None:
+        self._start = start or base
         self._context, self._commit, self._base, self._is_merged = context, commit, base, is_merged
         self._last: tuple[tuple[object, ...], Workspace] | None = None
         """The last trial's tree and builds, and their checkout."""
@@ -49,7 +62,7 @@ class Trials:
             runs={run.name: run for run in runs},
             on_base={run.name: run for run in baseline.runs},
             kind=workflow.brief.kind if workflow.brief else "chore",
-            issue=issue_text(self._context),
+            issue=issue_text(self._context) if self._start == self._base else "",
             changes=changes,
             checkout_seconds=checkout_seconds,
             effort=EFFORT,
@@ -94,14 +107,14 @@ class Trials:
             self._last, commit = None, self._commit
             if trial.changes is not None:
                 commit = await checkouts.commit_of(
-                    context, base, await context.mirror.overlay(base, trial.changes)
+                    context, base, await context.mirror.overlay(self._start, trial.changes)
                 )
             workspace, _, failed = await checkouts.for_commands(
                 context,
                 commit,
                 base,
                 is_merged=self._is_merged,
-                set_up_as={"base": base, "revision": self._commit, None: None}[trial.set_up_as],
+                set_up_as={"base": self._start, "revision": self._commit, None: None}[trial.set_up_as],
             )
             for build in trial.builds:
                 if not failed and not (built := await context.command(workspace, build)).passed:

@@ -14,8 +14,10 @@ from controller.effects.diff_flags import diff_flags
 from controller.effects.experiments import Trials, issue_text
 from controller.effects.given_pull import Shares, shares_of
 from controller.effects.registry import task
+from policy.gates.authors_tests import may_have_lost_tests, run_to_count_against
 from policy.gates.commands import commands_for
-from policy.gates.experiments.plan import judge_runs, run_experiments
+from policy.gates.experiments.parts import split
+from policy.gates.experiments.plan import run_experiments
 from policy.gates.integrity import with_test_counts
 from policy.gates.kept import judge_kept
 from policy.gates.static import conflict_gate, judge_changes
@@ -25,7 +27,6 @@ from policy.model.request import REVIEW, UPDATE
 from policy.model.revision import Baseline
 from policy.model.steps import Step
 from policy.model.workflow import compose
-from policy.path_patterns import matches
 from policy.stages.implement import add_evidence
 from state.workflow.timeline import MilestoneResult
 
@@ -49,7 +50,7 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
     """Judge the workflow's revision with every gate that needs no agent. Also returns the baseline that it used."""
     base, tree = context.revision.tree_ref.merge_base, context.revision.tree
     changes = await context.mirror.changes(base, tree)
-    shares = await shares_of(context) if context.workflow.is_fix else Shares(theirs=[], ours=changes)
+    shares = await shares_of(context) if context.workflow.is_fix else Shares([], changes, base)
     gates = await static_gates(context, shares.ours)
     if context.workflow.is_fix:
         kept = judge_kept(shares.theirs, changes, is_update=context.request.pipeline == UPDATE)
@@ -63,14 +64,21 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
     runs = await run_commands(context, commit, base)
     checkout_seconds = time.monotonic() - began - sum(run.seconds for run in runs)
     baseline = await baseline_for(context, runs, base)
-    if any(matches(context.workflow.policy.test_paths, each.path) for each in shares.theirs):
-        # The experiments and the counts compare with the base's tests, and would blame us for the author's edits.
-        judged, _ = await Trials(context, commit, base).run_experiment(judge_runs, runs, baseline)
-        return [*gates, *judged], baseline
-    judged, runs = await Trials(context, commit, base).run_experiment(
+    start, their_tests = None, split(context.workflow.policy, shares.theirs).tests
+    if their_tests:
+        # The author's edits to tests count as the base's, so that the experiments blame us only for ours.
+        start = await checkouts.commit_of(context, base, await context.mirror.overlay(base, their_tests))
+        changes = await context.mirror.changes(start, tree)
+    judged, runs = await Trials(context, commit, base, start=start).run_experiment(
         run_experiments, runs, baseline, changes, checkout_seconds
     )
     pairs = [(run, baseline.run_of(run.name)) for run in runs]
+    if their_tests and any(may_have_lost_tests(*pair) for pair in pairs):
+        given = await checkouts.commit_of(context, base, shares.given)
+        theirs = {
+            run.name: run for run in (await run_commands(context, given, base) if shares.ours else runs)
+        }
+        pairs = [(run, run_to_count_against(theirs.get(run.name), old, their_tests)) for run, old in pairs]
     gates = [with_test_counts(gate, pairs) if gate.name == "test-integrity" else gate for gate in gates]
     return [*gates, *judged], baseline
 

@@ -13,6 +13,8 @@ class Shares:
 
     theirs: list[FileChange]
     ours: list[FileChange]
+    given: str
+    """The tree between the two."""
 
 
 async def shares_of(context: StepContext) -> Shares:
@@ -24,4 +26,4 @@ async def shares_of(context: StepContext) -> Shares:
     )
     is_synced = start.merge_base != ref.merge_base
     given = (await mirror.merge(start.parents[0], ref.merge_base)).tree if is_synced else start.tree
-    return Shares(await mirror.changes(ref.merge_base, given), await mirror.changes(given, ref.tree))
+    return Shares(await mirror.changes(ref.merge_base, given), await mirror.changes(given, ref.tree), given)

@@ -94,6 +94,20 @@ async def test_a_push_that_the_fork_refuses_goes_to_a_pull_request_of_ours(world
     assert (given.head, (await site.commits(ours.branch))[0].parents) == (theirs, (theirs,))
 
 
+async def test_our_edits_to_tests_are_held_to_the_tests_as_the_author_left_them(world):
+    path = "tests/test_durations.py"
+    theirs = project.days_change(with_test=True)
+    theirs[path] = theirs[path].replace("def test_nonsense", "def not_a_test")
+    await world.site.push("days", theirs, by=COLLEAGUE)
+    on = Conversation("pull", await world.site.open_pull("days", project.DAYS_TITLE, ""))
+    world.agent.will("repair", shell=f"sed -i 's/86400/8640/' {path}")
+    await world.says("/ai fix the test", on=on)
+
+    gates = {gate.name: gate for gate in (await world.workflow()).revision.gates}
+    assert gates["base-tests"].state == "flagged" and "test_days" in gates["base-tests"].summary
+    assert "nonsense" not in str(gates.values())
+
+
 async def test_a_push_in_the_second_of_the_command_starts_nothing(world):
     site = world.site
     on = Conversation("pull", await site.open_fork_pull("days", THEIRS))
