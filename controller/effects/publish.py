@@ -10,12 +10,13 @@ from controller.effects.history import is_base_rewritten, requires_passed_gates
 from controller.effects.registry import effect
 from controller.messages import forge as messages
 from policy.branch_names import pull_branch
+from policy.forge_state.review_requests import counts_as_unreviewed
 from policy.git import commits
 from policy.model.forge import Conversation, Pull
 from policy.model.holds import End, Hold, Reason
 from policy.model.steps import Step
 from policy.model.workflow import Note, Update, require, stop_with
-from policy.stages import adopt, publish, sync
+from policy.stages import adopt, prepare, publish, sync
 from policy.text.merge_holds import is_holding_title
 
 
@@ -132,6 +133,10 @@ async def open_pull(context: StepContext) -> Update:
     if context.workflow.publication.builds_on_pull:
         # A new pull request would propose again what was turned down, or merged, with the old one.
         return stop_with(End(Reason.PULL_CLOSED))
+    # Work gives up its place while it waits for a person, so the one that it had at its start may be taken.
+    limit, store = context.workflow.policy.max_unreviewed, context.runtime.store.workflows
+    if counts_as_unreviewed(context.workflow) and not await store.has_place_for_pull(context.workflow, limit):
+        return lambda workflow: prepare.in_backlog(workflow, limit, context.now)
     message = commits.change_message(context.workflow, await sign_off_name(context))
     if message is None:
         return no_valid_message(context)

@@ -46,5 +46,7 @@ def counts_as_unreviewed(workflow: Workflow) -> bool:
     waits_for_person = workflow.is_paused or (hold is not None and hold.needs_person)
     if workflow.should_merge and not (rules and rules.required_reviews):
         return workflow.pull is not None and waits_for_person
+    if workflow.engine.step is Step.OPEN_PULL:
+        return True  # Its last hold is kept until the next, and others must see that it is taking a place.
     is_under_way = hold is None or hold.reason is Reason.QUEUED or hold.reason.kind is ReasonKind.TIMER
     return workflow.pull is not None or (workflow.should_push and is_under_way and not waits_for_person)

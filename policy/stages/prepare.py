@@ -30,9 +30,7 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
         return step
     if blockers := workflow.observed.blockers:
         return Hold(Reason.BLOCKED_BY_ISSUE, ", ".join(blockers), until=now + BLOCKER_RECHECK_SECONDS)
-    if (backlog := workflow.preparation.backlog) and now < backlog.until:
-        return Hold(Reason.REVIEW_BACKLOG, until=backlog.until)
-    return Step.FETCH_BASE
+    return backlog_hold(workflow, now) or Step.FETCH_BASE
 
 
 def on_retry(workflow: Workflow, reason: Reason) -> Workflow:
@@ -87,8 +85,13 @@ def _without_work(workflow: Workflow) -> Workflow:
 
 
 def in_backlog(workflow: Workflow, limit: int, now: float) -> Workflow:
-    """Wait, with no base, for the scheduler to find a place. The base will have moved by then."""
+    """Wait for the scheduler to find a place: before the base is fetched, or before the pull request opens."""
     return workflow.with_preparation(backlog=Backlog(limit=limit, until=now + BACKLOG_RECHECK_SECONDS))
+
+
+def backlog_hold(workflow: Workflow, now: float) -> Hold | None:
+    backlog = workflow.preparation.backlog
+    return Hold(Reason.REVIEW_BACKLOG, until=backlog.until) if backlog and now < backlog.until else None
 
 
 def with_unlocked_base(workflow: Workflow) -> Workflow:

@@ -14,7 +14,7 @@ from policy.model.stage_state import CiState
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Note, Stage, Workflow, require
 from policy.slash_commands.parser import parse_commands
-from policy.stages import gates, sync
+from policy.stages import gates, prepare, sync
 
 PUSHED = "Pushed"
 """Begins the title of a milestone for a push of ours, as against a person's."""
@@ -37,7 +37,7 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     if workflow.subject.is_local:
         return None if workflow.should_merge else End(Reason.BRANCH_READY)
     if pull is None:
-        return force_refresh(workflow, Topic.ISSUE) or Step.OPEN_PULL
+        return prepare.backlog_hold(workflow, now) or force_refresh(workflow, Topic.ISSUE) or Step.OPEN_PULL
     if pull.base not in (None, workflow.base_branch):
         return Hold(Reason.WRONG_BASE, f"It was made and tested for {workflow.base_branch}.")
     is_outdated = workflow.reported.described_commit != commit or workflow.publication.must_retitle

@@ -117,3 +117,18 @@ async def test_owners_are_asked_and_reminded_once_while_further_issues_queue(wor
     world.agent.will("plan", result=plan(questions=["Which?"]))
     await world.after(world.site.review(pull.number, "approved"))
     assert await world.reason() == "questions"
+
+
+@pytest.mark.world(policy={"max_unreviewed": 1})
+async def test_work_that_gave_up_its_place_waits_for_one_before_it_opens_its_pull_request(world):
+    world.agent.will("plan", result=plan(size="small", questions=["Which?"]))
+    world.agent.always("plan", result=plan(size="small"))
+    await world.labels_issue()
+    asking = await world.workflow()
+    await world.labels_issue("Another", project.BODY)
+    await world.says("/ai start", on=asking.conversations[0])
+    (pull,) = await world.site.pulls()
+    assert (await world.runtime.store.workflows.get(asking.id)).reason == "review_backlog"
+
+    await world.after(world.site.review(pull.number, "approved"))
+    assert len(await world.site.pulls()) == 2
