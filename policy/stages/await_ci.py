@@ -117,6 +117,8 @@ def _quiet_at(workflow: Workflow) -> float:
 
 def _may_skip_own_check(workflow: Workflow, verdict: CiVerdict) -> bool:
     """A skipped check satisfies a rule. So where ours is required, another must keep the forge from merging."""
+    if not workflow.ci.checks:
+        return False  # Alone it would stand in for CI, so Gitea's adapter writes it as pending.
     rules, ours = workflow.rules, Check(id="", name=CHECK_NAME, state=CheckState.PENDING)
     if rules.readable and not any(satisfies(ours, each) for each in rules.required_checks):
         return True

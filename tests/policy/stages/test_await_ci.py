@@ -113,6 +113,8 @@ def repaired(log):
         merged=True,
     ),
     row("our check makes way for a job that may wait for it", ci("pending"), wait(31), check="skipped"),
+    row("not before a job has reported, since Gitea would show it as pending", wait(31), check="pending"),
+    row("so that a late job gets its way too", wait(31), ci("pending"), wait(31), check="skipped"),
     row(
         "but not where the rules would then let the commit merge",
         ci("pending"),
