@@ -109,9 +109,12 @@ class GitLabPipelines(GitLabProject):
         jobs = jobs or await self._jobs_in_fork(commit, listed, on_commit)
         tested = dict.fromkeys([commit, *(pipeline.sha for pipeline in pipelines)])
         outside = [status.read(is_job=False) for sha in tested for status in await self._statuses(sha)]
-        return [
-            check for name, check in {one.name: one for one in outside + jobs}.items() if name != CHECK_NAME
+        # A name is unique only within a pipeline, so a job stands beside a status of its name in another.
+        newest_of_each = [
+            one for kind in (outside, jobs) for one in {each.name: each for each in kind}.values()
         ]
+        # The jobs of a stage called `external` are listed as statuses too.
+        return [one for one in {each.id: each for each in newest_of_each}.values() if one.name != CHECK_NAME]
 
     async def queue_checks(self, number: int) -> list[Check]:
         trains = _latest(await self._of_request(number), number, "train")

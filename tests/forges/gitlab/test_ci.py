@@ -30,6 +30,24 @@ async def test_merged_results_count_only_for_the_commit_that_they_merged(
     assert await states(host, new) == {"tests": "failed", "outside": "pending"}
 
 
+async def test_a_job_does_not_hide_an_outside_status_of_its_name_in_another_pipeline(
+    project, host, open_pull
+):
+    pull = await open_pull()
+    project.ci.report(project.ci.of_push(pull.head), "tests", "success")
+    merged = project.ci.start_merged(project.requests[1])
+    project.ci.report(merged, "lint", "success")
+    project.ci.post_status(merged.sha, "maintainer", "tests", "failed")
+
+    checks = await host.checks(pull.head, pull.number)
+
+    assert {(each.name, each.is_job, each.state) for each in checks} == {
+        ("lint", True, "passed"),
+        ("tests", True, "passed"),
+        ("tests", False, "failed"),
+    }
+
+
 async def test_a_failure_in_a_child_pipeline_is_seen_behind_a_trigger_that_passed(project, host, open_pull):
     pull = await open_pull()
     child = project.ci.start_child(project.ci.of_push(pull.head), "backend")
