@@ -46,6 +46,7 @@ class Note:
     title: str
     by: str | None = None
     by_operator: bool = False
+    is_passed_on: bool = False
     text: str = ""
     commit: str | None = None
 

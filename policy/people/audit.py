@@ -30,7 +30,7 @@ def acts_in(before: Workflow | None, after: Workflow, notes: Sequence[Note]) -> 
         actor = US if request.by_policy else request.actor
         yield Act(actor=actor, action="start", by_operator=request.by_operator, detail=detail)
     for note in notes:
-        if note.by and note.kind in ("control", "feedback"):
+        if note.by and note.kind in ("control", "feedback") and not note.is_passed_on:
             is_control = note.kind == "control"
             yield Act(
                 actor=note.by,

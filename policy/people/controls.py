@@ -83,6 +83,11 @@ class Control:
     conversation: Conversation | None = None
     above: tuple[Feedback, ...] = ()
     """For feedback in a comment: what stands above it, and no agent has seen."""
+    is_passed_on: bool = False
+    """The person gave it to another workflow of the family or batch, and the audit log has it there."""
+
+    def passed_on(self) -> "Control":
+        return replace(self, is_passed_on=True)
 
     @property
     def sender(self) -> Person | None:
@@ -139,6 +144,7 @@ def apply(workflow: Workflow, control: Control) -> Workflow:
             title=control.name,
             by=control.by,
             by_operator=control.by_operator,
+            is_passed_on=control.is_passed_on,
             text=control.argument,
         )
     )
@@ -154,7 +160,7 @@ def _handle(workflow: Workflow, control: Control) -> Workflow:
             pending, workflow = workflow.feedback.pending, _feedback(workflow, control)
             if not pending:
                 workflow = workflow.with_feedback(addressed=len(workflow.feedback.received))
-        return send_to_child(workflow, child, lambda each: apply(each, control))
+        return send_to_child(workflow, child, lambda each: apply(each, control.passed_on()))
     if control.name in ("merge", "feedback") and workflow.request.pipeline in (REVIEW, BACKPORT):
         raise Refused(
             f"A {workflow.request.pipeline} changes nothing on this pull request, so it takes no `{control.name}`."
@@ -345,7 +351,7 @@ def _budget(workflow: Workflow, control: Control) -> Workflow:
             "who can set any on the page or with `mergewright workflows budget`."
         )
     if workflow.is_child and workflow.controls.budget_usd is None:
-        return workflow.send(root_id(workflow.id), lambda root: apply(root, control))
+        return workflow.send(root_id(workflow.id), lambda root: apply(root, control.passed_on()))
     workflow = workflow.with_controls(budget_usd=usd, is_budget_capped=not control.by_operator)
     return restart(workflow) if workflow.reason is Reason.WORKFLOW_BUDGET else workflow
 

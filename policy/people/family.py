@@ -71,7 +71,7 @@ def _with_new_budget(child: Workflow) -> Workflow:
 def control_for_later_siblings(before: Workflow, after: Workflow) -> controls.Control | None:
     """Stopping a workflow also stops those that come after it in its batch."""
     if after.batch and after.reason is Reason.STOPPED and before.reason is not Reason.STOPPED:
-        return controls.Control("stop", require(after.hold_or_end).detail)
+        return controls.Control("stop", require(after.hold_or_end).detail).passed_on()
     return None
 
 

@@ -20,7 +20,7 @@ def record(transaction: Transaction, workflow: Workflow, acts: Iterable[Act]) ->
         "workflow_id": workflow.id,
         "repo_key": subject.repo_key,
         "issue": subject.issue,
-        "pull": workflow.pull.number if workflow.pull else None,
+        "pull": workflow.pull.number if workflow.pull else subject.pull,
     }
     if rows := [{**shared, **asdict(act), "detail": storable(act.detail)} for act in acts]:
         transaction.connection.execute(insert(audit), rows)

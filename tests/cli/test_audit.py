@@ -29,4 +29,4 @@ async def test_the_log_names_the_person_behind_sudo_with_and_without_a_server(re
         ("ada", "start", id),
         ("bob", "delete", id),
     ]
-    assert lines[0]["time"].endswith("Z")
+    assert lines[0]["time"].endswith("Z") and all(each["by_operator"] for each in lines)

@@ -168,3 +168,14 @@ async def test_a_family_counts_as_one_open_workflow(store):
     await store.workflows.create([new_workflow("second")], cap=2)
     with pytest.raises(Refused):
         await store.workflows.create([new_workflow("third")], cap=2)
+
+
+async def test_a_control_that_is_passed_on_in_the_family_is_audited_once(store):
+    child = (await store.workflows.get("root")).children[0].id
+    await use(store, child, "budget", "25")
+    await stops(store, child, Hold(Reason.BAD_POLICY))
+    assert (await store.workflows.get("root")).asking.id == child
+    await use(store, "root", "retry")
+
+    acts = [(each.workflow_id, each.action) for each in await store.audit.page(0, 0, 99)]
+    assert [each for each in acts if each[1] != "start"] == [(child, "budget"), ("root", "retry")]

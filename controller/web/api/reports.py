@@ -82,7 +82,8 @@ class AuditEntry(View):
     issue: int | None
     pull: int | None
     by_operator: bool | None = Field(
-        description="The actor is no forge account. Null if that was not recorded."
+        description="It was done with the admin token or on the command line, and the name is not verified. "
+        "Null if that was not recorded."
     )
     detail: str
 
