@@ -76,6 +76,16 @@ def _delete_comment(ask, id):
     raise not_found()
 
 
+@Route("POST", REPO + "/issues/comments/{comment_id}/reactions", "issues", 201)
+def _react(ask, id):
+    for issue in ask.repo.issues.values():
+        for comment in issue.comments:
+            if comment.id == id:
+                comment.reactions.add(ask.body["content"])
+                return shapes.reaction(ask.repo, comment, ask.body["content"])
+    raise not_found()
+
+
 @Route("POST", ISSUE + "/labels", "issues")
 def _add_labels(ask, number):
     for name in ask.body["labels"]:

@@ -62,6 +62,7 @@ class Comment:
     at: float
     edited_at: float | None = None
     is_hidden: bool = False
+    reactions: set[str] = field(default_factory=set)
 
 
 @dataclass(kw_only=True)

@@ -192,6 +192,16 @@ def comment(repo, found):
     }
 
 
+def reaction(repo, found, content):
+    return {
+        "id": found.id,
+        "node_id": f"R_{found.id}",
+        "user": user(repo.hub, APP_LOGIN),
+        "content": content,
+        "created_at": stamp(repo.hub.clock()),
+    }
+
+
 def thread_comment(repo, thread, found, commit):
     return comment(repo, found) | {
         "pull_request_review_id": None,
