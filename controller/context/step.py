@@ -172,12 +172,21 @@ class StepContext:
         if not await self.mirror.has(commit):
             await self.at_remote(lambda remote: self.mirror.fetch_commit(remote, commit))
 
+    async def patch_text(self, old: str, new: str) -> str:
+        """The diff between two trees, not redacted."""
+        return (await self.mirror.patch(old, new)).decode(errors="replace")
+
     async def summarize_patch(self, ref: TreeRef) -> PatchSummary:
         changes, patch_id = await asyncio.gather(
             self.mirror.changes(ref.merge_base, ref.tree), self.mirror.patch_id(ref.merge_base, ref.tree)
         )
         paths = tuple(dict.fromkeys(path for change in changes for path in change.paths))
         return PatchSummary(id=patch_id, paths=paths, stats=stats_of(changes))
+
+    async def save_tree(self, ref: TreeRef) -> PatchSummary:
+        """Save a new tree in the store, and summarise its patch."""
+        patch, _ = await asyncio.gather(self.summarize_patch(ref), self.save_objects(ref.tree, ref.parents))
+        return patch
 
     async def save_objects(self, tip: str, beyond: Iterable[str]) -> None:
         """Save unpushed work in the store, so that another machine can carry on from it."""

@@ -7,7 +7,7 @@ from adapters.forges.protocol import Forbidden, NotFound
 from controller.context import checkouts
 from controller.context.step import StepContext
 from controller.context.task import TaskContext, TaskResult
-from controller.effects.gates import as_json, baseline_for, run_commands
+from controller.effects.gates import baseline_for, gates_milestone, run_commands
 from controller.effects.registry import effect, task
 from controller.messages import forge as messages
 from policy.ci.definition import GITLAB_FILE, WORKFLOW_FOLDERS, read_definition
@@ -19,7 +19,6 @@ from policy.model.forge import Check
 from policy.model.steps import Step
 from policy.model.workflow import Update, Workflow, require
 from policy.stages import await_ci, merge
-from state.workflow.timeline import MilestoneResult
 
 
 @effect(Step.READ_CI)
@@ -90,8 +89,7 @@ async def reproduce(context: TaskContext) -> TaskResult:
     baseline = await baseline_for(context, runs, base)
     gates = [judge_command(run, baseline.run_of(run.name)) for run in runs]
     return TaskResult(
-        lambda workflow: await_ci.with_reproduction(workflow, verdict, gates),
-        MilestoneResult(content={"gates": [as_json(gate) for gate in gates]}),
+        lambda workflow: await_ci.with_reproduction(workflow, verdict, gates), gates_milestone(gates)
     )
 
 

@@ -27,8 +27,7 @@ async def pick(context: StepContext) -> Update:
         raise ForgeError("The forge no longer says where the pull request began. Backport it by hand.")
     picked, authors = await replay(mirror, before, merged, onto), await mirror.authors(before, merged)
     ref = TreeRef(tree=picked.tree, parents=(onto,), merge_base=onto)
-    await context.save_objects(ref.tree, ref.parents)
-    patch, files = await context.summarize_patch(ref), len(await mirror.changes(before, merged))
+    patch, files = await context.save_tree(ref), len(await mirror.changes(before, merged))
     note = Note(kind="sync", title=f"Cherry-picked onto {context.base.branch}", commit=merged)
     return lambda workflow: cherry_pick.with_pick(
         workflow.with_note(note), ref, patch, picked.conflicts, authors, files

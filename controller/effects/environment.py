@@ -1,13 +1,12 @@
 """The effects of the `setup` pipeline. Its agent is shown the base alone, so it may reach what `setup` may."""
 
-import asyncio
 from dataclasses import replace
 
 from controller.context import bases, environments
 from controller.context.agent_calls import AgentRequest, call_agent
 from controller.context.faults import TaskFailed
 from controller.context.task import TaskContext, TaskResult
-from controller.effects.gates import as_json, static_gates
+from controller.effects.gates import gates_milestone, static_gates
 from controller.effects.registry import task
 from policy.config.keys import POLICY_FILE
 from policy.config.toml_file import BadConfig
@@ -34,7 +33,7 @@ async def propose_setup(context: TaskContext) -> TaskResult:
     )
     file = Blob(path=POLICY_FILE, mode="100644", sha="", size=len(content), content=content)
     ref = replace(wanted, tree=await mirror.overlay(base, [FileChange(None, file)]))
-    patch, _ = await asyncio.gather(context.summarize_patch(ref), context.save_objects(ref.tree, ref.parents))
+    patch = await context.save_tree(ref)
     work = WorkResult(summary=proposal.summary)
     return TaskResult(
         lambda workflow: implement.with_work(workflow, work, ref.tree, patch, (), addressed),
@@ -52,7 +51,7 @@ async def rehearse(context: TaskContext) -> TaskResult:
     gates = tuple(leaks or await _rehearse(context))
     return TaskResult(
         implement.add_evidence(revision, lambda revision: replace(revision, gates=gates)),
-        MilestoneResult(content={"gates": [as_json(gate) for gate in gates]}),
+        gates_milestone(gates),
     )
 
 
@@ -69,7 +68,7 @@ async def _rehearse(context: TaskContext) -> list[GateResult]:
             context, context.workspace("scratch"), revision.tree_ref.merge_base
         )
     except TaskFailed as failure:
-        stop = failure.update(context.workflow).hold
+        stop = failure.stop
         if stop is None or stop.reason not in (Reason.BROKEN_ENVIRONMENT, Reason.BLOCKED_HOST):
             raise
         why = (

@@ -10,7 +10,6 @@ from adapters.secret_scan import SecretScanner
 from controller.context import baselines, checkouts, environments
 from controller.context.sandbox import SandboxContext
 from controller.context.task import TaskContext, TaskResult
-from controller.effects.diff_flags import diff_flags
 from controller.effects.experiments import Trials, issue_text
 from controller.effects.given_pull import Shares, shares_of
 from controller.effects.registry import task
@@ -18,6 +17,8 @@ from policy.gates.authors_tests import may_have_lost_tests, run_to_count_against
 from policy.gates.commands import commands_for
 from policy.gates.experiments.parts import split
 from policy.gates.experiments.plan import run_experiments
+from policy.gates.flags.gate import judge_diff
+from policy.gates.flags.paths import new_paths
 from policy.gates.integrity import with_test_counts
 from policy.gates.kept import judge_kept
 from policy.gates.static import conflict_gate, judge_changes
@@ -43,7 +44,7 @@ async def run_gates(context: TaskContext) -> TaskResult:
         lambda workflow: workflow.with_preparation(baseline=baseline),
         add_evidence(revision, lambda revision: replace(revision, gates=tuple(gates))),
     )
-    return TaskResult(update, MilestoneResult(content={"gates": [as_json(gate) for gate in gates]}))
+    return TaskResult(update, gates_milestone(gates))
 
 
 async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Baseline]:
@@ -83,6 +84,10 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
     return [*gates, *judged], baseline
 
 
+def gates_milestone(gates: Sequence[GateResult]) -> MilestoneResult:
+    return MilestoneResult(content={"gates": [as_json(gate) for gate in gates]})
+
+
 def as_json(gate: GateResult) -> dict[str, object]:
     findings = [finding.model_dump(mode="json") for finding in gate.findings]
     return {**asdict(replace(gate, findings=())), "findings": findings, "passed": gate.passed}
@@ -106,11 +111,9 @@ async def static_gates(context: SandboxContext, changes: Sequence[FileChange]) -
         )
 
     gates = list(await asyncio.to_thread(judge))
-    gates.append(
-        await diff_flags(
-            context.mirror, workflow.policy, context.brief.kind, changes, revision.tree, issue_text(context)
-        )
-    )
+    neighbours = await context.mirror.neighbours(revision.tree, new_paths(changes))
+    kind, issue = context.brief.kind, issue_text(context)
+    gates.append(await asyncio.to_thread(judge_diff, workflow.policy, kind, changes, neighbours, issue))
     if conflict := revision.conflict:
         by_resolver = await context.mirror.changes(conflict.marked_tree, revision.tree)
         as_git_left_them = await context.mirror.read(conflict.marked_tree, conflict.paths)

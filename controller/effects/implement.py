@@ -1,6 +1,5 @@
 """The effect of the `implement` stage: the authoring agent edits a checkout, which becomes the next revision."""
 
-import asyncio
 from dataclasses import replace
 
 from adapters.git.errors import BadSnapshot
@@ -43,7 +42,7 @@ async def implement_revision(context: TaskContext) -> TaskResult:
         update = compose(lambda workflow: implement.with_draft(workflow, draft), failure.update)
         raise TaskFailed(str(failure), update) from None
     ref = replace(wanted.tree_ref, tree=snapshot.tree)
-    patch, _ = await asyncio.gather(context.summarize_patch(ref), context.save_objects(ref.tree, ref.parents))
+    patch = await context.save_tree(ref)
     if why := implement.blocked_by(work):
         seen, said = len(workflow.feedback.received), MilestoneResult(content={"text": f"Blocked: {why}"})
         return TaskResult(lambda workflow: implement.with_block(workflow, why, ref.tree, seen), said)
@@ -56,8 +55,7 @@ async def implement_revision(context: TaskContext) -> TaskResult:
 
 
 async def _given_diff(context: TaskContext, wanted: WorkRequest) -> str:
-    patch = await context.mirror.patch(wanted.tree_ref.merge_base, wanted.tree_ref.tree)
-    return context.runtime.redact(patch.decode(errors="replace"))
+    return context.runtime.redact(await context.patch_text(wanted.tree_ref.merge_base, wanted.tree_ref.tree))
 
 
 async def _snapshot_after_pre_commit(

@@ -126,8 +126,5 @@ def _summary(policy: Policy, baseline: Baseline, began: float) -> str:
 @effect(Step.REMOVE_WORKSPACES)
 async def remove_workspaces(context: StepContext) -> Update:
     """Unpushed work and transcripts are in the store, so a later retry loses nothing by this."""
-    runtime, id = context.runtime, context.workflow.id
-    async with runtime.disk.of(id).in_use:
-        await runtime.workspaces.remove(id)
-        runtime.disk.forget(id)
+    await context.runtime.remove_workspaces(context.workflow.id)
     return lambda workflow: workflow.with_engine(has_workspace=False)

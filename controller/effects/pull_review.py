@@ -50,8 +50,7 @@ async def _resolved_issue(context: StepContext) -> Issue | None:
 
 
 async def _lines_since(context: StepContext, old: str) -> DiffLines:
-    patch = await context.mirror.patch(old, context.revision.tree)
-    return await asyncio.to_thread(diff_lines, patch.decode(errors="replace"))
+    return await asyncio.to_thread(diff_lines, await context.patch_text(old, context.revision.tree))
 
 
 @effect(Step.POST_REVIEW)

@@ -142,7 +142,7 @@ async def reply_to_command(context: StepContext) -> Update:
     marker = f"reply:{reply.command}:{reply.comment}"
     threads = await context.host.review_threads(reply.conversation.number) if reply.thread else ()
     if thread := next((each for each in threads if each.id == reply.thread), None):
-        await _reply_once(context, context.pull_number, thread, marker, text)
+        await _reply_once(context, reply.conversation.number, thread, marker, text)
     else:
         await _post_with_fallback(context, reply.conversation, marker, text)
     return lambda workflow: workflow.with_reported(

@@ -85,7 +85,7 @@ async def judge(
     """
 
     async def diff_from(tree: str) -> str:
-        return context.runtime.redact((await context.mirror.patch(tree, new)).decode(errors="replace"))
+        return context.runtime.redact(await context.patch_text(tree, new))
 
     diff, since = await diff_from(old), await diff_from(seen) if seen else None
     request = AgentRequest(step, ReviewResult, criteria, diff, diff_since=since)

@@ -71,6 +71,5 @@ async def scratch_commit(context: StepContext) -> str:
 async def save_merged_tree(
     context: StepContext, cause: Cause, ref: TreeRef, conflicts: tuple[str, ...]
 ) -> Update:
-    await context.save_objects(ref.tree, ref.parents)
-    patch = await context.summarize_patch(ref)
+    patch = await context.save_tree(ref)
     return lambda workflow: sync.with_merged_tree(workflow, cause, ref, patch, conflicts)

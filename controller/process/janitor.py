@@ -66,7 +66,7 @@ async def _remove_unused_workspaces(runtime: Runtime) -> None:
             if id in busy:
                 continue
             if id in on_disk:
-                await _remove_workspace(runtime, id)
+                await runtime.remove_workspaces(id)
             else:
                 runtime.disk.forget(id)
     await _remove_discarded_mirrors(runtime)
@@ -111,7 +111,7 @@ async def _repositories_of(runtime: Runtime, workflows: Collection[str]) -> dict
 async def _evict(runtime: Runtime, entry: CacheEntry) -> None:
     log.info("making room", removing=entry.kind, key=entry.key)
     if entry.kind == "workspace":
-        await _remove_workspace(runtime, entry.key)
+        await runtime.remove_workspaces(entry.key)
     elif entry.kind == "cache":
         await runtime.workspaces.remove_cache(entry.key)
     else:
@@ -120,12 +120,6 @@ async def _evict(runtime: Runtime, entry: CacheEntry) -> None:
         (folder / f"{entry.key}.git").rename(folder / f"{DISCARDED}{secrets.token_hex(4)}")
         runtime.disk.forget_objects()
         await _remove_discarded_mirrors(runtime)
-
-
-async def _remove_workspace(runtime: Runtime, id: str) -> None:
-    async with runtime.disk.of(id).in_use:
-        runtime.disk.forget(id)
-        await runtime.workspaces.remove(id)
 
 
 async def _remove_discarded_mirrors(runtime: Runtime) -> None:

@@ -78,6 +78,12 @@ class Runtime:
         self.workspaces = Workspaces(sandbox)
         return sandbox
 
+    async def remove_workspaces(self, workflow: str) -> None:
+        """Delete a workflow's checkouts and homes, once no task runs in them."""
+        async with self.disk.of(workflow).in_use:
+            self.disk.forget(workflow)
+            await self.workspaces.remove(workflow)
+
     async def read_former_names(self) -> None:
         """Learn of renames, so that a repository cannot leave its overrides behind by taking a new name."""
         if self.settings.overrides or self.settings.notify:
