@@ -18,9 +18,10 @@ from controller.context.trust import trusted_among
 from controller.process.runtime import Runtime, folder_name
 from controller.settings import Settings
 from policy.forge_state.routing import storage_key_of
+from policy.git.objects import objects_named_by, tree_refs_of
 from policy.model.diff import DiffStats, FileChange
 from policy.model.forge import Person, Pull
-from policy.model.revision import Baseline, PatchSummary, Revision, TreeRef, WorkRequest
+from policy.model.revision import Baseline, PatchSummary, Revision, TreeRef
 from policy.model.stage_state import Base, Brief
 from policy.model.workflow import Workflow, require
 from policy.stages.evaluation import BRANCH
@@ -197,7 +198,7 @@ class StepContext:
     async def ensure_objects(self, *more: str) -> None:
         """Make sure that the mirror has every commit and tree that the workflow names, restoring any that it lacks."""
         present = self.runtime.disk.of(self.workflow.id).objects
-        wanted = (_objects_named_by(self.workflow) | set(more)) - present
+        wanted = (objects_named_by(self.workflow) | set(more)) - present
         if missing := [sha for sha in wanted if not await self.mirror.has(sha)]:
             await self._restore(missing)
         present |= wanted
@@ -207,7 +208,7 @@ class StepContext:
         await self.fetch_task_branch()
         fetch_commit = self.fetch_pull_commit if self.workflow.is_on_given_pull else self.fetch_commit
         # The packs need these. A merge or a rewrite may have left them on no branch, but the forge keeps them.
-        parents = {parent for ref in _tree_refs_of(self.workflow) for parent in ref.parents}
+        parents = {parent for ref in tree_refs_of(self.workflow) for parent in ref.parents}
         for commit in sorted({*parents, *filter(None, [self.workflow.publication.pushed])}):
             await fetch_commit(commit)
         for pack in await self.runtime.store.artifacts.load(self.workflow.id, PACK):
@@ -221,25 +222,3 @@ class StepContext:
 def stats_of(changes: list[FileChange]) -> DiffStats:
     added, removed = sum(each.added_lines for each in changes), sum(each.removed_lines for each in changes)
     return DiffStats(files=len(changes), added=added, removed=removed)
-
-
-def _work_of(workflow: Workflow) -> list[Revision | WorkRequest]:
-    return [each for each in (workflow.revision, workflow.implementation.work_request) if each]
-
-
-def _tree_refs_of(workflow: Workflow) -> list[TreeRef]:
-    return [
-        ref for ref in (workflow.publication.start, *(each.tree_ref for each in _work_of(workflow))) if ref
-    ]
-
-
-def _objects_named_by(workflow: Workflow) -> set[str]:
-    base, revision = workflow.base, workflow.revision
-    names = [
-        base.commit if base else None,
-        revision.commit if revision else None,
-        workflow.publication.pushed,
-    ]
-    names += [name for ref in _tree_refs_of(workflow) for name in (ref.tree, ref.merge_base, *ref.parents)]
-    names += [each.conflict.marked_tree for each in _work_of(workflow) if each.conflict]
-    return set(filter(None, names))
