@@ -9,7 +9,7 @@ from controller.context.step import StepContext
 from controller.context.task import TaskContext, TaskResult
 from controller.effects.gates import baseline_for, gates_milestone, run_commands
 from controller.effects.registry import effect, task
-from controller.messages import forge as messages
+from controller.messages.own_check import check_report
 from policy.ci.definition import GITLAB_FILE, WORKFLOW_FOLDERS, read_definition
 from policy.ci.logs import LogCutter, LogExcerpt
 from policy.ci.verdict import MAX_LOGS, failure_logs, wants_base_checks
@@ -50,7 +50,7 @@ async def _definition(context: StepContext) -> CiDefinition:
 async def report_check(context: StepContext) -> Update:
     commit = require(context.workflow.reported.check)[0] if context.workflow.ended else context.pushed
     state = await_ci.own_check_state(context.workflow, context.now)
-    await context.host.report_check(commit, await messages.check_report(context, state))
+    await context.host.report_check(commit, await check_report(context, state))
     return lambda workflow: workflow.with_reported(check=(commit, state))
 
 

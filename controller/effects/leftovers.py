@@ -5,7 +5,7 @@ from controller.context.step import StepContext
 from controller.effects.accept import delete_branch_at
 from controller.effects.registry import effect
 from controller.effects.reporting import report_label
-from controller.messages.forge import REPORT_BEGINS
+from controller.messages.pull_body import REPORT_BEGINS
 from policy.engine.retries import is_due_to_archiving
 from policy.forge_state import leftovers
 from policy.model.events import Topic

@@ -8,7 +8,7 @@ from controller.context import faults, rights
 from controller.context.step import StepContext
 from controller.effects.history import is_base_rewritten, requires_passed_gates
 from controller.effects.registry import effect
-from controller.messages import forge as messages
+from controller.messages.pull_body import pull_body
 from policy.branch_names import pull_branch
 from policy.forge_state.review_requests import counts_as_unreviewed
 from policy.git import commits
@@ -140,7 +140,7 @@ async def open_pull(context: StepContext) -> Update:
     message = commits.change_message(context.workflow, await sign_off_name(context))
     if message is None:
         return no_valid_message(context)
-    report, body = await messages.pull_body(context, None)
+    report, body = await pull_body(context, None)
     pull = await create_pull(context, branch, message, body, draft=not context.workflow.should_merge)
     described = _described(context, "Opened the pull request", report)
     return lambda workflow: described(publish.with_pull(workflow, pull))
@@ -159,7 +159,7 @@ async def create_pull(context: StepContext, branch: str, message: str, body: str
 
 @effect(Step.UPDATE_PULL)
 async def update_pull(context: StepContext) -> Update:
-    report, body = await messages.pull_body(context, await context.host.pull_body(context.pull_number))
+    report, body = await pull_body(context, await context.host.pull_body(context.pull_number))
     await context.host.edit_pull(context.pull_number, body=body)
     described = _described(context, "Updated the report", report)
     if not context.workflow.publication.must_retitle:

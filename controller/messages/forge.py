@@ -1,6 +1,5 @@
 """Renders our comments and reports. Any value that a template prints is escaped, unless a filter has done so."""
 
-import hashlib
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -17,13 +16,10 @@ from policy.gates import outcome
 from policy.gates.commands import is_tested
 from policy.gates.findings import counted
 from policy.gates.reproductions import mark_in_words
-from policy.model.forge import Annotation, Button, CheckReport
+from policy.model.forge import Button
 from policy.model.holds import AWAITS_APPROVAL, NO_CHANGE, End, Hold, Reason
-from policy.model.request import SETUP
 from policy.model.status import status_of
-from policy.model.workflow import require
 from policy.stages import await_ci, split
-from policy.stages.await_ci import OwnCheckState
 from policy.stages.plan import current_brief, plan_objections
 from policy.text import outbound
 from policy.text.characters import reveal_invisible
@@ -32,14 +28,8 @@ from policy.text.outbound import phrase
 from policy.text.patches import join_patches
 from policy.text.redaction import Redactor
 
-REPORT_BEGINS, REPORT_ENDS = "<!-- mergewright:report -->", "<!-- /mergewright:report -->"
-_DESCRIPTION = re.compile(
-    r"<!-- mergewright:description (\w+) -->(.*?)<!-- /mergewright:description -->", re.S
-)
 MARKER_ROOM = 200
 MAX_DIFF = 30_000
-MAX_ANNOTATIONS = 50
-QUOTES_THE_REPOSITORY = (Reason.BAD_POLICY, Reason.BROKEN_ENVIRONMENT)
 BUTTONS = {
     button.command: button
     for button in (
@@ -50,12 +40,7 @@ BUTTONS = {
         Button(command="stop", label="Stop", description="End the work, and keep the branch"),
     )
 }
-BUTTONS_FOR = {
-    "pending": ("pause", "resume", "stop"),
-    "skipped": ("pause", "resume", "stop"),
-    "failed": ("retry", "stop"),
-    "passed": ("merge", "stop"),
-}
+QUOTES_THE_REPOSITORY = (Reason.BAD_POLICY, Reason.BROKEN_ENVIRONMENT)
 
 
 class Markdown(str):
@@ -88,7 +73,7 @@ _TEMPLATES.filters |= {
     "link": _safe(lambda url: f"<{quote(url, safe=':/%')}>"),
     "mention": _safe(lambda login: "@" + re.sub(r"[^\w./-]", "", login)),
     "sha": _safe(lambda sha: outbound.code(sha[:7])),
-    "plural": _safe(lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}"),
+    "plural": _safe(counted),
 }
 _TEMPLATES.globals |= {
     "Reason": Reason,
@@ -183,72 +168,3 @@ async def notice(context: StepContext) -> str:
         is_whole = len(diff := join_patches(files)) <= MAX_DIFF and not any(file.left_out for file in files)
         diff = outbound.clip(diff, MAX_DIFF)
     return await render(context, "notice", diff=diff, is_whole_diff=is_whole)
-
-
-async def pull_body(context: StepContext, existing: str | None) -> tuple[str, str]:
-    """The report, and the body with it. Whatever stands outside our markers belongs to people, and is kept."""
-    before, _, rest = (existing or "").partition(REPORT_BEGINS)
-    after = _with_description(context, rest.partition(REPORT_ENDS)[2], is_new=existing is None)
-    room = context.runtime.forge(context.subject.forge).max_body - len(before) - len(after) - MARKER_ROOM
-    report = outbound.fit(
-        await render(context, "setup_pull" if context.request.pipeline == SETUP else "pull"), max(room, 0)
-    )
-    parts = (before.strip(), REPORT_BEGINS, report, REPORT_ENDS, after.strip())
-    return report, "\n\n".join(filter(None, parts))
-
-
-def _with_description(context: StepContext, rest: str, *, is_new: bool) -> str:
-    """Put the filled-in template into the text after the report. Once a person has edited it, it is theirs."""
-    found = _DESCRIPTION.search(rest)
-    is_ours = found is not None and found[1] == _digest(found[2])
-    if not context.revision.description.strip() or not (is_new or is_ours):
-        return rest
-    text = without_settings(context, render_plain("pull_template", text=context.revision.description))
-    part = f"<!-- mergewright:description {_digest(text)} -->\n\n{text}\n\n<!-- /mergewright:description -->"
-    return rest.replace(found[0], part) if found else part
-
-
-def _digest(text: str) -> str:
-    """It ignores white space, which a forge's editor changes."""
-    return hashlib.sha256("".join(text.split()).encode()).hexdigest()[:12]
-
-
-async def check_report(context: StepContext, state: OwnCheckState) -> CheckReport:
-    workflow = context.workflow
-    if workflow.ended or not workflow.is_published:
-        return CheckReport(
-            state=state, title="The workflow has ended", summary="Its status comment says why."
-        )
-    verdict = require(await_ci.ci_verdict(workflow, context.now))
-    titles = {
-        "pending": "Gates passed; waiting for CI",
-        "passed": "Gates and CI passed",
-        "not_run": "Gates passed; CI has not run",
-    }
-    annotations = [
-        Annotation(
-            path=finding.path,
-            line=max(finding.line or 1, 1),
-            level="warning" if finding.severity == "blocker" or finding in gate.flags else "notice",
-            message=outbound.clip(f"{gate.name}: {finding.message}", 2000),
-        )
-        for gate in outcome.gates_of(workflow)
-        for finding in gate.findings
-        if finding.path
-    ]
-    merges_anyway = workflow.should_merge and not outcome.is_held_by_flags(workflow)
-    # A click comes only as a webhook: no poll can find it.
-    buttons = (
-        BUTTONS_FOR[state] if context.runtime.settings.forges[context.subject.forge].webhook_secret else ()
-    )
-    cannot_merge = merges_anyway or workflow.is_untrusted
-    title = titles.get(verdict.state, "Gates passed; CI is not green")
-    flags = outcome.flags_of(workflow)
-    return CheckReport(
-        state=state,
-        title=f"{counted(len(flags), 'flag')} to read. {title}" if flags else title,
-        summary=await render(context, "report", with_ci=True),
-        url=timeline_url(context),
-        annotations=tuple(annotations[:MAX_ANNOTATIONS]),
-        buttons=tuple(BUTTONS[name] for name in buttons if not (name == "merge" and cannot_merge)),
-    )

@@ -18,6 +18,7 @@ from policy.model.results import AgentStep, SessionLine
 from policy.model.workflow import Workflow
 from policy.stages.plan import current_brief, plan_objections
 from policy.text.characters import reveal_invisible
+from sandbox.launch import TASK_FILES
 
 DIFF_FILE = "change.diff"
 SINCE_FILE = "since-last-round.diff"
@@ -67,22 +68,20 @@ _TEMPLATES.filters |= {"data": _as_data, "one_line": lambda text: " ".join(str(t
 _TEMPLATES.tests |= {
     "own_label": lambda label: label in (READY_LABEL, APPROVED_LABEL) or label.startswith("ai:")
 }
-_TEMPLATES.globals |= {"gates_of": gates_of, "flags_of": flags_of, "plan_objections": plan_objections}
 _TEMPLATES.globals |= {
     "DIFF_FILE": DIFF_FILE,
-    "MAX_DIFF": MAX_DIFF,
-    "PROMPT_FILE": PROMPT_FILE,
-    "digest": digest,
-}
-_TEMPLATES.globals |= {
     "SINCE_FILE": SINCE_FILE,
-    "GUIDES": f"/run/task/{FOLDER}",
-    "small_changes": small_changes,
-}
-_TEMPLATES.globals |= {
+    "PROMPT_FILE": PROMPT_FILE,
+    "GUIDES": f"{TASK_FILES}/{FOLDER}",
+    "MAX_DIFF": MAX_DIFF,
     "MAX_COMMANDS": MAX_PER_JUDGE,
     "COMMAND_SECONDS": SECONDS,
+    "digest": digest,
+    "flags_of": flags_of,
+    "gates_of": gates_of,
     "mark_in_words": mark_in_words,
+    "plan_objections": plan_objections,
+    "small_changes": small_changes,
 }
 
 

@@ -37,6 +37,7 @@ from controller.setup.repositories import (
 from controller.setup.settings_file import SettingsFile
 from controller.user_input import UsageError
 from policy.config.toml_file import explain_validation_error
+from policy.gates.findings import counted
 from policy.model.forge import READY_LABEL
 
 NO_FORGE = "none"
@@ -232,7 +233,7 @@ async def _prepare_repository(
     labels = await missing_labels(onboarding, repository, TRIGGER_LABELS)
     for label in labels:
         await onboarding.add_label(repository, label)
-    made = [f"{len(labels)} label{'s' * (len(labels) > 1)}"] if labels else []
+    made = [counted(len(labels), "label")] if labels else []
     if url and await onboarding.add_webhook(repository, url, has_new_secret=is_new):
         made.append("the webhook")
     return f"made {' and '.join(made)}." if made else "nothing was missing."

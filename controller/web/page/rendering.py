@@ -16,6 +16,7 @@ from starlette.responses import HTMLResponse
 from controller.messages.advice import DETAIL_NAMES
 from controller.presentation.schemas import UsageView
 from controller.web.api.schemas import control_route
+from policy.gates.findings import counted
 from policy.model.holds import Reason
 from policy.model.status import Status
 from policy.stages import split
@@ -98,17 +99,13 @@ def compact(number: float) -> str:
     return f"{number:g}"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def capitalize_first(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
 def usage_text(usage: UsageTotal | UsageView) -> str:
     cost = dollars(usage.cost_usd) + (" (estimated)" if usage.estimates else "")
-    return f"{compact(usage.tokens)} tokens · {plural(usage.requests, 'request')} · {cost}"
+    return f"{compact(usage.tokens)} tokens · {counted(usage.requests, 'request')} · {cost}"
 
 
 def activity_json(events: Sequence[TimelineEvent]) -> str:
@@ -127,7 +124,8 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     **{each.__name__: each for each in (markdown, inline_code, advice_html, timestamp, activity_json)},
-    **{each.__name__: each for each in (duration, dollars, compact, plural, usage_text, capitalize_first)},
+    **{each.__name__: each for each in (duration, dollars, compact, usage_text, capitalize_first)},
+    "plural": counted,
     "printable": printable,
     "stop_text": stop_text,
     "control_route": control_route,
