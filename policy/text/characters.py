@@ -18,6 +18,7 @@ _NEEDED = re.compile(
     r"|(?<=[\u1820-\u18aa])[\u180b-\u180f]"
     r"|(?<=[0-9#*])\ufe0f(?=\u20e3)"
 )
+_SEPARATORS = re.compile(r"[\u2028\u2029]+")
 _LINE_END = re.compile(r"\r\n?")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -37,15 +38,15 @@ def without_invisible(text: str) -> str:
     return _INVISIBLE.sub(_needed_part, text).replace("\u2028", " ").replace("\u2029", " ")
 
 
-def reveal_invisible(text: str) -> str:
+def reveal_invisible(text: str, form: str = "<U+{:04X}>") -> str:
     """Spell out invisible characters as `<U+200B>`, since a diff's reviewer must see all that is in it."""
 
     def spelled(run: re.Match[str]) -> str:
         kept = _needed_part(run)
-        return kept + "".join(f"<U+{ord(character):04X}>" for character in run[0][len(kept) :])
+        return kept + "".join(form.format(ord(character)) for character in run[0][len(kept) :])
 
     text = _SURROGATE.sub("\ufffd", text.replace("\r\n", "\n"))
-    return _INVISIBLE.sub(spelled, text).replace("\u2028", "<U+2028>").replace("\u2029", "<U+2029>")
+    return _SEPARATORS.sub(spelled, _INVISIBLE.sub(spelled, text))
 
 
 def printable(text: str) -> str:

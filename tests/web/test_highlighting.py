@@ -1,6 +1,7 @@
 import html
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markupsafe import Markup, escape
@@ -48,6 +49,12 @@ def test_a_change_of_line_endings_is_named_on_each_changed_line():
 
 def added(name, lines):
     return f"diff --git a/{name} b/{name}\n@@ -0,0 +1 @@\n" + "".join(f"+{line}\n" for line in lines)
+
+
+@pytest.mark.parametrize("code", [0x3164, 0xFE00, 0xE0100, 0x200B, 0x2028])
+def test_a_character_that_can_hide_code_is_spelled_out(code):
+    (file,) = highlight_diff(split_patch(added("a.txt", [f"const a{chr(code)} = 1"])))
+    assert Markup(file.lines[1].text).striptags() == f"const a\u27e8U+{code:04X}\u27e9 = 1"
 
 
 @given(

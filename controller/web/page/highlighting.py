@@ -12,6 +12,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 
+from policy.text.characters import reveal_invisible
 from policy.text.patches import FilePatch
 
 MAX_HIGHLIGHTED = 200_000
@@ -21,10 +22,6 @@ _FORMATTER = HtmlFormatter(nowrap=True)
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 _NOTES = ("new file", "deleted file", "old mode", "new mode", "rename from", "Binary files")
-# Whoever approves a change must see the characters that would hide or reorder code.
-_HIDDEN = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
-)
 
 
 @dataclass(slots=True)
@@ -97,7 +94,7 @@ def _endings(lines: Sequence[str]) -> list[str]:
 
 
 def _escape_hidden(text: str) -> str:
-    return _HIDDEN.sub(lambda found: f"\u27e8U+{ord(found[0]):04X}\u27e9", text)
+    return reveal_invisible(text, "\u27e8U+{:04X}\u27e9")
 
 
 def _colour(path: str, lines: list[DiffLine]) -> None:
