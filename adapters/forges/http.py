@@ -31,10 +31,6 @@ _OBSERVERS = ContextVar[tuple[Observer, ...]]("observers", default=())
 class Rejected(ForgeError):
     """A 4xx that is neither Forbidden, NotFound nor a rate limit."""
 
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
 
 class CachedPage(NamedTuple):
     """One reply to a GET, with the address of the next page if there is one."""
@@ -165,7 +161,7 @@ def error_for(response: httpx.Response, remedy: str = "") -> ForgeError | Transi
         return Forbidden(f"{message} {remedy}".strip())
     if status in (404, 410):
         return NotFound(message)
-    return Rejected(message, status)
+    return Rejected(message)
 
 
 def _looks_like_proxy(response: httpx.Response) -> bool:

@@ -205,19 +205,19 @@ async def test_old_environments_go_once_no_workspace_lies_on_them(
     assert await sh(user, LOOK) == "good\n" * 5
 
 
-async def test_a_repositorys_environments_are_measured_and_removed_together(
+async def test_a_repositorys_environments_are_listed_and_removed_together(
     workspaces, workspace, prepare, mirror
 ):
     assert await workspaces.caches() == []
     await prepare("head -c 1000000 /dev/urandom >/cache/package")
 
-    [usage] = await workspaces.caches()
+    [cache] = await workspaces.caches()
     assert await workspaces.open("w2", "main", mirror, "another").environments() == []
     await workspaces.remove_cache("sample")
     await workspaces.remove_cache("never used")
 
-    assert usage.key == "sample" and 1_000_000 <= usage.bytes < 1_200_000
-    assert abs(usage.last_used - time.time()) < 300
+    assert cache.key == "sample"
+    assert abs(cache.last_used - time.time()) < 300
     assert await workspaces.caches() == await workspace.environments() == []
 
 

@@ -137,7 +137,7 @@ async def test_odd_names_can_be_handed_back(origin, mirror):
     assert await mirror.overlay(old, changes) == await mirror.tree_of(new)
     for name, path in ODD_NAMES.items():
         assert await mirror.read(new, [path]) == {path: name.hex().encode()}
-        assert (await mirror.patch(old, new, [path])).count(b"diff --git") == 1
+    assert (await mirror.patch(old, new)).count(b"diff --git") == len(ODD_NAMES)
 
 
 async def test_nothing_hides_a_text_change_and_a_picture_is_not_spelled_out(origin, mirror):

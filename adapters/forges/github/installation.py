@@ -266,7 +266,7 @@ class RepositoryApi(InstallationApi):
             return Forbidden(f"{message.rstrip('.')}. {self._permission_remedy({})}")
         if kind in ("INTERNAL", "SERVICE_UNAVAILABLE") or "Something went wrong" in message:
             return TransientForgeError(message)
-        return Rejected(message, 422)
+        return Rejected(message)
 
     async def _mint(self) -> InstallationToken:
         if self._installation:

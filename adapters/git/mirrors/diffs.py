@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from adapters.git.helper.filenames import fields, to_bytes, to_text
+from adapters.git.helper.filenames import fields, to_text
 from adapters.git.mirrors import objects
 from adapters.git.process import Git
 from adapters.git.remote import TreeEdit
@@ -73,14 +73,14 @@ def edits_of(change: FileChange) -> Iterator[TreeEdit]:
         yield TreeEdit(path=change.new.path, mode=change.new.mode, blob=change.new.sha)
 
 
-async def patch(git: Git, old: str, new: str, paths: Sequence[str], *options: str) -> bytes:
+async def patch(git: Git, old: str, new: str, *options: str) -> bytes:
     showing = git.extended(config={"core.attributesFile": str(_ATTRIBUTES), "core.quotePath": "false"})
-    return (await showing(*_DIFF, *_RENAMES, "-p", *options, old, new, "--", *map(to_bytes, paths))).stdout
+    return (await showing(*_DIFF, *_RENAMES, "-p", *options, old, new, "--")).stdout
 
 
 async def patch_id(git: Git, old: str, new: str) -> str:
     """A digest of the diff. Unlike `git patch-id` it counts white space, and context: a moved line is a new patch."""
-    return hashlib.sha256(_POSITION.sub(rb"\1", await patch(git, old, new, (), "--full-index"))).hexdigest()
+    return hashlib.sha256(_POSITION.sub(rb"\1", await patch(git, old, new, "--full-index"))).hexdigest()
 
 
 def _within_size_limits(sizes: Mapping[str, int]) -> Iterator[str]:

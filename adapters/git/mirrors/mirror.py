@@ -230,10 +230,10 @@ class Mirror:
         """The changed files, with their content up to 2 MiB each and 32 MiB in all."""
         return await self.contents.with_lfs(await diffs.changes(await self._open(old, new), old, new))
 
-    async def patch(self, old: str, new: str, paths: Sequence[str] = (), *, binary: bool = False) -> bytes:
+    async def patch(self, old: str, new: str, *, binary: bool = False) -> bytes:
         """The diff, whose lines no attribute or NUL byte hides. With `binary`, `git apply` takes it."""
         options = ["--binary"] if binary else []
-        return await diffs.patch(await self._open(old, new), old, new, paths, *options)
+        return await diffs.patch(await self._open(old, new), old, new, *options)
 
     async def patch_id(self, old: str, new: str) -> str:
         """A digest of the diff, which stays the same when the base moves under an unchanged patch."""

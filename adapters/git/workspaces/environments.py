@@ -91,12 +91,11 @@ exec 9<.; flock 9
 rm -f -- */manifest; find . -mindepth 1 -delete
 """
 
-_USAGE = """
+_LIST = """
 cd /area
 for folder in caches/*/; do
   [ -e "$folder/key" ] || continue
-  size=$(du -sB1 "$folder" 2>/dev/null | cut -f1 || true)
-  printf '%s\\0' "$(cat "$folder/key")" "${size:-0}" "$(stat -c %.3Y "$folder/key")"
+  printf '%s\\0' "$(cat "$folder/key")" "$(stat -c %.3Y "$folder/key")"
 done
 """
 
@@ -120,11 +119,10 @@ class Environment:
 
 
 @dataclass(frozen=True, slots=True)
-class DiskUsage:
-    """The size of one repository's environments."""
+class RepositoryCache:
+    """One repository's environments, which the janitor removes together."""
 
     key: str
-    bytes: int
     last_used: float
     """When its newest environment was prepared."""
 
@@ -165,8 +163,7 @@ class Environments:
         return await maintain(self._sandbox, purpose, script, writable=True, env=env, stdin=stdin)
 
 
-async def usage(sandbox: Sandbox) -> list[DiskUsage]:
-    """Measures each repository's environments."""
-    found = fields(await maintain(sandbox, "measure the environments", _USAGE))
-    rows = zip(found[::3], found[1::3], found[2::3], strict=True)
-    return [DiskUsage(key.decode(), int(size), float(used)) for key, size, used in rows]
+async def list_caches(sandbox: Sandbox) -> list[RepositoryCache]:
+    found = fields(await maintain(sandbox, "list the environments", _LIST))
+    rows = zip(found[::2], found[1::2], strict=True)
+    return [RepositoryCache(key.decode(), float(used)) for key, used in rows]

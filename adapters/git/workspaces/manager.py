@@ -12,7 +12,7 @@ from adapters.git.errors import GitError
 from adapters.git.helper.filenames import fields
 from adapters.git.mirrors.mirror import Mirror
 from adapters.git.workspaces import environments
-from adapters.git.workspaces.environments import DiskUsage, Environments
+from adapters.git.workspaces.environments import Environments, RepositoryCache
 from adapters.git.workspaces.maintenance import maintain, output_of
 from adapters.git.workspaces.workspace import WorkflowFolders, Workspace
 from policy.model.results import SessionLine
@@ -111,8 +111,8 @@ class Workspaces:
             result = await self._sandbox.maintain("tar -x -C /line", mounts=mounts, stdin=files)
             output_of(result, "restore the transcripts")
 
-    async def caches(self) -> list[DiskUsage]:
-        return await environments.usage(self._sandbox)
+    async def caches(self) -> list[RepositoryCache]:
+        return await environments.list_caches(self._sandbox)
 
     async def remove_cache(self, key: str) -> None:
         await Environments.of_repository(self._sandbox, key).empty()
