@@ -28,6 +28,8 @@ class BaseForge:
     pull_prefix: ClassVar[str] = "#"
     code_owner_files: ClassVar[tuple[str, ...]] = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
     code_owners_use_regexes: ClassVar[bool] = False
+    ci_files: ClassVar[tuple[str, ...]] = ()
+    ci_folders: ClassVar[tuple[str, ...]] = (".github/workflows",)
     authorize_path: ClassVar[str] = "/login/oauth/authorize"
     access_token_path: ClassVar[str] = "/login/oauth/access_token"
     authorize_query: ClassVar[tuple[tuple[str, str], ...]] = ()

@@ -14,6 +14,10 @@ class LabelSpec:
     """Six hexadecimal digits."""
     description: str
 
+    def as_json(self, colour_prefix: str = "#") -> dict[str, str]:
+        """The body of the request that creates the label. It is the same on every forge, but for the prefix."""
+        return {"name": self.name, "color": colour_prefix + self.colour, "description": self.description}
+
 
 TRIGGER_LABELS = (
     LabelSpec(READY_LABEL, "0e8a16", "Mergewright may start on this issue"),

@@ -240,6 +240,9 @@ class Forge(Protocol):
     code_owner_files: ClassVar[tuple[str, ...]]
     """Where the forge looks for CODEOWNERS, in order."""
     code_owners_use_regexes: ClassVar[bool]
+    ci_files: ClassVar[tuple[str, ...]]
+    ci_folders: ClassVar[tuple[str, ...]]
+    """With `ci_files`, where the forge looks for CI definitions."""
 
     def parse_webhook(self, headers: Mapping[str, str], body: bytes) -> ForgeEvent:
         """Does no I/O. Header names are lower case. Raises BadSignature, then MalformedDelivery.

@@ -1,6 +1,7 @@
 """Maps each kind of forge to its adapter, its onboarding and its requests for `doctor --live`."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from adapters.forges.gitea.forge import Gitea
 from adapters.forges.gitea.onboarding import GiteaOnboarding
@@ -17,10 +18,17 @@ from adapters.forges.scratch import Scratch
 from adapters.forges.settings import ForgeSettings
 from sandbox.network import Network
 
-_KINDS: dict[str, tuple[Callable[..., Forge], type[Onboarding], Callable[..., Scratch]]] = {
-    "github": (GitHub, GitHubOnboarding, GitHubScratch),
-    "gitlab": (GitLab, GitLabOnboarding, GitLabScratch),
-    "gitea": (Gitea, GiteaOnboarding, GiteaScratch),
+
+class _Adapter(NamedTuple):
+    forge: Callable[..., Forge]
+    onboarding: type[Onboarding]
+    scratch: Callable[..., Scratch]
+
+
+_KINDS = {
+    "github": _Adapter(GitHub, GitHubOnboarding, GitHubScratch),
+    "gitlab": _Adapter(GitLab, GitLabOnboarding, GitLabScratch),
+    "gitea": _Adapter(Gitea, GiteaOnboarding, GiteaScratch),
 }
 
 
@@ -32,12 +40,12 @@ def open_forge(name: str, settings: ForgeSettings, network: Network, clock: Call
         raise ForgeError(
             f"Cannot load {network.ca_bundle}: {error}. Name a file of PEM certificates."
         ) from None
-    return _KINDS[settings.kind][0](name, settings, network, clock)
+    return _KINDS[settings.kind].forge(name, settings, network, clock)
 
 
 def onboarding_of(kind: str) -> type[Onboarding]:
-    return _KINDS[kind][1]
+    return _KINDS[kind].onboarding
 
 
 def open_scratch(kind: str, forge: Forge, repository: str) -> Scratch:
-    return _KINDS[kind][2](forge, repository)
+    return _KINDS[kind].scratch(forge, repository)

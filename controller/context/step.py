@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from adapters.forges.local import LocalHost
 from adapters.forges.past import PastHost
-from adapters.forges.protocol import CodeHost, ForgeError, Tracker, TransientForgeError
+from adapters.forges.protocol import CodeHost, Forge, ForgeError, Tracker, TransientForgeError
 from adapters.forges.sources import Sources
 from adapters.git.errors import CredentialRefused, GitError, PushRefused
 from adapters.git.mirrors.mirror import Mirror
@@ -80,13 +80,17 @@ class StepContext:
     def mirror(self) -> Mirror:
         return self.runtime.mirror(self.storage_key)
 
+    @property
+    def forge(self) -> Forge:
+        return self.runtime.forge(self.subject.forge)
+
     @cached_property
     def tracker(self) -> Tracker:
-        return self.runtime.forge(self.subject.forge).tracker(self.subject.repository)
+        return self.forge.tracker(self.subject.repository)
 
     @cached_property
     def host(self) -> CodeHost:
-        return self.runtime.forge(self.subject.forge).code_host(self.subject.repository)
+        return self.forge.code_host(self.subject.repository)
 
     @cached_property
     def origin(self) -> CodeHost | LocalHost:

@@ -10,7 +10,7 @@ from controller.context.task import TaskContext, TaskResult
 from controller.effects.gates import baseline_for, gates_milestone, run_commands
 from controller.effects.registry import effect, task
 from controller.messages.own_check import check_report
-from policy.ci.definition import GITLAB_FILE, WORKFLOW_FOLDERS, read_definition
+from policy.ci.definition import read_definition
 from policy.ci.logs import LogCutter, LogExcerpt
 from policy.ci.verdict import MAX_LOGS, failure_logs, wants_base_checks
 from policy.gates.commands import judge_command
@@ -39,10 +39,9 @@ async def read_ci(context: StepContext) -> Update:
 
 async def _definition(context: StepContext) -> CiDefinition:
     await context.ensure_objects()
-    mirror, tree = context.mirror, context.revision.tree
-    folders = WORKFLOW_FOLDERS.get(context.runtime.settings.forges[context.subject.forge].kind)
+    forge, mirror, tree = context.forge, context.mirror, context.revision.tree
     top_level = await mirror.top_level(tree)
-    files = await mirror.read(tree, await mirror.files_in(tree, folders) if folders else [GITLAB_FILE])
+    files = await mirror.read(tree, [*forge.ci_files, *await mirror.files_in(tree, forge.ci_folders)])
     return await asyncio.to_thread(read_definition, top_level, files, await_ci.push_of(context.workflow))
 
 

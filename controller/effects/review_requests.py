@@ -47,7 +47,7 @@ async def _ask(context: StepContext, reviewers: list[str]) -> list[str]:
 
 async def _code_owners(context: StepContext) -> list[str]:
     """The file is read from the base, so that the change cannot choose its own reviewers."""
-    forge = context.runtime.forge(context.subject.forge)
+    forge = context.forge
     await context.ensure_objects()
     files = await context.mirror.read(context.base.commit, forge.code_owner_files)
     content = next((files[path] for path in forge.code_owner_files if path in files), b"")

@@ -95,7 +95,7 @@ def render_plain(name: str, **values: object) -> str:
 
 
 async def render(context: StepContext, name: str, **more: object) -> str:
-    forge, stop = context.runtime.forge(context.subject.forge), context.workflow.hold_or_end
+    forge, stop = context.forge, context.workflow.hold_or_end
     text = await _render(context, name, forge.pull_reference, stop and without_internals(context, stop), more)
     text = text.replace(f"{context.runtime.settings.data_dir.absolute()}/", "…/")
     return outbound.fit(without_settings(context, text), forge.max_body - MARKER_ROOM)

@@ -18,7 +18,7 @@ async def pull_body(context: StepContext, existing: str | None) -> tuple[str, st
     """The report, and the body with it. Whatever stands outside our markers belongs to people, and is kept."""
     before, _, rest = (existing or "").partition(REPORT_BEGINS)
     after = _with_description(context, rest.partition(REPORT_ENDS)[2], is_new=existing is None)
-    room = context.runtime.forge(context.subject.forge).max_body - len(before) - len(after) - MARKER_ROOM
+    room = context.forge.max_body - len(before) - len(after) - MARKER_ROOM
     report = outbound.fit(
         await render(context, "setup_pull" if context.request.pipeline == SETUP else "pull"), max(room, 0)
     )

@@ -28,7 +28,7 @@ async def review(
 
 
 async def _comment(context: StepContext, remark: Remark, lines: DiffLines) -> LineComment:
-    finding, forge = remark.finding, context.runtime.forge(context.subject.forge)
+    finding, forge = remark.finding, context.forge
     first, suggestion = require(finding.line), finding.suggestion
     if suggestion and without_settings(context, suggestion) != suggestion:
         suggestion = None

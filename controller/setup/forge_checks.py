@@ -11,12 +11,12 @@ from adapters.forges.http import open_client
 from adapters.forges.labels import TRIGGER_LABELS
 from adapters.forges.onboarding import Diagnostic, Onboarding
 from adapters.forges.protocol import ForgeError
-from adapters.forges.registry import onboarding_of
 from controller.settings import Settings
 from controller.setup.repositories import (
     allowed_repositories,
     configured_webhook_url,
     missing_labels,
+    open_onboarding,
 )
 from policy.model.forge import Person
 
@@ -35,7 +35,7 @@ def checks(settings: Settings, is_serving: bool) -> Mapping[str, AsyncIterator[D
 
 async def _check_forge(settings: Settings, name: str) -> AsyncIterator[Diagnostic]:
     forge, url = settings.forges[name], configured_webhook_url(settings, name)
-    onboarding = onboarding_of(forge.kind)(name, forge, settings.network.resolved())
+    onboarding = open_onboarding(settings, name)
     async with aclosing(onboarding.forge):
         async for finding in onboarding.check_account(url):
             yield finding

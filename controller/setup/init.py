@@ -32,6 +32,7 @@ from controller.setup.repositories import (
     allowed_repositories,
     configured_webhook_url,
     missing_labels,
+    open_onboarding,
     webhook_url,
 )
 from controller.setup.settings_file import SettingsFile
@@ -203,8 +204,8 @@ def _without_empty(table: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _prepare_forge(settings: Settings, name: str, prompter: TerminalPrompter, *, is_new: bool) -> bool:
-    forge, url, all_ready = settings.forges[name], configured_webhook_url(settings, name), True
-    onboarding = onboarding_of(forge.kind)(name, forge, settings.network.resolved())
+    url, all_ready = configured_webhook_url(settings, name), True
+    onboarding = open_onboarding(settings, name)
     async with aclosing(onboarding.forge):
         await onboarding.await_access(prompter)
         for repository in await allowed_repositories(onboarding, settings):

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
 
 from adapters.forges.onboarding import Diagnostic
-from adapters.forges.registry import onboarding_of
 from adapters.notifications.sender import Message, NotSent, send
 from controller.settings import Settings
 from controller.settings.by_repository import RepositoryName
+from controller.setup.repositories import open_onboarding
 from policy.model.request import LOCAL
 
 TEST_MESSAGE = Message(
@@ -59,5 +59,5 @@ async def _check_patterns(settings: Settings) -> AsyncIterator[Diagnostic]:
 
 async def _repositories(settings: Settings, name: str) -> list[RepositoryName]:
     own = settings.forges[name]
-    async with aclosing(onboarding_of(own.kind)(name, own, settings.network.resolved()).forge) as forge:
+    async with aclosing(open_onboarding(settings, name).forge) as forge:
         return [RepositoryName(name, each) for each in await forge.repositories() if own.allows(each)]

@@ -1,10 +1,11 @@
-"""The labels that every repository needs, and the address of its webhook."""
+"""What `init` and `doctor` both ask of a forge: its repositories, their labels and the webhook's address."""
 
 from collections.abc import Sequence
 
 from adapters.forges.labels import LabelSpec
 from adapters.forges.onboarding import Onboarding
 from adapters.forges.protocol import ForgeError
+from adapters.forges.registry import onboarding_of
 from controller.settings import Settings
 from controller.web.webhooks import PREFIX
 
@@ -15,6 +16,12 @@ def webhook_url(public_url: str | None, name: str) -> str | None:
 
 def configured_webhook_url(settings: Settings, name: str) -> str | None:
     return webhook_url(settings.server.public_url, name) if settings.forges[name].webhook_secret else None
+
+
+def open_onboarding(settings: Settings, name: str) -> Onboarding:
+    """The caller closes its `forge`."""
+    forge = settings.forges[name]
+    return onboarding_of(forge.kind)(name, forge, settings.network.resolved())
 
 
 async def allowed_repositories(onboarding: Onboarding, settings: Settings) -> list[str]:

@@ -13,11 +13,8 @@ import yaml
 from policy.model.ci import CiDefinition, CiFile, JobDefinition
 
 GITLAB_FILE = ".gitlab-ci.yml"
-WORKFLOW_FOLDERS = {
-    "github": (".github/workflows",),
-    "gitea": (".forgejo/workflows", ".gitea/workflows", ".github/workflows"),
-}
-"""A forge reads only the first of its folders that exists."""
+WORKFLOW_FOLDERS = (".forgejo/workflows", ".gitea/workflows", ".github/workflows")
+"""Of those that a forge knows, it reads only the first that exists."""
 SERVICES = {
     ".appveyor.yml": "AppVeyor",
     "appveyor.yml": "AppVeyor",
@@ -56,7 +53,7 @@ class Push:
 
 
 def read_definition(top_level: Sequence[str], files: Mapping[str, bytes], push: Push) -> CiDefinition:
-    """`files` are those that this forge would run: GitLab's one, or all in its `WORKFLOW_FOLDERS`."""
+    """`files` are those that this forge would run: GitLab's one, or all in the `WORKFLOW_FOLDERS` that it knows."""
     services = tuple(sorted({SERVICES[name] for name in top_level if name in SERVICES}))
     if GITLAB_FILE in files:
         skips_drafts = bool(_ABOUT_DRAFTS.search(files[GITLAB_FILE].decode(errors="replace")))
@@ -64,7 +61,7 @@ def read_definition(top_level: Sequence[str], files: Mapping[str, bytes], push: 
         pipeline = CiFile(path=GITLAB_FILE, name="the pipeline", event=event, runs_when_ready=event is None)
         return CiDefinition(files=(pipeline,), services=services)
     folders = {path.rpartition("/")[0] for path in files}
-    folder = next((each for each in WORKFLOW_FOLDERS["gitea"] if each in folders), None)
+    folder = next((each for each in WORKFLOW_FOLDERS if each in folders), None)
     workflows = (
         _workflow(path, content, push)
         for path, content in sorted(files.items())

@@ -67,8 +67,7 @@ class TokenOnboarding(ABC):
         """A token has its account's access from the start."""
 
     async def add_label(self, repository: str, label: LabelSpec) -> None:
-        wanted = {"name": label.name, "color": f"#{label.colour}", "description": label.description}
-        await self.api.request("POST", f"{self.api.path_of(repository)}/labels", json=wanted)
+        await self.api.request("POST", f"{self.api.path_of(repository)}/labels", json=label.as_json())
 
     async def add_webhook(self, repository: str, url: str, *, has_new_secret: bool) -> bool:
         old = await self._hooks_to(repository, url)

@@ -13,6 +13,7 @@ from adapters.forges.gitea.webhooks import parse_webhook
 from adapters.forges.http import parse, segment
 from adapters.forges.models import User
 from adapters.forges.protocol import CodeHost, Tracker
+from policy.ci.definition import WORKFLOW_FOLDERS
 from policy.model.events import ForgeEvent
 from policy.model.forge import Address, Person
 
@@ -43,6 +44,7 @@ class Gitea(TokenForge):
     api_class = _GiteaApi
     code_owner_files: ClassVar[tuple[str, ...]] = ("CODEOWNERS", "docs/CODEOWNERS", ".gitea/CODEOWNERS")
     code_owners_use_regexes = True
+    ci_folders: ClassVar[tuple[str, ...]] = WORKFLOW_FOLDERS
     authorize_query = (("response_type", "code"), ("scope", "read:user"))
 
     def parse_webhook(self, headers: Mapping[str, str], body: bytes) -> ForgeEvent:

@@ -72,8 +72,7 @@ class GiteaTracker(GiteaRepository, TokenTracker):
 
     async def add_label(self, conversation: Conversation, label: str) -> None:
         known = _named(label, await self.own_labels()) or _named(label, await self.organisation_labels())
-        spec = spec_of(label)
-        wanted = {"name": label, "color": f"#{spec.colour}", "description": spec.description}
+        wanted = spec_of(label).as_json()
         found = known[0] if known else await self.api.write("POST", f"{self.path}/labels", Named, wanted)
         await self.api.request(
             "POST", f"{self.path}/issues/{conversation.number}/labels", json={"labels": [found.id]}

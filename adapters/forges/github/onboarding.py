@@ -140,8 +140,7 @@ class GitHubOnboarding:
 
     async def add_label(self, repository: str, label: LabelSpec) -> None:
         api = self._github.repository_api(repository)
-        wanted = {"name": label.name, "color": label.colour, "description": label.description}
-        await api.request("POST", f"{api.path}/labels", json=wanted)
+        await api.request("POST", f"{api.path}/labels", json=label.as_json(colour_prefix=""))
 
     async def add_webhook(self, repository: str, url: str, *, has_new_secret: bool) -> bool:
         """The App's one webhook serves all of its repositories."""

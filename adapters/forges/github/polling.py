@@ -20,7 +20,6 @@ from adapters.forges.github.installation import RepositoryApi
 from adapters.forges.github.rules import Branch, rule_urls
 from adapters.forges.github_style.models import IssueReply
 from adapters.forges.http import PER_PAGE, Params, Rejected, parse, with_query
-from adapters.forges.models import label_names
 from adapters.forges.protocol import Forbidden, NotFound, Watched
 from policy.model.events import ForgeEvent, Topic
 from policy.model.forge import READY_LABEL
@@ -77,8 +76,9 @@ class Poll:
             listed = await self._api.get_all(f"{self._api.path}/issues", IssueReply, ready)
             changed |= {one.number: one for one in listed}
         for one in changed.values():
-            is_ready = one.state == "open" and READY_LABEL in label_names(one.labels)
-            self._report(**after_update(one.conversation, is_ready=is_ready, is_first_poll=self._is_first))
+            self._report(
+                **after_update(one.conversation, is_ready=one.is_ready, is_first_poll=self._is_first)
+            )
         if updated:
             self._cursor.since = since = max(one.updated_at.timestamp() for one in updated)
             self._cursor.recent = {one.number: poll_digest(one) for one in updated if _is_after(one, since)}

@@ -101,8 +101,7 @@ class GitHubTracker(GitHubRepository):
                 label_names(await self.api.get_all(f"{self.path}/labels", WithName, PER_PAGE))
             )
         if label.casefold() not in self.api.labels:
-            spec = spec_of(label)
-            wanted = {"name": label, "color": spec.colour, "description": spec.description}
+            wanted = spec_of(label).as_json(colour_prefix="")
             await self.api.request("POST", f"{self.path}/labels", json=wanted, accept=(422,))
             self.api.labels.add(label.casefold())
         await self.api.request(

@@ -16,6 +16,7 @@ from adapters.forges.gitlab.webhooks import parse_webhook
 from adapters.forges.http import PER_PAGE, segment
 from adapters.forges.models import User
 from adapters.forges.protocol import CodeHost, Tracker, TransientForgeError
+from policy.ci.definition import GITLAB_FILE
 from policy.model.events import ForgeEvent
 from policy.model.forge import Address, Person
 
@@ -46,6 +47,8 @@ class GitLab(TokenForge):
     api_class = _GitLabApi
     issue_path = r"/((?:\w[\w.+-]*/)+?\w[\w.+-]*)(?:/-)?/(?:issues|work_items)/([1-9]\d{0,8})"
     code_owner_files: ClassVar[tuple[str, ...]] = ("CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS")
+    ci_files: ClassVar[tuple[str, ...]] = (GITLAB_FILE,)
+    ci_folders: ClassVar[tuple[str, ...]] = ()
     pull_prefix = "!"
     authorize_path = "/oauth/authorize"
     access_token_path = "/oauth/token"

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from adapters.forges.by_token.onboarding import TokenOnboarding, Webhook
 from adapters.forges.gitlab.forge import GitLab
-from adapters.forges.gitlab.project import MAINTAINER, Member
+from adapters.forges.gitlab.project import MAINTAINER, Account, Member
 from adapters.forges.http import PER_PAGE
 from adapters.forges.models import WithName
 from adapters.forges.onboarding import Diagnostic, is_private
@@ -19,10 +19,6 @@ EVENTS = (
     *("merge_requests_events", "push_events", "job_events", "pipeline_events"),
 )
 _SOON_DAYS = 30
-
-
-class _Account(BaseModel):
-    bot: bool = False
 
 
 class _Token(BaseModel):
@@ -76,7 +72,7 @@ class GitLabOnboarding(TokenOnboarding):
             yield Diagnostic("ok", f"The token is {login}'s, and has the scope api.")
         else:
             yield Diagnostic("FAIL", "The token lacks the scope api. Create one that has it, and set token.")
-        if not (await self.api.get("/user", _Account)).bot:
+        if not (await self.api.get("/user", Account)).bot:
             yield Diagnostic(
                 "note",
                 f"{login} is an ordinary account. If a person uses it, their labels and commands start nothing.",

@@ -164,7 +164,7 @@ class GitLabPipelines(GitLabProject):
         """Whether our status alone would make the pipeline that "Pipelines must succeed" asks for."""
         if not (await self.api.get(self.path, ProjectReply)).only_allow_merge_if_pipeline_succeeds:
             return False
-        path = f"{self.path}/repository/commits/{segment(commit)}/statuses"
+        path = self.statuses_path(commit)
         newest = [one.id for one in await self._on_commit(commit)][-1:]
         return not any(
             one.name != CHECK_NAME and one.status not in ("skipped", "manual") and one.pipeline_id in newest
@@ -177,7 +177,7 @@ class GitLabPipelines(GitLabProject):
         return sorted(found, key=lambda one: one.id)
 
     async def _statuses(self, commit: str) -> list[JobReply]:
-        path = f"{self.path}/repository/commits/{segment(commit)}/statuses"
+        path = self.statuses_path(commit)
         return sorted(
             await self.api.get_all(path, JobReply, {"stage": "external", **PER_PAGE}), key=lambda one: one.id
         )

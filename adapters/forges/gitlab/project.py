@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from adapters.forges.by_token.api import TokenApi
 from adapters.forges.by_token.repository import TokenRepository
 from adapters.forges.events import has_command
-from adapters.forges.http import PER_PAGE
+from adapters.forges.http import PER_PAGE, segment
 from adapters.forges.models import CommentReply, User, nested
 from adapters.forges.permissions import get_membership
 from adapters.forges.protocol import NotFound
@@ -29,6 +29,7 @@ class Issuable(BaseModel):
     web_url: str
     updated_at: datetime
     user_notes_count: int = 0
+    """Read only so that a new comment changes the digest that a poll compares."""
     confidential: bool = False
     issue_type: str | None = None
 
@@ -87,6 +88,12 @@ class Discussion(BaseModel):
     notes: list[NoteReply]
 
 
+class Account(BaseModel):
+    """An account's profile, which alone says whether it is a bot."""
+
+    bot: bool = False
+
+
 class Member(BaseModel):
     """An account's membership of a project or a group."""
 
@@ -117,6 +124,9 @@ class GitLabProject(TokenRepository):
 
     def path_of(self, conversation: Conversation) -> str:
         return f"{self.path}/{'issues' if conversation.kind == 'issue' else 'merge_requests'}/{conversation.number}"
+
+    def statuses_path(self, commit: str) -> str:
+        return f"{self.path}/repository/commits/{segment(commit)}/statuses"
 
     async def writer(self, who: Person) -> Member | None:
         if who == ANY_WRITER:

@@ -56,7 +56,7 @@ class GitLabScratch(GitLabProject):
         await self.api.request("DELETE", f"{self.path}/labels/{segment(name)}")
 
     async def own_check(self, commit: str) -> tuple[str, str] | None:
-        path = f"{self.path}/repository/commits/{commit}/statuses"
+        path = self.statuses_path(commit)
         statuses = [one for one in await self.api.get_all(path, JobReply) if one.name == CHECK_NAME]
         ours = max(statuses, key=lambda one: one.id, default=None)
         return (ours.status, ours.description or "") if ours else None

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from adapters.forges.by_token.polling import TokenTracker, UpdatedConversation
-from adapters.forges.gitlab.project import GitLabProject, Issuable, NoteReply
+from adapters.forges.gitlab.project import Account, GitLabProject, Issuable, NoteReply
 from adapters.forges.http import PER_PAGE
 from adapters.forges.labels import spec_of
 from adapters.forges.models import IssueEvent, WithName, latest_labelling, nested
@@ -19,10 +19,6 @@ _EDIT_NOTE = re.compile(
 )
 _UPLOAD = r"(?:{url})?(?:/[\w./+-]*?)?/uploads/([0-9a-f]{{32}})/(?!\.)([\w.%+-]+)"
 _LISTS: dict[Literal["issue", "pull"], str] = {"issue": "issues", "pull": "merge_requests"}
-
-
-class _Profile(BaseModel):
-    bot: bool = False
 
 
 class _Link(BaseModel):
@@ -81,7 +77,7 @@ class GitLabTracker(GitLabProject, TokenTracker):
     async def can_write(self, person: Person) -> bool:
         """False for a bot. A service account may have any name, so its profile is asked."""
         member = await self.writer(person)
-        return member is not None and not (await self.api.get(f"/users/{member.id}", _Profile)).bot
+        return member is not None and not (await self.api.get(f"/users/{member.id}", Account)).bot
 
     async def comments(self, conversation: Conversation) -> Sequence[Comment]:
         if conversation.kind == "issue":
@@ -107,8 +103,7 @@ class GitLabTracker(GitLabProject, TokenTracker):
     async def add_label(self, conversation: Conversation, label: str) -> None:
         known = await self.api.get_all(f"{self.path}/labels", WithName, {"search": label, **PER_PAGE})
         if label not in (one.name for one in known):
-            spec = spec_of(label)
-            wanted = {"name": label, "color": f"#{spec.colour}", "description": spec.description}
+            wanted = spec_of(label).as_json()
             await self.api.request("POST", f"{self.path}/labels", json=wanted, accept=(409,))
         await self.api.request("PUT", self.path_of(conversation), json={"add_labels": label})
 

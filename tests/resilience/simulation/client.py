@@ -3,6 +3,7 @@
 from adapters.forges.protocol import Forbidden, NotFound, TransientForgeError
 from adapters.git.errors import GitError, TransientGitError
 from adapters.git.remote import Identity
+from policy.ci.definition import WORKFLOW_FOLDERS
 from tests.resilience.simulation.forge import ARCHIVED
 from tests.support.world import FAILURE_LOG
 
@@ -13,6 +14,7 @@ class Client:
     """With a `repository`, it is the tracker, code host and remote of whatever has that name."""
 
     max_body = 65_000
+    ci_files, ci_folders = (), WORKFLOW_FOLDERS
 
     def __init__(self, worker, repository=None):
         self._worker, self._story, self._repository = worker, worker.story, repository
