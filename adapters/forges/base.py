@@ -61,7 +61,9 @@ class BaseForge:
         return f"{self.settings.url}{self.authorize_path}?{urlencode(query | dict(self.authorize_query))}"
 
     async def finish_login(self, *, code: str, redirect: str) -> Person:
-        """Their token is used once and not kept.
+        """Exchanges the OAuth code, and returns who has logged in.
+
+        Their token is used once and not kept.
 
         githubkit's exchange is not used for GitHub: it drops the path of `url` when it posts the client's secret.
         """

@@ -66,7 +66,10 @@ def after_issue_change(number: int, title: str, body: str | None, *, may_start: 
 
 
 def after_comment(actor: Person, conversation: Conversation, body: str) -> Wake:
-    """Another bot's command wakes the workflow, since the settings may list that bot as trusted."""
+    """Says what a comment wakes.
+
+    Another bot's command wakes the workflow, since the settings may list that bot as trusted.
+    """
     topics = Topic.COMMENTS if has_command(body) else Topic.PLAIN_COMMENT
     if actor.is_us or (actor.is_bot and topics is Topic.PLAIN_COMMENT):
         return {}
@@ -80,7 +83,10 @@ def after_comment(actor: Person, conversation: Conversation, body: str) -> Wake:
 def after_pull_change(
     actor: Person, number: int, head: str | None, topics: Topic, *, is_labelled: bool, is_pushed: bool
 ) -> Wake:
-    """Nothing that we do starts a workflow, so that our pushes cannot set off one another."""
+    """Says what a change to a pull request wakes.
+
+    Nothing that we do starts a workflow, so that our pushes cannot set off one another.
+    """
     triggers = Trigger(0 if actor.is_us else Trigger.LABEL * is_labelled | Trigger.PUSH * is_pushed)
     wake: Wake = {"topics": topics, "pull": number, "triggers": triggers} if topics or triggers else {}
     return {**wake, "head": head} if triggers and head else wake

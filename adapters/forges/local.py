@@ -147,7 +147,10 @@ class LocalHost:
         return _refusal(await without_options("-C", checkout, *merge, ok=None))
 
     async def _would_run_a_filter(self, checkout: bytes, ref: str, commit: str) -> bool:
-        """Other than git-lfs, its program may be a file of the tree, and would run outside the sandbox."""
+        """Whether the merge would run one of the user's git filters.
+
+        Other than git-lfs, its program may be a file of the tree, and would run outside the sandbox.
+        """
         run_git = partial(self._git, "-C", checkout)
         programs = await run_git(
             "config", "-z", "--get-regexp", r"^filter\..*\.(clean|smudge|process)$", ok=None

@@ -247,7 +247,7 @@ class Forge(Protocol):
     def parse_webhook(self, headers: Mapping[str, str], body: bytes) -> ForgeEvent:
         """Does no I/O. Header names are lower case. Raises BadSignature, then MalformedDelivery.
 
-        Events that we ignore give an item with no topics.
+        Events that we ignore give one with no topics.
         """
 
     def parse_issue_url(self, url: str) -> tuple[str, int] | None:

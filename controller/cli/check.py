@@ -83,7 +83,10 @@ async def find_change(
 
 
 def settings_beside(folder: Path, given: Path | None) -> Settings:
-    """A file in the checkout may be the change's own, which could loosen the policy or open the sandbox."""
+    """Load the settings, but from inside the checkout only if `--config` names them.
+
+    A file in the checkout may be the change's own, which could loosen the policy or open the sandbox.
+    """
     found = find_settings(given)
     if not given and found and found.is_relative_to(folder):
         found = user_settings_path() if user_settings_path().exists() else None

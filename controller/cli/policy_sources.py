@@ -18,7 +18,10 @@ _DERIVED = ("inferred", "from_operator")
 
 
 def identify(settings: Settings, folder: Path, given: str | None) -> RepositoryName:
-    """A checkout is the repository that `origin` names, unless the settings know it as a local one."""
+    """Name the repository that a checkout belongs to.
+
+    A checkout is the repository that `origin` names, unless the settings know it as a local one.
+    """
     if given:
         return _named(settings, given.strip())
     local = RepositoryName(LOCAL, str(folder.resolve()))

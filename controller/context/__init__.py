@@ -1,1 +1,1 @@
-"""What effects work with: the forge, the git mirror, checkouts, environments, commands and agents."""
+"""What effects work with: the forge, the git mirror, checkouts, commands, agents and people's permissions."""

@@ -47,7 +47,7 @@ HOLD_BY_FAILURE = {
 
 
 class AnyResult(BaseModel):
-    """Any result, in the part that the prompt names. One schema lets the provider's cache outlast a step."""
+    """One schema for all results, of which the prompt names the part to fill. It keeps the provider's cache valid."""
 
     plan: Plan | None
     work: WorkResult | None
@@ -98,7 +98,10 @@ class LedgerMeter:
 
 
 async def call_agent(context: TaskContext, workspace: Workspace, request: AgentRequest[R]) -> R:
-    """A missing or invalid result never passes: it is asked for again, and in the end raises TaskFailed."""
+    """Call the task's agent, and return its validated result.
+
+    A missing or invalid result never passes: it is asked for again, and in the end raises TaskFailed.
+    """
     line, complaint = _LineAgent(context, workspace, request), None
     await line.restore_session()
     try:

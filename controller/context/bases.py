@@ -26,7 +26,10 @@ class FetchedBase:
 
 
 async def fetch(context: StepContext, policy: Policy | None = None) -> FetchedBase | Hold:
-    """A rehearsal passes a policy, which need not be committed yet, and then stays on the default branch."""
+    """Fetch the base branch and read its policy, or say why that cannot be done.
+
+    A rehearsal passes a policy, which need not be committed yet, and then stays on the default branch.
+    """
     repository, subject = await context.origin.describe(), context.subject
     default = repository.default_branch
     try:

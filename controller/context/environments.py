@@ -120,7 +120,10 @@ async def rehearse(context: SandboxContext, workspace: Workspace, commit: str) -
 async def _prepare(
     context: SandboxContext, workspace: Workspace, commit: str, earlier: Environment | None
 ) -> tuple[Environment, Baseline]:
-    """The commands run before the environment is sealed: they show that it works, and fill its build caches."""
+    """Build and store a new environment for a commit of the base.
+
+    The commands run before the environment is sealed: they show that it works, and fill its build caches.
+    """
     manifest, results = await _draft(context, workspace, commit, earlier)
     environment = context.environment = await workspace.seal(manifest)
     await cache_results(context, environment, results)

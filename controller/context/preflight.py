@@ -77,7 +77,10 @@ async def _branch(
 
 
 async def _obstacle_to(context: StepContext, name: str) -> str | None:
-    """A fallback name lies outside `ai/`, so pushing it also needs the requester's own permission."""
+    """Say why a branch of this name cannot be pushed, or return None.
+
+    A fallback name lies outside `ai/`, so pushing it also needs the requester's own permission.
+    """
     if (obstacle := await context.origin.why_cannot_push(name)) or name == context.subject.branch:
         return obstacle
     return await rights.push_refusal(StepContext(context.runtime, with_branch(context.workflow, name)))

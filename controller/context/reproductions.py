@@ -13,7 +13,7 @@ from policy.model.workflow import require
 async def reproduce(
     context: SandboxContext, claims: Iterable[Reproduction], commit: str, base: str
 ) -> tuple[Reproduction, ...]:
-    """Mark each claim that has no mark yet."""
+    """Run the command of each finding that has not been tried yet, and record whether it fails."""
     return tuple([each if each.mark else await _mark(context, each, commit, base) for each in claims])
 
 
@@ -25,7 +25,10 @@ async def _mark(context: SandboxContext, claim: Reproduction, commit: str, base:
 
 
 async def _run(context: SandboxContext, command: str, commit: str, base: str) -> CommandRun | None:
-    """Each run has a clean checkout like the judge's. A command that meets a limit must not hold the workflow."""
+    """Run a finding's command, and return None if it meets a limit.
+
+    Each run has a clean checkout like the judge's. A command that meets a limit must not hold the workflow.
+    """
     workspace = await checkouts.for_judge(
         context, commit, base, uncommitted=await context.mirror.tree_of(commit)
     )

@@ -143,7 +143,7 @@ class StepContext:
         return await self.at_remote(lambda remote: self.mirror.fetch(remote, branch, tags=tags))
 
     async def fetch_task_branch(self) -> str | None:
-        """On a given pull request that is its head, even if we cannot push there."""
+        """Fetch the branch that we work on, and return its head. For a given pull request that is its own head."""
         subject = self.subject
         if not self.workflow.is_on_given_pull:
             return await self.fetch(subject.branch)

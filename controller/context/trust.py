@@ -25,7 +25,10 @@ async def trusted_among(
 async def with_hidden_marked(
     comments: Sequence[Comment], trusted: Collection[Person], tracker: Tracker, conversation: Conversation
 ) -> list[Comment]:
-    """Nobody vouches for a comment that the forge shows folded. It is asked only if an outsider has written."""
+    """Mark the comments that the forge shows folded, which nobody vouches for.
+
+    It is asked only if an outsider wrote.
+    """
     has_outsiders = any(is_outsiders(each, trusted) for each in comments)
     hidden = await tracker.hidden_comments(conversation) if has_outsiders else ()
     return [replace(each, is_hidden=each.id in hidden) for each in comments]

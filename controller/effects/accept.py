@@ -36,7 +36,10 @@ async def delete_branch(context: StepContext) -> Update:
 
 
 async def delete_branch_at(context: StepContext, head: str) -> None:
-    """A branch that has moved, or that a rule protects, stays. In an archived repository it is tried again."""
+    """Delete the task branch if it is still at `head`.
+
+    A branch that has moved, or that a rule protects, stays. In an archived repository it is tried again.
+    """
     branch = context.subject.branch
     try:
         await context.at_remote(lambda remote: context.mirror.delete_branch(remote, branch, expected=head))
@@ -94,7 +97,10 @@ async def _line_counts(context: StepContext, commit: str, review: ReviewResult) 
 
 
 async def _is_on_the_base(context: StepContext, before: str, merged: str) -> bool:
-    """A rewritten base may contain the change as another commit. If so, undoing the change alters the tree."""
+    """Whether the base branch still has the merged change.
+
+    A rewritten base may contain the change as another commit. If so, undoing the change alters the tree.
+    """
     head, mirror = await context.fetch_base(), context.mirror
     if head == merged or await mirror.is_ancestor(merged, head):
         return True

@@ -9,7 +9,10 @@ from policy.stages import candidates
 
 @effect(Step.WEIGH_CANDIDATE)
 async def weigh_candidate(context: StepContext) -> Update:
-    """A better revision is saved with the parent too, since unpushed work is restored from a workflow's own packs."""
+    """Compare the child's revision with the workflow's own.
+
+    A better revision is saved with the parent too, since unpushed work is restored from a workflow's own packs.
+    """
     candidate = await context.runtime.store.workflows.get(require(candidates.current(context.workflow)).id)
     if candidates.is_better(candidate, context.workflow):
         theirs = StepContext(context.runtime, candidate)

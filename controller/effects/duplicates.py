@@ -26,7 +26,7 @@ async def find_duplicates(context: StepContext) -> Update:
 
 
 async def _pulls(context: StepContext, issue: int) -> Sequence[Duplicate] | None:
-    """None if the forge refuses. The search only saves effort, so people are told and the work goes on."""
+    """Find the pull requests that close the issue, or None if the forge refuses. The work goes on either way."""
     try:
         return await context.tracker.closing_pulls(issue)
     except ForgeError as error:
@@ -35,7 +35,7 @@ async def _pulls(context: StepContext, issue: int) -> Sequence[Duplicate] | None
 
 
 async def _commits(context: StepContext, issue: int) -> list[Duplicate]:
-    """Before planning, the base has only just been fetched."""
+    """Find the base's recent commits that close the issue. Before planning, the base needs no new fetch."""
     head = context.base.commit
     if context.workflow.revision or not await context.mirror.has(head):
         head = await context.fetch_base()

@@ -22,7 +22,10 @@ from state.workflow.timeline import MilestoneResult
 
 @task(Step.PROPOSE_SETUP)
 async def propose_setup(context: TaskContext) -> TaskResult:
-    """Only the agent's result counts. Whatever it installs or edits in its checkout is left there."""
+    """Have an agent propose `setup` and the commands, and write them into the policy file.
+
+    Only the agent's result counts. Whatever it installs or edits in its checkout is left there.
+    """
     wanted, mirror = require(context.workflow.implementation.work_request).tree_ref, context.mirror
     workspace, base = context.workspace("main"), wanted.merge_base
     addressed = len(context.workflow.feedback.received)
@@ -56,7 +59,10 @@ async def rehearse(context: TaskContext) -> TaskResult:
 
 
 async def _rehearse(context: TaskContext) -> list[GateResult]:
-    """A fault that would hold another workflow is here for the agent to mend."""
+    """Run the proposed policy.
+
+    A fault that would hold another workflow becomes a failed gate, for the agent to mend.
+    """
     revision = context.revision
     try:
         policy = await bases.policy_in(context, revision.tree, await context.mirror.paths(revision.tree))

@@ -26,7 +26,7 @@ async def remove_leftovers(context: StepContext) -> Update:
 
 
 def _mark_done(workflow: Workflow) -> Workflow:
-    """The status comment may have been overwritten, so it is due again."""
+    """Record that the leftovers are gone. The status comment may have been overwritten, so it is due again."""
     return workflow.mark_read(Topic.LEFTOVERS).with_reported(status_key="")
 
 

@@ -75,7 +75,10 @@ async def _message(context: StepContext) -> str | None:
 
 @effect(Step.READ_QUEUE)
 async def read_queue(context: StepContext) -> Update:
-    """A pull request that has left the queue was merged or ejected. Our last read may have come too early to tell."""
+    """Find out whether the pull request is still in the merge queue.
+
+    A pull request that has left the queue was merged or ejected. Our last read may have come too early to tell.
+    """
     pull = await context.read_pull()
     if pull.queued or pull.state != "open":
         return lambda workflow: publish.with_pull(workflow, pull)
@@ -97,7 +100,7 @@ async def dequeue(context: StepContext) -> Update:
 @_requires_person_if_flagged
 @requires_passed_gates
 async def fast_forward(context: StepContext) -> Update:
-    """The merge of a local repository."""
+    """Merge into a local repository, by moving its base branch forward."""
     obstacle = await LocalHost(context.subject.repository).fast_forward(context.base.branch, context.pushed)
     if obstacle is None:
         return lambda workflow: publish.with_merge_commit(workflow, context.pushed)

@@ -30,7 +30,7 @@ async def write_plan(context: TaskContext) -> TaskResult:
 
 
 async def _citations(context: TaskContext, tree: str, text: str) -> tuple[Citation, ...]:
-    """They are looked up in the mirror, since the planner may have changed its copy."""
+    """Check the files and lines that a plan cites. They are read from the mirror: the planner can edit its copy."""
     cited = citations_in(text, await context.mirror.paths(tree))
     files = await context.mirror.read(tree, list({each.path for each in cited}))
     return tuple(checked(each, files) for each in cited)

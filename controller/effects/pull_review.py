@@ -71,7 +71,7 @@ async def post_review(context: StepContext) -> Update:
 
 
 async def _set_check(context: StepContext, outcome: ReviewOutcome) -> bool:
-    """Returns whether the check shows. Where another workflow writes the pull request, the check is that one's."""
+    """Set our check, and return whether it shows. If another workflow writes the pull request, that one sets it."""
     on_pull = await context.runtime.store.workflows.on_pull(context.repo_key, context.pull_number)
     if any(not each.ended and each.owns(context.workflow.conversations[0]) for each in on_pull):
         return False
@@ -79,7 +79,10 @@ async def _set_check(context: StepContext, outcome: ReviewOutcome) -> bool:
 
 
 async def _post(context: StepContext, outcome: ReviewOutcome, lines: DiffLines) -> ReviewOutcome:
-    """The forge's diff may differ from ours, as for a very large file. Then the summary holds the remarks."""
+    """Post the review, and return it as it was posted.
+
+    The forge's diff may differ from ours, as for a very large file. Then the summary holds the remarks.
+    """
     try:
         await context.host.post_review(
             context.pull_number, context.pushed, *await messages.review(context, outcome, lines)

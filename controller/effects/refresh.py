@@ -93,7 +93,10 @@ async def _comments(context: StepContext, conversation: Conversation) -> Update:
 
 
 async def _edited_issue(context: StepContext) -> Comment | None:
-    """The history is read after the text, so it has every edit that the text has."""
+    """Read the issue's edited text, as a comment.
+
+    The history is read after the text, so it has every edit that the text has.
+    """
     issue = await context.tracker.issue(require(context.subject.issue))
     edits = await context.tracker.edits(Conversation("issue", issue.number))
     edit = vouching.edited_issue(context.workflow, issue, edits)
@@ -137,7 +140,10 @@ async def read_rules(context: StepContext) -> Update:
 
 @effect(Step.READ_BASE)
 async def read_base(context: StepContext) -> Update:
-    """Ask git and not the forge, whose report of conflicts comes late and can be out of date."""
+    """Find out whether the change is behind its base, or conflicts with it.
+
+    Ask git and not the forge, whose report of conflicts comes late and can be out of date.
+    """
     revision = context.revision
     head, commit = await context.fetch_base(), require(revision.commit)
     if await is_base_rewritten(context, head):

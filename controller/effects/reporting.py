@@ -34,7 +34,10 @@ async def _reply_once(context: StepContext, pull: int, thread: ReviewThread, mar
 async def _post_with_fallback(
     context: StepContext, first: Conversation, marker: str, text: str
 ) -> tuple[Conversation, Comment]:
-    """If the issue is locked or gone, the pull request may still take a comment, and the other way round."""
+    """Post a comment once, in `first` or else in another of the workflow's conversations.
+
+    If the issue is locked or gone, the pull request may still take a comment, and the other way round.
+    """
     try:
         return first, await post_once(context.tracker, first, marker, text)
     except ForgeError:
@@ -106,7 +109,7 @@ async def remove_approval_label(context: StepContext) -> Update:
 
 
 async def _threads_by_id(context: StepContext) -> dict[str, tuple[int, ReviewThread]]:
-    """Each with its pull request. A fix that moved to one of ours still answers in the given one's threads."""
+    """Read the review threads, each with its pull request's number. A fix may have two pull requests."""
     pulls = (each.number for each in context.workflow.conversations if each.kind == "pull")
     return {thread.id: (pull, thread) for pull in pulls for thread in await context.host.review_threads(pull)}
 

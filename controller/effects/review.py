@@ -33,7 +33,10 @@ async def review(context: TaskContext) -> TaskResult:
 
 
 async def _judge_revision(context: TaskContext, by: Judge) -> TaskResult:
-    """The commands of earlier blockers run first, so that the judge is told whether the repair mended them."""
+    """Have the tester or the reviewer judge the revision, and run its findings' commands.
+
+    The commands of earlier blockers run first, so that the judge is told whether the repair mended them.
+    """
     base, tree = context.revision.tree_ref.merge_base, context.revision.tree
     commit = await checkouts.commit_of(context, base, tree)
     known = await reproduce(context, context.revision.reproductions, commit, base)

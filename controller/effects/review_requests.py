@@ -46,7 +46,10 @@ async def _ask(context: StepContext, reviewers: list[str]) -> list[str]:
 
 
 async def _code_owners(context: StepContext) -> list[str]:
-    """The file is read from the base, so that the change cannot choose its own reviewers."""
+    """List the owners of the changed paths.
+
+    The file is read from the base, so that the change cannot choose its own reviewers.
+    """
     forge = context.forge
     await context.ensure_objects()
     files = await context.mirror.read(context.base.commit, forge.code_owner_files)

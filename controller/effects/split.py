@@ -10,7 +10,7 @@ from policy.stages import split
 
 @effect(Step.COLLECT_PARTS)
 async def collect_parts(context: StepContext) -> Update:
-    """The parts may have been merged in any order, so git is asked which came last."""
+    """Find the parts' last merge commit. They may have been merged in any order, so git is asked."""
     children, newest = filter(None, split.part_children(context.workflow)), None
     parts = [await context.runtime.store.workflows.get(child.id) for child in children]
     await context.fetch_base()

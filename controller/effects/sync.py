@@ -13,7 +13,10 @@ from policy.stages.merge import must_stay_linear
 
 @effect(Step.SYNC)
 async def sync_with_base(context: StepContext) -> Update:
-    """Pushed commits are rewritten only to drop what the base itself has dropped, or for a merge by rebase."""
+    """Merge the base into the change, or replay the change on it.
+
+    Pushed commits are rewritten only to drop what the base itself has dropped, or for a merge by rebase.
+    """
     await context.ensure_objects()
     revision, base = context.revision, await context.fetch_base()
     if context.workflow.starts_the_branch or await is_base_rewritten(context, base):

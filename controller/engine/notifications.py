@@ -41,7 +41,7 @@ async def send_next(runtime: Runtime, address: str, only: str | None = None) -> 
 
 
 async def send_all_of(runtime: Runtime, workflow: str) -> None:
-    """For a run in the foreground, which has no later chance. What fails stays stored, for a server to send."""
+    """Send a workflow's notifications before a foreground run exits. What fails stays stored, for a server."""
 
     async def send_each(address: str) -> None:
         while await send_next(runtime, address, workflow):

@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 async def reconcile(runtime: Runtime, id: str) -> None:
-    """The store calls `policy.engine.decide.advance`, so that a result and the next step share a transaction."""
+    """Perform the workflow's steps until it must wait.
+
+    The store calls `policy.engine.decide.advance`, so that a result and the next step share a transaction.
+    """
     store = runtime.store.workflows
     async with faults.failing_on_bugs(runtime, id):
         claim, has_current_names = await store.claim_and_decide(id), False

@@ -46,7 +46,10 @@ async def find_reverts(runtime: Runtime) -> None:
 
 
 async def _search_branch(runtime: Runtime, branch: str | None, merges: Sequence[Row[Any]]) -> None:
-    """A repository whose mirror was evicted waits for its next workflow, rather than being cloned for this."""
+    """Mark the merges that a later commit on the branch reverts.
+
+    A repository whose mirror was evicted waits for its next workflow, rather than being cloned for this.
+    """
     context = StepContext(runtime, await runtime.store.workflows.get(merges[-1].workflow_id))
     subject, mirror = context.subject, context.mirror
     with runtime.disk.in_job(context.workflow.id):

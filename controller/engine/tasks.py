@@ -64,7 +64,10 @@ async def _perform(context: TaskContext) -> TaskResult:
 
 
 async def _update_after(error: Exception, context: TaskContext, step: Step) -> Update:
-    """A refusal may be due to a rename. If the forge cannot be asked about that, the task is tried again."""
+    """Return the update that records a task's error.
+
+    A refusal may be due to a rename. If the forge cannot be asked about that, the task is tried again.
+    """
     update = faults.update_after_error(context.runtime, error, step)
     if not isinstance(error, ForgeError | GitError):
         return update
@@ -75,7 +78,10 @@ async def _update_after(error: Exception, context: TaskContext, step: Step) -> U
 
 
 async def _with_disk_checks(context: TaskContext, step: Step) -> TaskResult:
-    """A full disk must cost no model call, and must not be blamed on the agent or the change."""
+    """Run the task's effect, and raise ENOSPC if the disk is full before or after.
+
+    A full disk must cost no model call, and must not be blamed on the agent or the change.
+    """
     faults.check_disk_space(context.runtime)
     await context.ensure_objects()
     try:

@@ -158,7 +158,10 @@ def timeline_url(context: StepContext) -> str | None:
 
 
 async def notice(context: StepContext) -> str:
-    """A parent posts the notice of a child that has no pull request of its own."""
+    """Render the comment that asks for a person or announces the end.
+
+    A parent posts the notice of a child that has no pull request of its own.
+    """
     context = StepContext(context.runtime, await context.runtime.store.workflows.asker(context.workflow))
     diff, is_whole = "", True
     if context.workflow.reason in (*AWAITS_APPROVAL, Reason.PATCH_READY, Reason.PUSH_REFUSED):

@@ -10,7 +10,10 @@ from policy.text.diff_lines import DiffLine
 def line_comment(
     forge: Forge, first: int, last: DiffLine, text: str, marker: str, suggestion: str | None = None
 ) -> LineComment:
-    """`text` is Markdown that is safe to post. `suggestion` replaces the lines from `first` to `last`."""
+    """Build a comment on the lines from `first` to `last`.
+
+    `text` is Markdown that is safe to post. `suggestion` replaces the lines from `first` to `last`.
+    """
     if suggestion is not None:
         language = forge.suggestion_language(last.number - first + 1)
         lines = f"line {first}" if first == last.number else f"lines {first} to {last.number}"

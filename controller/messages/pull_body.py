@@ -38,5 +38,5 @@ def _with_description(context: StepContext, rest: str, *, is_new: bool) -> str:
 
 
 def _digest(text: str) -> str:
-    """It ignores white space, which a forge's editor changes."""
+    """Hash a text without its white space, which a forge's editor changes."""
     return hashlib.sha256("".join(text.split()).encode()).hexdigest()[:12]

@@ -13,7 +13,7 @@ from policy.text.diff_lines import DiffLines
 
 
 async def summary(context: StepContext, outcome: ReviewOutcome, *, with_all: bool = False) -> str:
-    """`with_all` also lists the remarks that have a line comment of their own."""
+    """Render the review's summary. `with_all` also lists the remarks that have a line comment of their own."""
     listed = [each for each in outcome.remarks if with_all or not each.place]
     return await render(
         context, "review", outcome=outcome, headline=headline(outcome), listed=listed, limits=LIMITS_ON_AGENTS

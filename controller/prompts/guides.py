@@ -87,13 +87,13 @@ async def _read(mirror: Mirror, commit: str) -> Guides:
 
 
 def _may_be_a_guide(path: str) -> bool:
-    """A quick first sieve, since a repository may have a million paths."""
+    """Whether a path is worth a closer look. It is a cheap filter, since a repository may have a million paths."""
     is_candidate = path.endswith(".md") or path.count("/") < 2
     return is_candidate and path.isprintable() and len(path.encode()) < 250 and ".." not in path.split("/")
 
 
 def _without_copies(paths: Sequence[str], files: Mapping[str, bytes]) -> list[str]:
-    """One of a folder's instruction files is often a link to the other."""
+    """Drop each instruction file that repeats another in its folder, as a link to it does."""
     first: dict[tuple[str, bytes], str] = {}
     for path in (path for path in paths if path in files):
         first.setdefault((posixpath.dirname(path), files[path].strip()), path)

@@ -51,7 +51,10 @@ class RepositoryName:
     former_names: Sequence[str] = ()
 
     def matches(self, patterns: Sequence[str], folder: Path) -> bool:
-        """A pattern may begin with `<forge>:`. A local path is relative to `folder`."""
+        """Whether any of the patterns names this repository.
+
+        A pattern may begin with `<forge>:`. A local path is relative to `folder`.
+        """
         if self.forge == LOCAL:
             paths = [os.path.realpath(folder / os.path.expanduser(each)) for each in patterns]  # noqa: PTH111
             return any(self.name == each or fnmatchcase(self.name, each) for each in (*patterns, *paths))

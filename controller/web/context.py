@@ -102,7 +102,7 @@ async def authorize(request: Request) -> RequestContext:
 
 
 def _bearer_token(request: Request) -> str | None:
-    """Other authorization schemes are ignored, since they are meant for a reverse proxy."""
+    """Return the request's bearer token. Other schemes are ignored, since they are meant for a reverse proxy."""
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else None
 

@@ -29,7 +29,7 @@ class BadField(BadArgument):
 
 
 def without_request_line(message: str) -> str:
-    """A forge's error names the request that we sent it, which means nothing to whoever called us."""
+    """Remove our own request from a forge's error, since it means nothing to whoever called us."""
     return _REQUEST_LINE.sub("The forge answered with", message)
 
 

@@ -49,7 +49,7 @@ def _describe(request: Request, error: Exception) -> str:
 
 
 async def _error(status: int, detail: str, request: Request, error: Exception) -> Response:
-    """`{}` in `detail` stands for the error's own message, redacted."""
+    """Respond with `status`. `{}` in `detail` stands for the error's own message, redacted."""
     return _respond(request, status, detail.format(_describe(request, error)))
 
 
@@ -64,7 +64,10 @@ async def _bad_field(request: Request, error: BadField) -> Response:
 
 
 async def _method_not_allowed(request: Request, error: Exception) -> Response:
-    """Starlette names only the first route's methods, though several routes may share a path."""
+    """Respond with 405 and every method that the path takes.
+
+    Starlette names only the first route's methods, though several routes may share a path.
+    """
     routes = [route for route in request.app.routes if route.path_regex.match(request.scope["path"])]
     methods = [name for route in routes for name in getattr(route, "methods", ["GET"]) if name != "HEAD"]
     response = _respond(request, 405, f"This route takes {' and '.join(methods)}.")

@@ -31,7 +31,10 @@ def with_webhooks(app: ASGIApp, runtime: Runtime) -> ASGIApp:
 
 
 def _without_unused_triggers(runtime: Runtime, item: ForgeEvent) -> ForgeEvent:
-    """A push to the default branch may change the policy, which is then read again."""
+    """Drop the triggers for which the repository's policy is known to start nothing.
+
+    A push to the default branch may change the policy, which is then read again.
+    """
     if item.topics is Topic.BASE:
         runtime.unused_triggers.pop(item.repo_key, None)
     if item.triggers and (unused := runtime.unused_triggers.get(item.repo_key)):

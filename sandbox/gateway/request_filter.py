@@ -83,7 +83,10 @@ class InferenceRequest:
 def filter_request(
     route: Route, raw: bytes, cache_key: str | None = None, edit: RequestEdit | None = None
 ) -> InferenceRequest:
-    """`cache_key` replaces a program's own, which is new for each transcript and so hides their common prefix."""
+    """Checks a request and writes it anew, or raises RequestRefused.
+
+    `cache_key` replaces a program's own, which is new for each transcript and so hides their common prefix.
+    """
     try:
         request, write = _read(raw)
         if not isinstance(request, dict) or not isinstance(request.get("model"), str):

@@ -177,7 +177,7 @@ class GatewaySession:
         return model == self.model or bool(_OFFLINE_MODEL.fullmatch(model) and is_listed(provider, model))
 
     def _priced(self, model: str, tokens: Spend, hour_writes: int = 0) -> Spend:
-        """The operator's rates are those of the call's own model."""
+        """Adds the cost. The operator's rates apply only to the call's own model."""
         provider = self._upstream.provider
         return priced(
             provider if model == self.model else replace(provider, rates=None), model, tokens, hour_writes

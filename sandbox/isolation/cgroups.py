@@ -117,7 +117,10 @@ def service_cgroup() -> Cgroup | None:
 
 
 def _take_over(folder: Path) -> Cgroup | None:
-    """Version 2 gives controllers only to the children of an empty group, so the service moves to a leaf."""
+    """Makes the service's version 2 cgroup the parent of the sandboxes' groups.
+
+    Version 2 gives controllers only to the children of an empty group, so the service moves to a leaf.
+    """
     if folder.name == SERVICE_LEAF:
         folder = folder.parent
     if not set(CONTROLLERS) <= set((folder / "cgroup.controllers").read_text().split()):

@@ -82,7 +82,10 @@ class Launcher:
         return process, channel
 
     def _map_ids(self, pid: int) -> None:
-        """The service becomes root in the namespace; the sandbox account keeps its number."""
+        """Writes the id maps of the launcher's user namespace.
+
+        The service becomes root in the namespace; the sandbox account keeps its number.
+        """
         account = self._account
         for kind, own, other in ("uid", os.geteuid(), account.uid), ("gid", os.getegid(), account.gid):
             if account.how == "root":

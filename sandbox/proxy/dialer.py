@@ -46,7 +46,7 @@ class Dialer:
         return False
 
     async def allowed_addresses(self, destination: Destination) -> list[IPAddress]:
-        """The addresses that may be connected to. Raises Refusal."""
+        """The addresses that may be connected to. Raises ProxyRefusal."""
         is_behind_proxy = self.proxy_for(destination) is not None
         if self.rules.may_connect(destination):
             found = await resolve(destination.host)

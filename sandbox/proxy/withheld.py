@@ -30,6 +30,9 @@ class Withheld:
 
 
 def _names(target: str, package: str) -> bool:
-    """A name stands alone, or before a version or a suffix. `pytest-cov` is another package than `pytest`."""
+    """Whether a request's target names the package.
+
+    A name stands alone, or before a version or a suffix. `pytest-cov` is another package than `pytest`.
+    """
     name = "[-_.]+".join(map(re.escape, re.split(r"[-_.]+", package.casefold())))
     return bool(re.search(rf"(?<![a-z0-9_.-]){name}(?![a-z0-9])(?![-_]+(?!v\d)[a-z])", target))

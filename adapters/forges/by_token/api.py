@@ -91,7 +91,7 @@ class TokenApi(Api, ABC):
             return None
 
     async def download_picture(self, url: str) -> bytes | None:
-        """`url` is one that we built, since it is sent the token."""
+        """Downloads with our token, so `url` must be one that we built."""
         own = httpx.URL(url)
         return await download_picture(url, self._network, lambda hop: same_origin(hop, own), self._credential)
 

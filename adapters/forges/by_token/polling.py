@@ -1,4 +1,4 @@
-"""Polling for GitLab and Gitea: finds what lost webhooks missed, by comparing digests of replies."""
+"""Polling for GitLab and Gitea: finds the changes whose webhooks were lost, by comparing digests of replies."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
@@ -98,7 +98,7 @@ class _Poll:
                 (state.ready.add if one.is_ready else state.ready.discard)(number)
 
     async def _recount_ready(self, state: _Cursor) -> None:
-        """An issue that was deleted is in no list of updates."""
+        """Lists all ready issues again, since one that was deleted is in no list of updates."""
         ready = set(await self._tracker.ready_issues())
         for number in sorted(ready ^ state.ready):
             self._report(topics=Topic.ISSUE | Topic.COMMENTS, issue=number, may_start=number in ready)

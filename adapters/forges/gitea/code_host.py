@@ -43,7 +43,10 @@ class GiteaCodeHost(GiteaPulls, GiteaStatuses):
         return (await self.api.get(self.path, RepositoryReply)).read()
 
     async def rules(self, branch: str) -> BranchRules:
-        """A rule that demands signatures is met by the merge commit, which Gitea signs or refuses."""
+        """Reads the branch's protection.
+
+        A rule that demands signatures is met by the merge commit, which Gitea signs or refuses.
+        """
         found = await self.api.get(self.branch_path(branch), _Branch)
         contexts = found.status_check_contexts or () if found.enable_status_check else ()
         return BranchRules(
@@ -133,6 +136,9 @@ class GiteaCodeHost(GiteaPulls, GiteaStatuses):
 
 
 def _required_check(context: str) -> RequiredCheck:
-    """Gitea's patterns also have `{a,b}`. Read as `*`, that can only require more."""
+    """Turns a required context into a check's name or glob.
+
+    Gitea's patterns also have `{a,b}`. Read as `*`, that can only require more.
+    """
     name = re.sub(r"\{.*\}", "*", context)
     return RequiredCheck(name, is_glob=any(sign in name for sign in "*?["))

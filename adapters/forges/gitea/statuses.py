@@ -82,7 +82,7 @@ class GiteaStatuses(GiteaRepository):
         return False
 
     async def _job_id(self, *, run_page: str, job_page: str) -> int:
-        """A status links to its job by numbers that the API does not take."""
+        """Finds a job's id in the API, since a status links to its job by other numbers."""
         runs = f"{self.path}/actions/runs"
         run = await self._id_of(runs, run_page)
         return await self._id_of(f"{runs}/{run}/jobs", job_page)

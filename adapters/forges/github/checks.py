@@ -183,7 +183,10 @@ async def _workflow_runs(api: RepositoryApi, commit: str) -> list[_WorkflowRun]:
 
 
 def _has_unlisted_jobs(workflow: _WorkflowRun, check_runs: Iterable[CheckRun]) -> bool:
-    """A job that needs another has no check run until it starts, nor has a workflow that cannot start."""
+    """Whether the workflow run has jobs that no check run shows.
+
+    A job that needs another has no check run until it starts, nor has a workflow that cannot start.
+    """
     jobs = [run for run in check_runs if run.suite == workflow.check_suite_id]
     if workflow.status != "completed":
         return all(job.status == "completed" for job in jobs)

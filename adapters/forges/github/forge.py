@@ -55,7 +55,10 @@ class GitHub(BaseForge):
         return [one.full_name for one in await self._list_repositories() if not one.archived]
 
     async def address(self, name: str, id: int | None = None) -> Address:
-        """GitHub documents no request by id, so a renamed repository is sought in the listing."""
+        """Finds the repository's current name.
+
+        GitHub documents no request by id, so a renamed repository is sought in the listing.
+        """
         gone: ForgeError = NotFound(
             f"{name} is another repository now, and the App cannot reach the former one."
         )

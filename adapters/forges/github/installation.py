@@ -113,7 +113,7 @@ class InstallationApi(Api):
         self._token = None
 
     def secrets(self) -> list[str]:
-        """A replaced token works until it expires, so it is still a secret."""
+        """Lists every token that has not expired, since a replaced one still works."""
         return [form for token in self._minted for form in (token.token, token.for_git)]
 
     async def send(self, request: httpx.Request, *, stream: bool = False) -> httpx.Response:
@@ -132,7 +132,10 @@ class InstallationApi(Api):
     async def _send_through_lag(
         self, request: httpx.Request, token: InstallationToken, *, stream: bool
     ) -> httpx.Response:
-        """A request that was refused did nothing, so even a write is safe to repeat."""
+        """Sends the request, and again while GitHub may not yet know a new token.
+
+        A request that was refused did nothing, so even a write is safe to repeat.
+        """
         pauses = iter(self.lag_pauses)
         while True:
             response = await super().send(request, stream=stream)
@@ -195,7 +198,10 @@ class RepositoryApi(InstallationApi):
         return await self.get(self.path, RepositoryReply)
 
     async def address(self) -> Address:
-        """Another repository can take this name, and a token stays with the one that it was minted for."""
+        """Reads the repository's address, and drops the token if the name now leads elsewhere.
+
+        Another repository can take this name, and a token stays with the one that it was minted for.
+        """
         had_token = self._token is not None
         try:
             found = await self.repository()

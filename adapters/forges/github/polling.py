@@ -1,4 +1,4 @@
-"""Polling for GitHub: finds what lost webhooks missed.
+"""Polling for GitHub: finds the changes whose webhooks were lost.
 
 Each poll makes a few conditional requests, which cost no quota while the answer is the same: the most
 recently updated issues and pull requests, each base branch and its rules, and whether CI has moved. What

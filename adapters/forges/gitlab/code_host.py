@@ -142,7 +142,10 @@ class GitLabCodeHost(GitLabMergeRequests, GitLabPipelines):
     async def _is_granted(
         self, person: Person, branch: str, grants_of: Callable[[_Protection], list[_Grant]]
     ) -> bool | None:
-        """The most permissive of the matching rules counts. A Maintainer administers them."""
+        """Whether the branch's protection rules let this person in.
+
+        The most permissive of the matching rules counts. A Maintainer administers them.
+        """
         member = await self.writer(person)
         if member is None:
             return False

@@ -205,7 +205,10 @@ class GitLabMergeRequests(GitLabReviews):
 
 
 def _refusal(after: _MergeRequest, status: int, error: str) -> MergeRefused:
-    """The answer is the same for every unmet condition, so the merge request is asked for the reason."""
+    """Works out why a merge was refused.
+
+    The answer is the same for every unmet condition, so the merge request is asked for the reason.
+    """
     merge_status = after.detailed_merge_status
     message = f"{error} ({merge_status.replace('_', ' ')})"
     if status == 409:

@@ -98,7 +98,10 @@ class GitLabPipelines(GitLabProject):
         self._own_pipelines = own_pipelines
 
     async def checks(self, commit: str, pull: int | None = None) -> list[Check]:
-        """A pipeline's own status is of no use, since ours counts towards it."""
+        """Reads the jobs of the commit's pipelines, and the statuses from outside.
+
+        A pipeline's own status is of no use, since ours counts towards it.
+        """
         on_commit = await self._on_commit(commit)
         newest = {one.ref: one for one in on_commit if one.source in _TESTING_SOURCES}
         # Where a branch and its merge request both ran a job, GitLab goes by the merge request's.
@@ -234,7 +237,10 @@ class GitLabPipelines(GitLabProject):
         return [Check(id=id, name="pipeline", state=CheckState.FAILED, url=url, summary=summary, run=run)]
 
     async def _triggered(self, trigger: JobReply, parent: PipelineReply, project: str | None) -> list[Check]:
-        """A trigger job passes at once unless it is told to wait, so a child's own jobs are read."""
+        """Reads a trigger job and the jobs of its child pipeline.
+
+        A trigger job passes at once unless it is told to wait, so a child's own jobs are read.
+        """
         child = trigger.downstream_pipeline
         is_child = child is not None and (child.project_id, child.sha) == (parent.project_id, parent.sha)
         jobs = await self._jobs(child, project) if child and is_child else []

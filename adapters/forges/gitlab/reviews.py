@@ -159,7 +159,10 @@ class GitLabReviews(GitLabProject):
 
 
 def _summary(comment: NoteReply | None, verdict: NoteReply) -> str:
-    """A review's summary is posted as a plain comment just before its verdict. A command is read as a comment."""
+    """Returns the text of a review.
+
+    A review's summary is posted as a plain comment just before its verdict. A command is read as a comment.
+    """
     if comment is None or comment.type or has_command(comment.body):
         return ""
     return (

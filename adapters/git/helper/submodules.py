@@ -55,7 +55,7 @@ def present(folders: Iterable[bytes]) -> list[Submodule]:
 
 
 def as_commits(submodules: list[Submodule], **environment: str) -> None:
-    """In an index, puts each one's commit in place of its files."""
+    """Replaces each submodule's files with its commit, in an index."""
     if submodules:
         entries = (b"160000 %s\t%s" % (each.commit.encode(), each.path) for each in submodules)
         run_git("update-index", "-z", "--index-info", stdin=join_nul(entries), **environment)

@@ -39,7 +39,7 @@ class SourceResolver(Protocol):
     async def reach(
         self, chain: SubmoduleChain, work: Callable[[Remote], Awaitable[None]], *, lfs_url: str | None = None
     ) -> None:
-        """Tries `work` at each place that may have the repository, until it succeeds. Raises Incomplete."""
+        """Tries `work` at each place that may have the repository, until it succeeds. Raises IncompleteClone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +159,7 @@ class ContentFetcher:
     async def _download(
         self, part: CheckoutPart, sources: SourceResolver, skipped: set[LfsPointer], optional: set[LfsPointer]
     ) -> None:
-        """Downloads LFS files. A pointer that a revision spells out may lead nowhere; one of the base may not."""
+        """Downloads LFS files. One that only a revision names may be missing; one of the base may not."""
         wanted = {path: pointer for path, pointer in _to_fetch(part.info) if pointer not in skipped}
 
         def missing() -> dict[str, LfsPointer]:

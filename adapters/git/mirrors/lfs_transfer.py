@@ -1,6 +1,6 @@
 """A client of the LFS batch API and its `basic` transfer.
 
-The `git-lfs` program is not used: it would download_one its server, and programs to run, from the repository.
+The `git-lfs` program is not used: it would take its server, and programs to run, from the repository.
 """
 
 import asyncio

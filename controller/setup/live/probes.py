@@ -101,7 +101,10 @@ async def _comment(trial: Trial) -> str:
 
 @_probe("label", needs="issue")
 async def _label(trial: Trial) -> str:
-    """The label is the trial's own, since `ai-ready` would start a workflow."""
+    """Sets and removes a label twice, and reads its history.
+
+    The label is the trial's own, since `ai-ready` would start a workflow.
+    """
     tracker, issue, label = trial.tracker, Conversation("issue", trial.issue), trial.name
     read, seen = partial(tracker.issue, trial.issue), set[str]()
     for _ in range(2):
@@ -263,7 +266,10 @@ async def _refuse_moved_head(trial: Trial) -> str:
 
 @_probe("merge/conflict", needs="push")
 async def _refuse_conflict(trial: Trial) -> str:
-    """Some forges refuse a conflict in the words for "not yet", and the controller then asks git."""
+    """Tries to merge a conflict.
+
+    Some forges refuse a conflict in the words for "not yet", and the controller then asks git.
+    """
     head = await trial.push(trial.rival, "one\nrival\n", trial.root)
     number = (await trial.open_pull(trial.rival, draft=False)).number
     await trial.until(
@@ -290,7 +296,10 @@ async def _close(trial: Trial) -> str:
 
 @_probe("merge/protected", needs="pull request")
 async def _refuse_by_rule(trial: Trial) -> str:
-    """GitLab refuses as it does a bad token, which the adapter calls `other`."""
+    """Tries to merge into a protected branch.
+
+    GitLab refuses as it does a bad token, which the adapter calls `other`.
+    """
     await trial.require("protecting")
     await _still_open(trial)
     trial.is_protected = True

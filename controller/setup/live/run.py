@@ -116,7 +116,7 @@ def _create(record: Path) -> TextIO:
 async def _begin(
     forge: Forge, path: str, scratch: Scratch, network: Network, folder: Path, lag: LagMeter
 ) -> Trial:
-    """Only reads, and refuses a repository that the probes must not write to."""
+    """Open the scratch repository, or refuse one that the probes must not write to. It only reads."""
     try:
         topics = await scratch.topics()
     except NotFound as error:

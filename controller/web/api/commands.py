@@ -59,7 +59,10 @@ def _control(context: RequestContext, name: str, argument: str) -> Control:
 
 
 async def _apply_control(name: str, context: RequestContext, body: schemas.Input) -> WorkflowView:
-    """Apart from a consent's `tree` and `plan`, the body has at most one field: the control's argument."""
+    """Apply a person's control to the workflow.
+
+    Apart from a consent's `tree` and `plan`, the body has at most one field: the control's argument.
+    """
     values = dict(body)
     shown = tuple(filter(None, (values.pop(each, None) for each in schemas.Consent.model_fields)))
     field, value = next(iter(values.items()), ("", None))

@@ -23,7 +23,10 @@ MAX_KEY_LENGTH = 255
 async def create_once(
     context: RequestContext, body: Input, create: Callable[[str, str | None], Awaitable[list[Workflow]]]
 ) -> list[Workflow]:
-    """`create` stores the workflows, the first with the given id and request digest, or raises DuplicateWorkflow."""
+    """Call `create`, unless an earlier request with the same key has done so.
+
+    `create` stores the workflows, the first with the given id and request digest, or raises DuplicateWorkflow.
+    """
     if (key := context.request.headers.get(HEADER)) is None:
         return await create(starting.new_id(), None)
     # The header's draft standard puts it in quotes, and most clients do not.
