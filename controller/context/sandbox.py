@@ -143,6 +143,6 @@ class SandboxContext(StepContext):
             network=self.runtime.network,
             also_public=sorted(self.setup_hosts),
             registries=[each.resolved() for each in settings.registries],
-            foreseen=" ".join([*settings.sandbox.env.values(), self.workflow.policy.setup or ""]),
+            url_hints=" ".join([*settings.sandbox.env.values(), self.workflow.policy.setup or ""]),
             withheld=Withheld([*map(parse_host_pattern, cutoff.forges)], cutoff.packages) if cutoff else None,
         )

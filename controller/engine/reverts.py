@@ -12,10 +12,11 @@ from adapters.forges.protocol import ForgeError, TransientForgeError
 from adapters.git.errors import GitError
 from controller.context import renames
 from controller.context.step import StepContext
+from controller.process.background import logging_errors
 from controller.process.runtime import Runtime
 from policy.days import DAY
 from policy.git.merges import reverted_by
-from state.errors import DatabaseUnavailable, Missing
+from state.errors import Missing
 
 log = structlog.get_logger()
 
@@ -25,12 +26,8 @@ WATCHED_SECONDS = 90 * DAY
 
 async def watch_reverts(runtime: Runtime) -> None:
     while True:
-        try:
+        with logging_errors("search for reverts failed"):
             await find_reverts(runtime)
-        except DatabaseUnavailable as error:
-            log.warning("database unavailable", error=str(error))
-        except Exception:
-            log.exception("search for reverts failed")
         await asyncio.sleep(INTERVAL_SECONDS)
 
 

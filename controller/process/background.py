@@ -1,9 +1,13 @@
-"""Runs a coroutine for the duration of an `async with` block."""
+"""Runs work in the background, for the duration of an `async with` block."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
+
+import structlog
+
+from state.errors import DatabaseUnavailable
 
 
 @asynccontextmanager
@@ -17,3 +21,14 @@ async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()
+
+
+@contextmanager
+def logging_errors(message: str) -> Iterator[None]:
+    """Log an error and carry on, for periodic work that the next round tries again."""
+    try:
+        yield
+    except DatabaseUnavailable as error:
+        structlog.get_logger().warning("database unavailable", error=str(error))
+    except Exception:
+        structlog.get_logger().exception(message)

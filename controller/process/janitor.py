@@ -11,10 +11,10 @@ from pathlib import Path
 import structlog
 
 from controller.process import locks
+from controller.process.background import logging_errors
 from controller.process.runtime import Runtime, folder_name
 from policy.caches import eviction
 from policy.caches.eviction import CacheEntry
-from state.errors import DatabaseUnavailable
 
 log = structlog.get_logger()
 
@@ -33,12 +33,8 @@ async def run_janitor(runtime: Runtime) -> None:
 async def clean_up(runtime: Runtime) -> None:
     """Clean the disk and then the database, which can erase nothing while the disk is full."""
     for step in (_remove_unused_workspaces, _enforce_disk_limit, _remove_orphaned_files, _expire):
-        try:
+        with logging_errors("clean-up failed"):
             await step(runtime)
-        except DatabaseUnavailable as error:
-            log.warning("database unavailable", error=str(error))
-        except Exception:
-            log.exception("clean-up failed")
 
 
 async def _expire(runtime: Runtime) -> None:

@@ -69,7 +69,7 @@ class Egress:
 
     From `registries`, and from `also_public` at public addresses, a sandbox may only download.
     With `withheld` that holds for every host, so that the proxy sees each request and can refuse it.
-    The proxy also listens for the URLs in the text `foreseen`, whatever their port, and judges them like any other.
+    The proxy also listens for the URLs in the text `url_hints`, whatever their port, and judges them like any other.
     `used`, `blocked` and `unreached` name destinations as entries, ready to be listed.
     """
 
@@ -81,7 +81,7 @@ class Egress:
         network: Network,
         also_public: Sequence[str] = (),
         registries: Sequence[Registry] = (),
-        foreseen: str = "",
+        url_hints: str = "",
         withheld: Withheld | None = None,
     ) -> None:
         self.any_public, self._registries = any_public, registries
@@ -94,7 +94,7 @@ class Egress:
             only_downloads=withheld is not None,
         )
         self._dialer = Dialer(self._rules, network)
-        self._addresses = ListenAddresses([*host_patterns_in(foreseen), *self._rules.entries])
+        self._addresses = ListenAddresses([*host_patterns_in(url_hints), *self._rules.entries])
         self.used, self.blocked = self._dialer.used, self._dialer.blocked
         self.unreached = self._dialer.unreached
         self.listeners: dict[int | SocketAddress, ListenerHandler] = {
