@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
 from cyclopts import App
@@ -57,6 +58,21 @@ async def check(
         return Exit.COMPLETED
     repo = repo or Path()
     folder, policy_file = (repo.parent, repo) if repo.is_file() else (repo, repo / POLICY_FILE)
+    paths, files = _read_checkout(folder, policy_file)
+    identity = identify(settings, folder, repository)
+    own = settings.for_repository(identity)
+    policy = effective_policy(own.policy, files, paths)
+    _print_policy(policy, policy_warnings(own.policy, files), has_file=POLICY_FILE in files)
+    _print_sources(identity.name, list(sources(settings, identity, files, paths)))
+    if not run:
+        return Exit.COMPLETED
+    if sys.platform != "linux":
+        return refuse_without_linux("policy check --run")
+    return await (propose_setup(own, folder) if agent else rehearse(own, folder, policy))
+
+
+def _read_checkout(folder: Path, policy_file: Path) -> tuple[list[str], dict[str, bytes]]:
+    """Return the checkout's paths, and the content of the files that the policy is made from."""
     try:
         paths = _paths_in(folder)
         wanted = {**{name: folder / name for name in files_to_read(paths)}, POLICY_FILE: policy_file}
@@ -67,27 +83,18 @@ async def check(
         raise UsageError(
             f"Cannot read {error.filename}: {error.strerror}. Name a checkout or a policy file."
         ) from None
-    identity = identify(settings, folder, repository)
-    own = settings.for_repository(identity)
-    policy = effective_policy(own.policy, files, paths)
-    print(
-        f"{POLICY_FILE} is valid."
-        if POLICY_FILE in files
-        else f"There is no {POLICY_FILE}, so the defaults hold."
-    )
-    for note in policy_warnings(own.policy, files):
+    return paths, files
+
+
+def _print_policy(policy: Policy, warnings: Iterable[str], *, has_file: bool) -> None:
+    print(f"{POLICY_FILE} is valid." if has_file else f"There is no {POLICY_FILE}, so the defaults hold.")
+    for note in warnings:
         print(f"Note: {printable(note)}")
     print()
     for name, text in _describe_policy(policy):
         lines = [part for line in printable(text).splitlines() for part in _WRAPPER.wrap(line)]
         print(f"{name:<16} ", f"\n{'':17}".join(lines), sep="")
     print()
-    _print_sources(identity.name, list(sources(settings, identity, files, paths)))
-    if not run:
-        return Exit.COMPLETED
-    if sys.platform != "linux":
-        return refuse_without_linux("policy check --run")
-    return await (propose_setup(own, folder) if agent else rehearse(own, folder, policy))
 
 
 def _print_sources(repository: str, rows: list[tuple[str, str, str]]) -> None:
