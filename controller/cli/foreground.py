@@ -26,11 +26,10 @@ from controller.settings import Settings
 from controller.user_input import UsageError, person_at_terminal
 from controller.web.api import creation
 from controller.web.api.schemas import Create
-from policy.forge_state.refresh import with_events
-from policy.model.events import Topic
+from policy.forge_state.refresh import with_assumed_events
 from policy.model.family import root_id
 from policy.model.forge import Person
-from policy.model.holds import End, Reason, ReasonKind
+from policy.model.holds import End, Reason
 from policy.model.request import LOCAL
 from policy.model.workflow import Workflow, stop_with
 from policy.people import controls
@@ -118,15 +117,10 @@ async def work_until_result(runtime: Runtime, id: str, progress: Progress, after
 
 async def _poll_forge(runtime: Runtime, id: str) -> None:
     """Mark what was read from the forge as stale at intervals, since no webhook reaches a foreground run."""
-
-    def mark_stale(workflow: Workflow) -> Workflow:
-        waits = workflow.reason is not None and workflow.reason.kind is ReasonKind.EXTERNAL
-        return with_events(workflow, Topic.WATCHED if waits else Topic.ISSUE | Topic.COMMENTS)
-
     while not (await runtime.store.workflows.get(id)).subject.is_local:
         await asyncio.sleep(POLL_SECONDS)
         for each in await runtime.store.workflows.with_descendants(root_id(id)):
-            await runtime.store.workflows.change(each, mark_stale)
+            await runtime.store.workflows.change(each, with_assumed_events)
 
 
 async def _save_patch(runtime: Runtime, workflow: Workflow) -> str | None:

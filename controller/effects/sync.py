@@ -22,21 +22,17 @@ async def sync_with_base(context: StepContext) -> Update:
     if context.workflow.starts_the_branch or await is_base_rewritten(context, base):
         return await _replay(context, base)
     if must_stay_linear(context.workflow):
-        return compose(_counted, await _replay(context, base))
+        return compose(sync.count_sync, await _replay(context, base))
     merge = await context.mirror.merge(revision.commit or await scratch_commit(context), base)
     ref = TreeRef(tree=merge.tree, parents=(context.pushed, base), merge_base=base)
     target = "a trial copy" if context.workflow.merging.on_trial else "the branch"
     note = Note(kind="sync", title=f"Merged {context.base.branch} into {target}", commit=base)
     cause = Cause.SYNC if revision.commit else revision.cause
     return compose(
-        _counted,
+        sync.count_sync,
         lambda workflow: workflow.with_note(note),
         await save_merged_tree(context, cause, ref, merge.conflicts),
     )
-
-
-def _counted(workflow: Workflow) -> Workflow:
-    return workflow.with_counters(syncs=workflow.counters.syncs + 1)
 
 
 async def _replay(context: StepContext, base: str) -> Update:

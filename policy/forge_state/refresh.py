@@ -1,7 +1,7 @@
 """When a topic has to be read from the forge again."""
 
 from policy.model.events import Topic
-from policy.model.holds import Reason
+from policy.model.holds import Reason, ReasonKind
 from policy.model.steps import Step
 from policy.model.workflow import Workflow
 
@@ -58,3 +58,9 @@ def with_events(workflow: Workflow, topics: Topic) -> Workflow:
         # Whatever blocked the merge may be gone, and only another try can tell.
         return workflow.with_merging(refusal=None)
     return workflow
+
+
+def with_assumed_events(workflow: Workflow) -> Workflow:
+    """Mark as stale what may have changed unseen, for a run that gets no webhooks."""
+    waits = workflow.reason is not None and workflow.reason.kind is ReasonKind.EXTERNAL
+    return with_events(workflow, Topic.WATCHED if waits else Topic.ISSUE | Topic.COMMENTS)

@@ -43,6 +43,10 @@ def sync_within_limit(workflow: Workflow) -> Decision:
     return Hold(Reason.TOO_MANY_SYNCS) if workflow.counters.syncs >= workflow.policy.max_syncs else Step.SYNC
 
 
+def count_sync(workflow: Workflow) -> Workflow:
+    return workflow.with_counters(syncs=workflow.counters.syncs + 1)
+
+
 def may_merge_behind(workflow: Workflow) -> bool:
     """Whether a trial merge can stand in for a pushed sync: no rule wants one, and our commands test the change."""
     is_refused = require(workflow.pull).mergeability is Mergeability.BEHIND
