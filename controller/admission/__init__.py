@@ -1,1 +1,1 @@
-"""How workflows come to be: from a label, from a request, or from an event that polling found."""
+"""Starts workflows. The `intake` modules decide whether an event starts one, and the others build it."""

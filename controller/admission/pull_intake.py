@@ -1,213 +1,157 @@
-"""Handles what may start a workflow on a pull request: a command, the label, a push or red CI."""
+"""Starts the jobs on a pull request that a command, the label, a push or red CI calls for."""
 
-from controller.admission import pulls, starting
-from controller.admission.pulls import HeadMoved, PullRequested
-from controller.context import renames
-from controller.context.trust import trusted_among
-from controller.effects.reporting import post_once
-from controller.messages import forge as messages
-from controller.process.runtime import Runtime
+from controller.admission import pulls
+from controller.admission.delivery import DeliveryContext, NotYet, StartRequest
 from policy.config.keys import Policy
-from policy.days import DAY
-from policy.errors import BadArgument, Refused
-from policy.forge_state.reporting import reports_due
 from policy.forge_state.routing import job_key
 from policy.model.events import ForgeEvent, Trigger
-from policy.model.forge import READY_LABEL, CheckState, Conversation, Person, Pull, repo_key_of
+from policy.model.forge import READY_LABEL, Conversation, Person, Pull
 from policy.model.holds import End, Reason
 from policy.model.request import FIX
 from policy.model.workflow import Workflow, compose, require, stop_with
 from policy.people import pull_jobs
-from policy.people.pull_jobs import PullJob
+from policy.people.pull_admission import HeadMoved, JobRequest
 from policy.slash_commands.parser import parse_commands
-from state.intake.inbox import PendingDelivery
-
-COMMAND_SECONDS = DAY
-"""An older command starts nothing, since whoever wrote it no longer expects that."""
 
 
-class NotYet(Exception):
-    """The delivery cannot be handled until another workflow has settled, or the forge has caught up."""
+async def admit_jobs(context: DeliveryContext) -> None:
+    event = context.event
+    if not await context.is_allowed():
+        return
+    if event.pull and Trigger.COMMAND in event.triggers:
+        await _admit_commands(context, event.pull)
+    if event.pull and Trigger.LABEL in event.triggers:
+        await _admit_label(context, event.pull)
+    if event.triggers & (Trigger.PUSH | Trigger.RED_CI):
+        await _admit_unasked(context)
 
 
-class PullIntake:
-    """The handling of one delivery's triggers. Each command, labelling and head starts a job at most once."""
+async def _admit_commands(context: DeliveryContext, number: int) -> None:
+    conversation = Conversation("pull", number)
+    comments = await context.tracker.comments(conversation)
+    for comment in filter(context.may_start_work, comments):
+        for index, (job, argument) in enumerate(pull_jobs.jobs_asked_for(parse_commands(comment.body))):
+            request = StartRequest(conversation, f"comment-{comment.id}-{index}")
+            if await context.is_new(request) and await context.is_trusted(comment.author):
+                # The event's head says nothing of the time of an earlier comment.
+                is_last = all(each.author != comment.author for each in comments if each.id > comment.id)
+                head = _head_seen_by(comment.author, context.event) if is_last else None
+                asked = JobRequest(job=job, at=comment.at, argument=argument, head=head, comment=comment)
+                pull = await context.host.pull(number)
+                await context.start_or_refuse(request, _build(context, pull, asked, comment.author))
 
-    def __init__(self, runtime: Runtime, pending: PendingDelivery, *, doubts: bool) -> None:
-        self._runtime, self._store, self._doubts = runtime, runtime.store, doubts
-        self._item: ForgeEvent = pending.item
-        self._received_at = pending.received_at
-        forge, repository = runtime.forge(pending.item.forge), pending.item.repository
-        self._tracker, self._host = forge.tracker(repository), forge.code_host(repository)
-        self._repo_key = repo_key_of(pending.item.forge, repository)
 
-    async def handle(self) -> None:
-        item = self._item
-        if not await renames.may_work_in(self._runtime, item.forge, item.repository):
+async def _admit_label(context: DeliveryContext, number: int) -> None:
+    pull, conversation = await context.host.pull(number), Conversation("pull", number)
+    is_ready = pull.state == "open" and READY_LABEL in pull.labels
+    if is_ready and (labelling := await context.tracker.last_label_event(conversation, READY_LABEL)):
+        request, actor = StartRequest(conversation, f"label-{labelling.id}", by_label=True), labelling.actor
+        if await context.is_new(request) and await context.is_trusted(actor):
+            head = _head_seen_by(actor, context.event)
+            asked = JobRequest(job=pull_jobs.JOBS[FIX], at=labelling.at, head=head, labeller=actor)
+            await context.start_or_refuse(request, _build(context, pull, asked, actor))
             return
-        if item.pull and Trigger.COMMAND in item.triggers:
-            await self._admit_commands(item.pull)
-        if item.pull and Trigger.LABEL in item.triggers:
-            await self._admit_label(item.pull)
-        if item.triggers & (Trigger.PUSH | Trigger.RED_CI):
-            await self._admit_unasked()
+    if context.api_may_lag and context.event.actor and not await _live_writer(context, number):
+        raise NotYet
 
-    async def _is_new_and_trusted(self, number: int, cause: str, person: Person) -> bool:
-        if await self._store.inbox.is_label_event_consumed(self._key(number, cause)):
-            return False
-        return bool(await trusted_among([person], self._runtime, self._item.forge, self._tracker))
 
-    def _key(self, number: int, cause: str) -> str:
-        return f"{self._repo_key} pull/{number} {cause}"
+def _head_seen_by(person: Person, event: ForgeEvent) -> str | None:
+    return event.head if event.actor and event.actor.login == person.login else None
 
-    def _head_seen_by(self, person: Person) -> str | None:
-        actor = self._item.actor
-        return self._item.head if actor and actor.login == person.login else None
 
-    async def _admit_commands(self, number: int) -> None:
-        comments = await self._tracker.comments(Conversation("pull", number))
-        for comment in comments:
-            if comment.author.is_us or comment.at < self._received_at - COMMAND_SECONDS:
-                continue
-            for index, (job, argument) in enumerate(pull_jobs.jobs_asked_for(parse_commands(comment.body))):
-                cause = f"comment-{comment.id}-{index}"
-                if await self._is_new_and_trusted(number, cause, comment.author):
-                    # The event's head says nothing of the time of an earlier comment.
-                    is_last = all(each.author != comment.author for each in comments if each.id > comment.id)
-                    head = self._head_seen_by(comment.author) if is_last else None
-                    asked = PullRequested(
-                        job=job, at=comment.at, argument=argument, head=head, comment=comment
-                    )
-                    await self._start(await self._host.pull(number), asked, comment.author, cause)
-
-    async def _admit_label(self, number: int) -> None:
-        pull = await self._host.pull(number)
-        is_ready = pull.state == "open" and READY_LABEL in pull.labels
-        labelling = is_ready and await self._tracker.last_label_event(
-            Conversation("pull", number), READY_LABEL
+async def _admit_unasked(context: DeliveryContext) -> None:
+    event, host = context.event, context.host
+    on_pull = await _on(context, event.pull) if event.pull and Trigger.RED_CI in event.triggers else []
+    if any(each.subject.pull != event.pull and not each.ended for each in on_pull):
+        return  # It is our own pull request, and its workflow is at work.
+    policy = await pulls.default_policy(context.runtime, event.forge, event.repository)
+    context.runtime.unused_triggers[event.repo_key] = pull_jobs.unused_triggers(policy)
+    jobs = pull_jobs.jobs_triggered_by(event.triggers, policy)
+    number = jobs and (event.pull or (event.commit and await host.open_pull_at(event.commit)))
+    if not number:
+        return
+    pull, details = await host.pull(number), await host.pull_details(number)
+    if event.head not in (None, pull.head) and context.api_may_lag:
+        raise NotYet
+    if pull.state != "open" or details.author.is_us:
+        return
+    # A job that waits for CI comes last, so that it holds up no other.
+    for job in sorted(jobs, key=lambda job: job.trigger):
+        request = StartRequest(
+            Conversation("pull", number), f"{job.pipeline}-{pull.head}", refusal_id=job.pipeline
         )
-        if labelling and await self._is_new_and_trusted(number, f"label-{labelling.id}", labelling.actor):
-            asked = PullRequested(
-                job=pull_jobs.JOBS[FIX],
-                at=labelling.at,
-                head=self._head_seen_by(labelling.actor),
-                labeller=labelling.actor,
-            )
-            await self._start(pull, asked, labelling.actor, f"label-{labelling.id}")
-        elif self._doubts and self._item.actor and not await self._live_writer(number):
-            # The event can be ahead of the forge's API.
-            raise NotYet
+        is_wanted = job.is_wanted(policy, pull, details) and await context.is_new(request)
+        if is_wanted and (job.trigger is not Trigger.RED_CI or await _is_ci_red(context, pull, policy)):
+            asked = JobRequest(job=job, at=context.runtime.clock(), by_policy=True)
+            await context.start_or_refuse(request, _build(context, pull, asked, details.author))
 
-    async def _admit_unasked(self) -> None:
-        item = self._item
-        if (
-            item.pull
-            and Trigger.RED_CI in item.triggers
-            and any(each.subject.pull != item.pull and not each.ended for each in await self._on(item.pull))
-        ):
-            return  # It is our own pull request, and its workflow is at work.
-        policy = await pulls.default_policy(self._runtime, item.forge, item.repository)
-        self._runtime.unused_triggers[self._repo_key] = pull_jobs.unused_triggers(policy)
-        jobs = pull_jobs.jobs_triggered_by(item.triggers, policy)
-        number = jobs and (item.pull or (item.commit and await self._host.open_pull_at(item.commit)))
-        if not number:
-            return
-        pull, details = await self._host.pull(number), await self._host.pull_details(number)
-        if item.head not in (None, pull.head) and self._doubts:
-            raise NotYet
-        # A job that waits for CI comes last, so that it holds up no other.
-        for job in sorted(jobs, key=lambda job: job.trigger):
-            is_wanted = (
-                pull.state == "open" and not details.author.is_us and job.is_wanted(policy, pull, details)
-            )
-            if is_wanted and await self._is_due(job, pull, policy):
-                asked = PullRequested(job=job, at=self._runtime.clock(), by_policy=True)
-                await self._start(pull, asked, details.author, f"{job.pipeline}-{pull.head}")
 
-    async def _is_due(self, job: PullJob, pull: Pull, policy: Policy) -> bool:
-        if await self._store.inbox.is_label_event_consumed(
-            self._key(pull.number, f"{job.pipeline}-{pull.head}")
-        ):
-            return False
-        if job.trigger is not Trigger.RED_CI:
-            return True
-        checks = await self._host.checks(pull.head, pull.number)
-        if any(each.state is CheckState.FAILED and not each.may_fail for each in checks):
-            return True
-        if self._item.commit:
-            is_early = self._doubts
-        else:
-            # A poll tells of the push, and will not tell when CI ends.
-            is_running = not checks or any(each.state is CheckState.PENDING for each in checks)
-            seconds = policy.checks_finish_seconds if checks else policy.checks_appear_seconds
-            is_early = is_running and self._runtime.clock() < self._received_at + seconds
-        if is_early:
-            raise NotYet
-        return False
-
-    async def _on(self, number: int) -> list[Workflow]:
-        return await self._store.workflows.on_pull(self._repo_key, number)
-
-    async def _live_writer(self, number: int) -> Workflow | None:
-        conversation = Conversation("pull", number)
-        return next(
-            (each for each in await self._on(number) if not each.ended and each.owns(conversation)), None
-        )
-
-    async def _start(self, pull: Pull, asked: PullRequested, actor: Person, cause: str) -> None:
-        item, key, by_label = self._item, self._key(pull.number, cause), asked.labeller is not None
-        options = starting.options_from(item, actor, by_label=by_label)
-        try:
-            if not await self._is_left_to_live_writer(pull, asked):
-                built = await pulls.build(self._runtime, options, pull, asked)
-                if new := await self._after_earlier(
-                    built, asked, is_automatic=asked.by_policy or actor.is_bot
-                ):
-                    await self._store.workflows.create([new], labelling=key)
-                    return
-        except Refused as refusal:
-            if isinstance(refusal, HeadMoved) and self._doubts:
-                raise NotYet from None
-            text = messages.render_plain("pull_refusal", why=str(refusal), by_label=by_label)
-            marker = f"refusal:{asked.job.pipeline if asked.by_policy else cause}"
-            await post_once(self._tracker, Conversation("pull", pull.number), marker, text)
-        await self._store.inbox.consume_label_event(key, item)
-
-    async def _is_left_to_live_writer(self, pull: Pull, asked: PullRequested) -> bool:
-        """The workflow that writes a pull request fixes it too, and reads `/ai fix` as `retry` or as feedback."""
-        live = await self._live_writer(pull.number) if asked.job.is_for_writer(asked.argument) else None
-        if live is None:
-            return False
-        # It may end once it sees what we have just seen.
-        is_behind = live.publication.pushed not in (None, pull.head) and live.is_fix and not live.hold
-        if is_behind or not (live.task or await self._store.workflows.at_rest(live.id)):
-            raise NotYet
+async def _is_ci_red(context: DeliveryContext, pull: Pull, policy: Policy) -> bool:
+    checks = await context.host.checks(pull.head, pull.number)
+    if pull_jobs.is_red(checks):
         return True
+    # A poll names no commit. It tells of the push, and will not tell when CI ends.
+    waited = context.runtime.clock() - context.received_at
+    if context.api_may_lag if context.event.commit else pull_jobs.may_yet_fail(checks, policy, waited):
+        raise NotYet
+    return False
 
-    async def _after_earlier(
-        self, built: Workflow, asked: PullRequested, *, is_automatic: bool
-    ) -> Workflow | None:
-        """The workflow to store, or None if the earlier one of the same job leaves nothing to do."""
-        earlier = {job_key(each): each for each in await self._on(require(built.subject.pull))}.get(
-            job_key(built)
-        )
-        if asked.by_policy and not pull_jobs.is_news_to(earlier, require(built.request.head)):
-            return None
-        new = pull_jobs.counted(built, earlier) if is_automatic else built
-        if earlier and earlier.ended and asked.job.extend and reports_due(earlier):
-            # A new workflow silences the earlier one, which has yet to say how its own request ended.
+
+async def _on(context: DeliveryContext, number: int) -> list[Workflow]:
+    return await context.store.workflows.on_pull(context.event.repo_key, number)
+
+
+async def _live_writer(context: DeliveryContext, number: int) -> Workflow | None:
+    live = (each for each in await _on(context, number) if not each.ended)
+    return next((each for each in live if each.owns(Conversation("pull", number))), None)
+
+
+async def _build(context: DeliveryContext, pull: Pull, asked: JobRequest, actor: Person) -> Workflow | None:
+    """The workflow to store, or None if one that is there already serves the request."""
+    if await _is_left_to_live_writer(context, pull, asked):
+        return None
+    options = context.options(actor, by_label=asked.labeller is not None)
+    try:
+        new = await pulls.build(context.runtime, options, pull, asked)
+    except HeadMoved:
+        if context.api_may_lag:
+            raise NotYet from None
+        raise
+    earlier = {job_key(each): each for each in await _on(context, pull.number)}.get(job_key(new))
+    if asked.by_policy and not pull_jobs.is_news_to(earlier, pull.head):
+        return None
+    if asked.by_policy or actor.is_bot:
+        new = pull_jobs.counted(new, earlier)
+    return await _after_earlier(context, new, earlier) if earlier else new
+
+
+async def _is_left_to_live_writer(context: DeliveryContext, pull: Pull, asked: JobRequest) -> bool:
+    """The workflow that writes a pull request fixes it too, and reads `/ai fix` as `retry` or as feedback."""
+    live = await _live_writer(context, pull.number) if asked.job.is_for_writer(asked.argument) else None
+    if live is None:
+        return False
+    # It may end once it sees what we have just seen.
+    is_behind = live.publication.pushed not in (None, pull.head) and live.is_fix and not live.hold
+    if is_behind or not (live.task or await context.store.workflows.at_rest(live.id)):
+        raise NotYet
+    return True
+
+
+async def _after_earlier(context: DeliveryContext, new: Workflow, earlier: Workflow) -> Workflow | None:
+    match pull_jobs.succession(new, earlier):
+        case "wait":
             raise NotYet
-        if earlier is None or earlier.ended:
-            return new
-        if extend := asked.job.extend:
-            await self._store.workflows.change(earlier.id, compose(_still_live, extend(new)))
+        case "extend":
+            extend = require(pull_jobs.JOBS[new.request.pipeline].extend)
+            await context.store.workflows.change(earlier.id, compose(_still_live, extend(new)))
             return None
-        if earlier.is_on_given_pull and earlier.request.head != new.request.head:
-            await self._store.workflows.change(earlier.id, stop_with(End(Reason.HEAD_MOVED)))
+        case "replace":
+            await context.store.workflows.change(earlier.id, stop_with(End(Reason.HEAD_MOVED)))
             return new
-        if asked.by_policy:
+        case "start":
+            return new
+        case "skip":
             return None
-        raise BadArgument("That is under way already. If it waits for a person, an earlier comment says why.")
 
 
 def _still_live(workflow: Workflow) -> Workflow:

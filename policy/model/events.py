@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntFlag
 from hashlib import sha256
 
-from policy.model.forge import Person, repo_key_of
+from policy.model.forge import Conversation, Person, repo_key_of
 
 
 class Topic(IntFlag):
@@ -64,6 +64,12 @@ class ForgeEvent:
     @property
     def repo_key(self) -> str:
         return repo_key_of(self.forge, self.repository)
+
+    @property
+    def conversation(self) -> Conversation | None:
+        if self.pull:
+            return Conversation("pull", self.pull)
+        return Conversation("issue", self.issue) if self.issue else None
 
 
 def text_revision(title: str, body: str | None) -> str:

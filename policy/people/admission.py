@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from policy.errors import BadArgument
 from policy.model.forge import READY_LABEL, Edit, Issue, Person, Pull
 from policy.text.characters import printable
 from policy.text.markdown_tree import may_hide_text
@@ -31,6 +32,14 @@ def is_bug(labels: Collection[str]) -> bool:
 
 def editors_since(edits: Sequence[Edit], at: float) -> set[Person]:
     return {edit.editor for edit in edits if edit.at >= at}
+
+
+def why_to_confirm(
+    issue: Issue, edits: Sequence[Edit] | None, trusted: Collection[Person], at: float, *, has_changed: bool
+) -> str:
+    """Why a person must confirm the issue's text before any agent reads it. Empty if nobody need."""
+    unseen = edit_warning(edits, trusted, at, has_changed) or markup_warning(issue, trusted)
+    return " ".join(filter(None, (unseen, confidentiality_warning(issue))))
 
 
 def edit_warning(
@@ -67,3 +76,11 @@ def confidentiality_warning(issue: Issue) -> str | None:
 def visible_title(titled: Issue | Pull) -> str:
     """A title is shown as plain text, so only invisible characters can hide in it."""
     return " ".join(printable(titled.title).split())
+
+
+def check_size(characters: int) -> None:
+    if characters > MAX_TEXT:
+        raise BadArgument(
+            f"The text has {characters:,} characters, and the limit is {MAX_TEXT:,}; "
+            "split the work, or move long material into the repository."
+        )

@@ -3,23 +3,20 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from policy.config.keys import Mode, Policy
 from policy.errors import BadArgument
-from policy.git.commits import kind_of_titles
+from policy.forge_state.reporting import reports_due
 from policy.model.events import Trigger
-from policy.model.forge import Edit, Person, Pull, PullDetails, Review, ReviewThread
+from policy.model.forge import Check, CheckState, Pull, PullDetails
 from policy.model.holds import Reason
 from policy.model.request import BACKPORT, FIX, REVIEW, UPDATE, Feedback
-from policy.model.stage_state import Brief
 from policy.model.workflow import Update, Workflow, require
-from policy.people import admission
 from policy.people.control_arguments import backport_targets
 from policy.people.controls import ANSWERS, MAX_FEEDBACK
-from policy.slash_commands.parser import UNCLEAR, SlashCommand, parse_commands
+from policy.slash_commands.parser import UNCLEAR, SlashCommand
 from policy.stages.backport import with_targets
-from policy.text.inbound import acceptance_criteria, visible_text
-from policy.text.markdown_tree import may_hide_text
 from policy.text.outbound import clip
 
 FIX_CRITERIA = (
@@ -32,8 +29,8 @@ STOPPED_BY_A_PERSON = (Reason.STOPPED, Reason.LABEL_REMOVED)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Ask:
-    """A request for a job, with the pull request as admission found it."""
+class JobInput:
+    """What a job's workflow is built from: its argument, and the pull request as admission found it."""
 
     pull: Pull
     details: PullDetails
@@ -58,7 +55,7 @@ class PullJob:
     is_wanted: Callable[[Policy, Pull, PullDetails], bool] = lambda policy, pull, details: True
     max_automatic: int = 2
     """How many runs in a row no person need ask for. This keeps two bots from waking each other for ever."""
-    build: Callable[[Workflow, Ask], Workflow]
+    build: Callable[[Workflow, JobInput], Workflow]
     """Makes a workflow that is on the pull request into one for this job. Raises BadArgument."""
     names_branches: bool = False
     extend: Callable[[Workflow], Update] | None = None
@@ -80,28 +77,28 @@ def is_by_fix_bot(policy: Policy, pull: Pull, details: PullDetails) -> bool:
     return bool(login) and not names.isdisjoint(each.strip().casefold() for each in policy.fix_bots)
 
 
-def _build_fix(workflow: Workflow, ask: Ask) -> Workflow:
+def _build_fix(workflow: Workflow, given: JobInput) -> Workflow:
     """Without the right to push, the task branch stays one of ours, and gets a pull request of its own."""
     subject, request = workflow.subject, workflow.request
-    if len(ask.argument) > MAX_FEEDBACK:
+    if len(given.argument) > MAX_FEEDBACK:
         raise BadArgument(f"The text after `/ai fix` may have at most {MAX_FEEDBACK:,} characters.")
-    if ask.may_push:
-        subject = replace(subject, branch=ask.details.branch, fork=ask.details.fork, strategy="current")
+    if given.may_push:
+        subject = replace(subject, branch=given.details.branch, fork=given.details.fork, strategy="current")
     brief = replace(require(workflow.brief), kind="chore", summary="", criteria=FIX_CRITERIA)
     authors = (request.requester,) if request.requester else ()
-    asked = (Feedback(by=request.actor, text=ask.argument, authors=authors),) if ask.argument else ()
+    asked = (Feedback(by=request.actor, text=given.argument, authors=authors),) if given.argument else ()
     received = (*workflow.feedback.received, *asked)
     return replace(workflow, subject=subject, brief=brief).with_feedback(received=received)
 
 
-def _build_review(workflow: Workflow, ask: Ask) -> Workflow:
+def _build_review(workflow: Workflow, given: JobInput) -> Workflow:
     """The policy's mode is for changes, and a review makes none."""
     request = replace(workflow.request, mode=Mode.NO_PUSH)
-    return replace(workflow, request=request).with_pull_review(focus=clip(ask.argument, MAX_FEEDBACK))
+    return replace(workflow, request=request).with_pull_review(focus=clip(given.argument, MAX_FEEDBACK))
 
 
-def _build_backport(workflow: Workflow, ask: Ask) -> Workflow:
-    targets = backport_targets(ask.argument, ask.branches, ask.pull.base)
+def _build_backport(workflow: Workflow, given: JobInput) -> Workflow:
+    targets = backport_targets(given.argument, given.branches, given.pull.base)
     return with_targets(workflow.with_publication(pull=None), *targets)
 
 
@@ -156,7 +153,7 @@ def jobs_asked_for(commands: Sequence[SlashCommand]) -> list[tuple[PullJob, str]
     return [] if is_unclear else list(filter(None, map(job_named_by, commands)))
 
 
-def is_heard(commands: Sequence[SlashCommand], on_pull: Sequence[Workflow]) -> bool:
+def is_handled(commands: Sequence[SlashCommand], on_pull: Sequence[Workflow]) -> bool:
     """Whether a comment does something on a pull request that none of these workflows writes."""
     is_control = any(each.name in (*SHARED_CONTROLS, UNCLEAR) for each in commands)
     is_answer = any(is_answer_for(workflow, each) for workflow in on_pull for each in commands)
@@ -177,37 +174,23 @@ def jobs_triggered_by(triggers: Trigger, policy: Policy) -> list[PullJob]:
     return [job for job in JOBS.values() if job.trigger & triggers and job.is_enabled(policy)]
 
 
-def is_from_stranger(details: PullDetails, *, is_author_trusted: bool) -> bool:
-    """Anyone can propose the branch of someone else's fork, whose owner can go on pushing to it."""
-    owner = details.fork.partition("/")[0] if details.fork else details.author.login
-    return not is_author_trusted or owner.casefold() != details.author.login.casefold()
-
-
-def was_head_seen(head: str, named: str | None, *, pushed_at: float, asked_at: float) -> bool:
-    """Whether the head was surely there when the person asked. `named` is the one in their request, if any.
-
-    Forges date events in whole seconds, so only a named head tells the order within one second.
-    """
-    if named:
-        return head.startswith(named) and pushed_at <= asked_at
-    return pushed_at < int(asked_at)
-
-
-def was_description_seen(
-    body: str, edits: Sequence[Edit] | None, trusted: Collection[Person], at: float
-) -> bool:
-    """Whether whoever asked at that time was surely shown a stranger's text. Raises BadArgument if surely not."""
-    if any(each not in trusted for each in admission.editors_since(edits or (), int(at))):
-        raise BadArgument("The title or the description has been edited since you asked. Read it first.")
-    return not (admission.edit_warning(edits, trusted, at, False) or may_hide_text(body))
-
-
 def check_state(job: PullJob, pull: Pull) -> None:
     if pull.state not in job.states:
         states = " or ".join(job.states)
         raise BadArgument(
             f"The pull request is {pull.state}, and a {job.pipeline} needs one that is {states}."
         )
+
+
+def is_red(checks: Sequence[Check]) -> bool:
+    return any(each.state is CheckState.FAILED and not each.may_fail for each in checks)
+
+
+def may_yet_fail(checks: Sequence[Check], policy: Policy, waited: float) -> bool:
+    """Whether CI is still worth waiting for, that many seconds after the push."""
+    if not checks:
+        return waited < policy.checks_appear_seconds
+    return waited < policy.checks_finish_seconds and any(each.state is CheckState.PENDING for each in checks)
 
 
 def is_news_to(earlier: Workflow | None, head: str) -> bool:
@@ -228,35 +211,16 @@ def counted(workflow: Workflow, earlier: Workflow | None) -> Workflow:
     return replace(workflow, request=replace(workflow.request, automatic_runs=runs))
 
 
-def with_earlier_reviews(workflow: Workflow, pull: Pull, reviews: Sequence[Review]) -> Workflow:
-    """A fix serves the open threads, and the reviews that ask for changes to this very head."""
-    done = (
-        each.key
-        for each in reviews
-        if each.verdict != "changes_requested"
-        or each.commit not in (None, pull.head)
-        or parse_commands(each.body)
-    )
-    return workflow.with_observed(processed_reviews=frozenset(done))
-
-
-def with_own_findings(workflow: Workflow, threads: Sequence[ReviewThread]) -> Workflow:
-    """Whoever asks for a fix asks for our review's open findings too, unless a fix has answered them."""
-    findings = tuple(
-        Feedback(
-            by=f"Mergewright's review, passed on by {workflow.request.actor}",
-            text=visible_text(thread.comments[0].body).strip(),
-            is_from_agent=True,
-            thread=thread.id,
-            location=f"{thread.path}:{thread.line}" if thread.line else thread.path,
-        )
-        for thread in threads
-        if not thread.resolved
-        and [place for place, each in enumerate(thread.comments) if each.author.is_us] == [0]
-    )
-    return workflow.with_feedback(received=findings)
-
-
-def brief_of(title: str, text: str) -> Brief:
-    criteria = tuple(acceptance_criteria(text)) or (title,)
-    return Brief(title=title, kind=kind_of_titles([title]), summary=text, criteria=criteria)
+def succession(new: Workflow, earlier: Workflow) -> Literal["start", "wait", "extend", "replace", "skip"]:
+    """What becomes of a request for a job that an earlier workflow has on this pull request. Raises BadArgument."""
+    extends = JOBS[new.request.pipeline].extend is not None
+    if earlier.ended:
+        # A new workflow silences the earlier one, which may have yet to say how its own request ended.
+        return "wait" if extends and reports_due(earlier) else "start"
+    if extends:
+        return "extend"
+    if earlier.is_on_given_pull and earlier.request.head != new.request.head:
+        return "replace"
+    if new.request.by_policy:
+        return "skip"
+    raise BadArgument("That is under way already. If it waits for a person, an earlier comment says why.")

@@ -37,6 +37,11 @@ def stood_before_label(comment: Comment, at: float) -> bool:
     return max(comment.at, comment.changed_at) < at
 
 
+def stood_before_label_by(person: Person | None, comment: Comment, at: float) -> bool:
+    """Only a person's label says that they have had the comment before their eyes."""
+    return person is not None and not person.is_bot and stood_before_label(comment, at)
+
+
 def stood_before_reply(comment: Comment, reply: Comment) -> bool:
     """Ids order the comments of one second. Nothing orders an edit and a reply, so that edit counts as later."""
     if reply.author.is_bot:  # It may be trusted to give commands, but it has read nothing.

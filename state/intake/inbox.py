@@ -12,7 +12,7 @@ from policy.model.events import ForgeEvent, Topic
 from state.dispatch.jobs import Job
 from state.sql.tables import deliveries, labellings, routes, workflows
 from state.transaction import Transaction, Transactions
-from state.workflow.creation import consume_label_event
+from state.workflow.creation import consume_request
 from state.workflow.documents import FORGE_EVENT
 from state.workflow.repositories import repo_keys_by_id
 
@@ -118,12 +118,12 @@ class Inbox:
         row = await self._transactions.read(lambda connection: connection.execute(query).first())
         return LiveWorkflow(row.id, row.due_at != 0) if row else None
 
-    async def is_label_event_consumed(self, labelling: str) -> bool:
-        query = select(labellings.c.id).where(labellings.c.id == labelling)
+    async def is_request_consumed(self, request_key: str) -> bool:
+        query = select(labellings.c.id).where(labellings.c.id == request_key)
         return bool(await self._transactions.scalars(query))
 
-    async def consume_label_event(self, labelling: str, item: ForgeEvent) -> None:
-        await self._transactions.write(lambda transaction: consume_label_event(transaction, labelling, item))
+    async def consume_request(self, request_key: str, item: ForgeEvent) -> None:
+        await self._transactions.write(lambda transaction: consume_request(transaction, request_key, item))
 
 
 def deliver(transaction: Transaction, items: Sequence[ForgeEvent]) -> None:

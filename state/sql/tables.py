@@ -271,7 +271,7 @@ baselines = Table(
     Column("document", Text, nullable=False),
 )
 
-# The label events that have started a workflow, as `<repo key> <issue> <event id>`.
+# The labels, commands and heads that have been acted on, as `<repo key> <issue or pull request> <request id>`.
 labellings = Table("labellings", metadata, Column("id", Text, primary_key=True))
 
 polls = Table(

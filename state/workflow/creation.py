@@ -1,4 +1,4 @@
-"""What storing a new or reopened workflow entails: its label event, its user's cap, and those that it replaces."""
+"""What storing a new or reopened workflow entails: its request, its user's cap, and those that it replaces."""
 
 from sqlalchemy import delete, func, select
 
@@ -15,10 +15,12 @@ from state.workflow.lookups import is_beside, is_on_same_issue, is_routed_from
 from state.workflow.repositories import Named, with_current_name
 
 
-def consume_label_event(transaction: Transaction, labelling: str, source: Named) -> bool:
-    """Mark a label event as used, or return False if it already was. Its key begins with the source's repo key."""
-    labelling = labelling.replace(source.repo_key, with_current_name(transaction, source).repo_key, 1)
-    statement = transaction.database.insert_if_new(labellings).values(id=labelling).returning(labellings.c.id)
+def consume_request(transaction: Transaction, request_key: str, source: Named) -> bool:
+    """Mark a request to start as used, or return False if it already was. Its key begins with the repo key."""
+    request_key = request_key.replace(source.repo_key, with_current_name(transaction, source).repo_key, 1)
+    statement = (
+        transaction.database.insert_if_new(labellings).values(id=request_key).returning(labellings.c.id)
+    )
     return transaction.connection.scalar(statement) is not None
 
 

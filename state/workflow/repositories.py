@@ -108,7 +108,7 @@ def _rename(transaction: Transaction, forge: str, id: int, name: str) -> None:
 
 
 def _move_labellings(transaction: Transaction, old: str, new: str) -> None:
-    """Move the used label events, or each label would start its workflow again."""
+    """Move the used requests, or each label and command would start its workflow again."""
     connection, is_old = transaction.connection, labellings.c.id.startswith(f"{old} ", autoescape=True)
     ids = connection.scalars(delete(labellings).where(is_old).returning(labellings.c.id))
     if moved := [{"id": new + id[len(old) :]} for id in ids]:

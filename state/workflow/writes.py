@@ -24,7 +24,7 @@ from state.errors import Fenced
 from state.sql.tables import workflows
 from state.transaction import Transaction, Transactions
 from state.workflow import artifacts, audit, rows, scheduler, timeline
-from state.workflow.creation import check_open_cap, consume_label_event, take_over_issue
+from state.workflow.creation import check_open_cap, consume_request, take_over_issue
 from state.workflow.lookups import WorkflowLookups
 from state.workflow.repositories import with_current_name
 from state.workflow.timeline import MilestoneResult
@@ -57,12 +57,12 @@ class Workflows(WorkflowLookups):
         self.worker = f"{socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
 
     async def create(
-        self, new: Sequence[Workflow], *, labelling: str | None = None, cap: int | None = None
+        self, new: Sequence[Workflow], *, request_key: str | None = None, cap: int | None = None
     ) -> None:
         """Store all or none. `cap` limits the user's open workflows, where a batch or a family counts as one."""
 
         def work(transaction: Transaction) -> None:
-            if labelling and not consume_label_event(transaction, labelling, new[0].subject):
+            if request_key and not consume_request(transaction, request_key, new[0].subject):
                 return
             check_open_cap(transaction, new[0], cap)
             for each in new:

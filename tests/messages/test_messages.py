@@ -206,7 +206,11 @@ async def test_the_other_messages(say):
         "refused command": await say(waiting, "reply", reply=owed("approve", "Nothing waits for approval.")),
         "revert": await say(stopped_by(R.REVERTED), "revert"),
         "refusal": messages.render_plain(
-            "refusal", why="This repository is not allowed.", is_tried_again=False
+            "refusal",
+            why="This repository is not allowed.",
+            conversation=conversation,
+            by_label=True,
+            is_tried_again=False,
         ),
         "no workflow": messages.render_plain("no_workflow", conversation=conversation),
     }

@@ -19,7 +19,7 @@ async def test_two_repositories_that_swap_names_keep_their_own_rows(store):
     for id, name in ((1, "acme/one"), (2, "acme/two")):
         await store.repositories.record_name("forge", id, name)
         await store.workflows.create(
-            [new_workflow(f"w{id}", repository=name, issue=1)], labelling=f"forge:{name} 1 {id}"
+            [new_workflow(f"w{id}", repository=name, issue=1)], request_key=f"forge:{name} 1 {id}"
         )
     await store.polls.change(added=["forge:acme/one"])
 
@@ -42,14 +42,14 @@ async def test_a_workflow_that_was_defined_before_a_rename_is_stored_under_the_n
         return [new_workflow(id, repository="acme/one", repository_id=1, issue=issue)]
 
     await store.repositories.record_name("forge", 1, "acme/one")
-    await store.workflows.create(defined("first", 1), labelling="forge:acme/one 1 7")
+    await store.workflows.create(defined("first", 1), request_key="forge:acme/one 1 7")
     await store.repositories.record_name("forge", 1, "acme/Two")
 
-    await store.workflows.create(defined("same label", 1), labelling="forge:acme/one 1 7")
+    await store.workflows.create(defined("same label", 1), request_key="forge:acme/one 1 7")
     with pytest.raises(Refused):
         await store.workflows.create(defined("same issue", 1))
-    await store.workflows.create(defined("other", 2), labelling="forge:acme/one 2 8")
-    await store.inbox.consume_label_event("forge:acme/one 3 9", event("acme/one", 1))
+    await store.workflows.create(defined("other", 2), request_key="forge:acme/one 2 8")
+    await store.inbox.consume_request("forge:acme/one 3 9", event("acme/one", 1))
 
     assert sorted(await column(store, workflows.c.id)) == ["first", "other"]
     assert (await store.workflows.get("other")).subject.repository == "acme/Two"

@@ -181,7 +181,7 @@ async def test_parallel_requests_get_no_more_open_workflows_than_the_cap(store):
 async def test_one_issue_and_one_labelling_get_one_workflow_however_they_race(store):
     same_issue = await outcomes(store.workflows.create([new_workflow(f"a{n}", issue=1)]) for n in range(5))
     await asyncio.gather(
-        *(store.workflows.create([new_workflow(f"b{n}")], labelling="key") for n in range(5))
+        *(store.workflows.create([new_workflow(f"b{n}")], request_key="key") for n in range(5))
     )
 
     assert sum(isinstance(each, Refused) for each in same_issue) == 4

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from adapters.forges.local import LocalHost
 from adapters.forges.protocol import ForgeError, NotFound
-from controller.admission import pulls, starting
+from controller.admission import issues, pulls, starting
 from controller.context import bases, renames, rights
 from controller.context.step import StepContext
 from controller.process.runtime import Runtime
@@ -23,6 +23,7 @@ from policy.model.holds import Hold
 from policy.model.request import FIX, LOCAL, SETUP, BranchStrategy, Parent
 from policy.model.workflow import Workflow, require
 from policy.people import pull_jobs
+from policy.people.pull_admission import HeadMoved, JobRequest
 from policy.stages.prepare import with_unlocked_base
 from policy.text.characters import printable
 
@@ -213,7 +214,7 @@ async def _from_issue(runtime: Runtime, options: starting.StartOptions, number: 
         issue = await runtime.forge(options.forge).tracker(options.repository).issue(number)
         if not issue.open:
             raise BadArgument("It is closed; reopen it first.")
-        return await starting.from_issue(runtime, options, issue, at=runtime.clock())
+        return await issues.build(runtime, options, issue, at=runtime.clock())
     except NotFound:
         raise BadField("issues", f"{options.repository} has no issue {number}.") from None
     except BadArgument as error:
@@ -233,16 +234,14 @@ async def _from_pull(
     if body.base and not job.names_branches:
         raise BadField("base", f"A {name} is made for the pull request's own base; name none.")
     argument = printable(body.base or body.requirement or "").strip()
-    asked = pulls.PullRequested(
-        job=job, at=runtime.clock(), argument=argument, head=body.head and body.head.lower()
-    )
+    asked = JobRequest(job=job, at=runtime.clock(), argument=argument, head=body.head and body.head.lower())
     try:
         pull = await runtime.forge(options.forge).code_host(options.repository).pull(number)
         return [await pulls.build(runtime, options, pull, asked)]
     except NotFound:
         raise BadField("pull", f"{options.repository} has no pull request {number}.") from None
     except BadArgument as error:
-        is_branch = job.names_branches and pull.state in job.states and not isinstance(error, pulls.HeadMoved)
+        is_branch = job.names_branches and pull.state in job.states and not isinstance(error, HeadMoved)
         raise BadField(
             ("base" if body.base else "requirement") if is_branch else "pull", str(error)
         ) from None
@@ -262,11 +261,11 @@ async def _batch(context: StepContext, workflows: list[Workflow]) -> list[Workfl
     return batch
 
 
-async def _map_issues(issues: Sequence[int], fetch: Callable[[int], Awaitable[T]]) -> list[T]:
+async def _map_issues(numbers: Sequence[int], fetch: Callable[[int], Awaitable[T]]) -> list[T]:
     """Fetch a few issues at a time, since each takes several round trips. Raises the earliest issue's error."""
     results: list[T] = []
-    for start in range(0, len(issues), CONCURRENT_ISSUES):
-        chunk = issues[start : start + CONCURRENT_ISSUES]
+    for start in range(0, len(numbers), CONCURRENT_ISSUES):
+        chunk = numbers[start : start + CONCURRENT_ISSUES]
         for result in await asyncio.gather(*map(fetch, chunk), return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result

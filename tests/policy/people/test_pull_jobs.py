@@ -10,6 +10,12 @@ from policy.model.events import Trigger
 from policy.model.forge import Comment, Edit, Person, PullDetails, ReviewThread
 from policy.model.holds import End, Reason
 from policy.people import pull_jobs
+from policy.people.pull_admission import (
+    is_from_stranger,
+    was_description_seen,
+    was_head_seen,
+    with_own_findings,
+)
 from policy.slash_commands.parser import parse_commands
 from policy.stages import publish
 from tests.support.builders import admitted
@@ -59,7 +65,7 @@ def test_the_words_that_ask_for_a_fix(comment, argument):
     ],
 )
 def test_a_head_counts_as_seen_only_if_it_surely_came_first(named, pushed_at, asked_at, is_seen):
-    assert pull_jobs.was_head_seen("abc1", named, pushed_at=pushed_at, asked_at=asked_at) is is_seen
+    assert was_head_seen("abc1", named, pushed_at=pushed_at, asked_at=asked_at) is is_seen
 
 
 def test_nothing_starts_unasked_by_default():
@@ -92,7 +98,7 @@ def test_which_accounts_fix_bots_names(listed, details, matches):
     ],
 )
 def test_whose_code_is_a_stranger_s(details, is_trusted, is_strangers):
-    assert pull_jobs.is_from_stranger(details, is_author_trusted=is_trusted) is is_strangers
+    assert is_from_stranger(details, is_author_trusted=is_trusted) is is_strangers
 
 
 def test_a_bot_gets_one_more_try_until_a_person_asks():
@@ -127,7 +133,7 @@ def test_a_fix_serves_the_findings_of_our_review_that_are_open_whoever_has_repli
         thread("x", other),
     ]
 
-    found, replied = pull_jobs.with_own_findings(update(), threads).feedback.pending
+    found, replied = with_own_findings(update(), threads).feedback.pending
     assert replied.thread == "replied" and found.is_from_agent
     assert (found.thread, found.location, found.text) == ("open", "a.py:3", "Off by one.")
 
@@ -150,9 +156,41 @@ def test_our_copy_of_an_update_is_not_merged_past_the_labels_and_reviews_of_the_
     ],
 )
 def test_whether_a_stranger_s_description_was_read_by_whoever_asked(body, edits, is_read):
-    assert pull_jobs.was_description_seen(body, edits, [WRITER], 1000.5) is is_read
+    assert was_description_seen(body, edits, [WRITER], 1000.5) is is_read
 
 
 def test_an_edit_in_the_second_of_the_command_refuses_it():
     with pytest.raises(BadArgument, match="edited since you asked"):
-        pull_jobs.was_description_seen("", [Edit(editor=Person("outsider"), at=1000)], [WRITER], 1000.5)
+        was_description_seen("", [Edit(editor=Person("outsider"), at=1000)], [WRITER], 1000.5)
+
+
+def job(pipeline, head="one", **request):
+    workflow = admitted()
+    return replace(
+        workflow,
+        request=replace(workflow.request, pipeline=pipeline, head=head, **request),
+        subject=replace(workflow.subject, issue=None, pull=5),
+    ).with_publication(pull=a_pull(head, number=5))
+
+
+BACKPORTED = job("backport").stopped_by(End(Reason.BACKPORTED))
+
+
+@pytest.mark.parametrize(
+    ("new", "earlier", "expected"),
+    [
+        (job("review"), job("review").stopped_by(End(Reason.STOPPED)), "start"),
+        (job("review", "two"), job("review"), "replace"),
+        (job("review", by_policy=True), job("review"), "skip"),
+        (job("backport"), job("backport"), "extend"),
+        (job("backport"), BACKPORTED, "wait"),
+        (job("backport"), BACKPORTED.with_reported(muted=True), "start"),
+    ],
+)
+def test_what_becomes_of_a_second_request_for_a_job(new, earlier, expected):
+    assert pull_jobs.succession(new, earlier) == expected
+
+
+def test_a_person_is_told_that_the_job_is_under_way():
+    with pytest.raises(BadArgument, match="under way already"):
+        pull_jobs.succession(job("review"), job("review"))
