@@ -74,7 +74,7 @@ async def build(runtime: Runtime, options: starting.StartOptions, pull: Pull, as
 async def _check_head(host: CodeHost, pull: Pull, details: PullDetails, asked: JobRequest) -> None:
     if pull.state != "open":
         return
-    pushed_at = await host.pushed_at(pull) if details.fork else 0
+    pushed_at = await host.pushed_at(pull) if details.fork is not None else 0
     if not pull_admission.was_head_seen(pull.head, asked.head, pushed_at=pushed_at, asked_at=asked.at):
         raise HeadMoved
 
