@@ -56,7 +56,7 @@ async def scratch_folder() -> AsyncIterator[Path]:
         subprocess.Popen(["rm", "-rf", folder], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def _without_checking_replies() -> AbstractContextManager[object]:
+def without_checking_replies() -> AbstractContextManager[object]:
     """Against GitHub's description of its API. The tests do that, and it is no time of ours."""
     return patch("demo.fake_github.openapi.check_reply", lambda route, reply: [])
 
@@ -153,7 +153,7 @@ async def simulated_time(**options: object) -> AsyncIterator[World]:
     """For what takes hours: the controller in this process, on a clock that skips every wait."""
     async with scratch_folder() as folder, open_world(folder, **options) as world:
         start_logging(world.runtime.redact, logging.ERROR)
-        with _without_checking_replies():
+        with without_checking_replies():
             yield world
 
 
@@ -181,5 +181,5 @@ async def open_rig(
             pass
         async with serve(config) as server, delivering(site, server):
             await until(lambda: any(call.path.endswith("/issues") for call in site.github.calls))
-            with _without_checking_replies():
+            with without_checking_replies():
                 yield Rig(site, agent, server, folder / "data")

@@ -6,17 +6,27 @@ import re
 import uvloop
 
 from bench.growth import SCALE, all_probes, milliseconds, summary, timings
+from bench.growth.probes import Timing
 from bench.table import show
+
+
+def line_of(timing: Timing) -> str:
+    formats = (milliseconds, milliseconds, "{:.0f}".format, "{:.0f}".format)
+    costs = (
+        f"{shown(a)}, {shown(b)}" for shown, a, b in zip(formats, timing.usual, timing.large, strict=True)
+    )
+    verdict = f"{timing.growth:.1f}x | {'yes' if timing.is_met else 'no'}"
+    return f"| {timing.probe} | {timing.probe.grows_with or 'nothing'} | {' | '.join(costs)} | {verdict} |"
 
 
 async def main(pattern: str, scale: int) -> None:
     chosen, found = [each for each in all_probes() if re.search(pattern, f"{each.group} {each}")], []
-    print(f"| what | job grows with | usual | {scale} times | growth | met |\n|---|---|---|---|---|---|")
+    print(f"Each cell has the usual size, and then {scale} times that.\n")
+    print("| what | job grows with | time | processor | statements | forge requests | growth | met |")
+    print("|---" * 8 + "|")
     async for each in timings(chosen, scale):
         found.append(each)
-        times = f"{milliseconds(each.usual)} | {milliseconds(each.large)} | {each.growth:.1f}x"
-        met = "yes" if each.is_met else "no"
-        print(f"| {each.probe} | {each.probe.grows_with or 'nothing'} | {times} | {met} |", flush=True)
+        print(line_of(each), flush=True)
     print()
     show(summary(found))
 

@@ -9,6 +9,8 @@ from subprocess import DEVNULL, PIPE
 
 from cyclopts import App
 
+from adapters.forges.scratch import SCRATCH_TOPIC
+from bench.growth import codebase
 from bench.growth.controls import CASES
 from bench.growth.installation import Installation, Stage
 from bench.growth.probes import Action, Probe
@@ -18,6 +20,7 @@ from controller.cli.exits import Exit
 from demo.served import bare_environment, write_settings
 from policy.model.holds import Reason
 from tests.support.postgres import database_url
+from tests.support.world import FORGE
 
 PROGRAM = Path(sys.executable).with_name("mergewright")
 WITH, WITHOUT = "beside a server", "with no server"
@@ -95,6 +98,25 @@ async def _plan(at: Installation) -> Sequence[object]:
     return [at.checkout, "--file", "requirement.md", "--mode", "plan-only"]
 
 
+async def _history(at: Installation) -> Sequence[object]:
+    return [at.checkout, "--history", codebase.COMMITS * at.scale]
+
+
+async def _setup(at: Installation) -> Sequence[object]:
+    commands = [{"name": "tests", "run": "python3 -m unittest discover"}]
+    at.world.agent.will("setup", result={"summary": "As CI does.", "setup": "", "commands": commands})
+    return [at.checkout, "--run", "--agent"]
+
+
+async def _scratch(at: Installation) -> Sequence[object]:
+    await at.world.site.set_topics(SCRATCH_TOPIC)
+    return ["--live", f"{FORGE}:{at.world.site.repository}"]
+
+
+async def _evaluation(at: Installation) -> Sequence[object]:
+    return [at.evaluation]
+
+
 async def _new_file(at: Installation) -> Sequence[object]:
     return [f"backup-{starting.new_id()}.db"]
 
@@ -133,6 +155,19 @@ def _either_way(stage: Stage) -> Iterator[Probe]:
     yield _command("workflows delete", _ended, "milestones", stage=stage)
 
 
+def _on_a_clone() -> Iterator[Probe]:
+    branch, judged = _fixed("checkout", "--head", codebase.BRANCH), (Exit.COMPLETED, Exit.PERSON_NEEDED)
+    for name in ("check", "review"):
+        yield _command(name, branch, "the diff and the tests", variant="", exits=judged)
+    yield _command("check", _history, "commits", variant="--history")
+    yield _command("policy check", _fixed("checkout"), variant="")
+    yield _command("policy check", _fixed("checkout", "--run"), "files and tests", variant="--run")
+    yield _command("policy check", _setup, "files and tests", variant="--run --agent")
+    for words in (("--list",), ("--yes", "--bare")):
+        given = _fixed("checkout", "--last", 1, *words)
+        yield _command("eval", given, "files and tests", variant=" ".join(words))
+
+
 def probes() -> Iterator[Probe]:
     for stage in (Stage.WORKING, Stage.STOPPED):
         yield _command("run", _plan, stage=stage)
@@ -144,7 +179,9 @@ def probes() -> Iterator[Probe]:
     # With no server, a control goes on to do the workflow's work. These two leave it none.
     yield _command("workflows pause", _subject, stage=Stage.STOPPED)
     yield _command("workflows done", _subject, stage=Stage.STOPPED)
-    yield _command("policy check", _fixed("checkout"), variant="")
+    yield _command("workflows show", _evaluation, "attempts", variant="of an evaluation")
+    yield from _on_a_clone()
+    yield _command("doctor", _scratch, variant="--live")
     yield _command("completion", _fixed("bash"), variant="")
     yield _command("init", _fixed("--name", "forge", "--no-input"), "repositories", variant="")
     yield _command("doctor", _nothing, "repositories", variant="", exits=[Exit.COMPLETED, Exit.FAILED])

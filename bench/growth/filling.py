@@ -8,7 +8,7 @@ from random import Random
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import NullPool, Table, create_engine, delete, func, insert, select
+from sqlalchemy import NullPool, Table, create_engine, delete, func, insert, select, update
 
 from bench.growth import texts
 from controller.admission.starting import new_id
@@ -19,9 +19,9 @@ from policy.model.forge import repo_key_of
 from policy.model.holds import END_KINDS, End, Hold, Reason
 from policy.model.request import Parent
 from policy.model.workflow import Workflow
-from state.sql.tables import charges, deliveries, events, milestones
+from state.sql.tables import charges, deliveries, events, merges, milestones, polls
 from state.transaction import Transaction
-from state.workflow import rows
+from state.workflow import notifications, rows
 from state.workflow.ledger import TOKENS
 from state.workflow.timeline import MILESTONE_UPDATED
 
@@ -46,7 +46,13 @@ class Filler:
         self._random = Random(connection.scalar(select(func.max(milestones.c.id))))
         self._rows: dict[Table, list[Mapping[str, Any]]] = {}
 
-    def workflow(
+    def workflow(self, reason: Reason, at: float | None = None, **more: Any) -> Workflow:
+        return self.save(self.draft(reason, at, **more))
+
+    def save(self, workflow: Workflow) -> Workflow:
+        return rows.save(replace(self._transaction, now=workflow.created_at), None, workflow)
+
+    def draft(
         self,
         reason: Reason,
         at: float | None = None,
@@ -57,7 +63,7 @@ class Filler:
         random, real, at = self._random, self._real, at or self._transaction.now
         id, title = new_id(), texts.title(random)
         pull = real.pull and replace(real.pull, number=random.randrange(1000, 10**6))
-        workflow = replace(
+        return replace(
             stopped(real, reason).with_publication(pull=pull, pushed=pull and random.randbytes(20).hex()),
             id=id,
             created_at=at,
@@ -67,7 +73,6 @@ class Filler:
             subject=replace(real.subject, **{"branch": f"ai/{id}", "issue": None} | subject),
             parent=parent,
         )
-        return rows.save(replace(self._transaction, now=at), None, workflow)
 
     def overwrite(self, workflow: Workflow) -> None:
         rows.save(
@@ -89,7 +94,26 @@ class Filler:
                     issue=1000 + number,
                 )
             )
+        for each in (each for each in made if each.reason is Reason.CONFIRMED):
+            self._merge(each)
         return made
+
+    def _merge(self, workflow: Workflow) -> None:
+        pushed = {"head": workflow.publication.pushed, "pull": workflow.pull.number, "is_unchanged": True}
+        merged = {"commit_sha": self._random.randbytes(20).hex(), "merged_at": workflow.created_at + 600}
+        self._add(merges, {"workflow_id": workflow.id, "title": workflow.request.title, **pushed, **merged})
+
+    def notification(self, workflow: Workflow, address: str) -> None:
+        notifications.enqueue(
+            replace(self._transaction, subscribers=lambda *_: [address]), workflow, new_id()
+        )
+
+    def spend_today(self, workflow: Workflow) -> None:
+        self._charge(replace(workflow, created_at=self._transaction.now), 0)
+
+    def postpone_polls(self) -> None:
+        """A poll would wake the open workflows, whose issues the forge does not have."""
+        self._connection.execute(update(polls).values(due_at=self._transaction.now + YEAR))
 
     def timeline(
         self, workflow: Workflow, steps: int, *, entries: int, requests: int, checkpoints: bool = True

@@ -7,9 +7,14 @@ from enum import IntEnum
 from pathlib import Path
 from random import Random
 
-from bench.growth import texts
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+from sqlalchemy import select
+
+from bench.growth import codebase, families, texts
 from bench.growth.filling import filling, stopped
 from controller.admission import starting
+from controller.check.local_runs import local_workflow
 from controller.process import locks
 from controller.process.logs import start_logging
 from demo import fake_github, project
@@ -18,20 +23,21 @@ from demo.site import COLLEAGUE
 from policy.days import DAY
 from policy.model.holds import Reason
 from policy.model.request import Parent
-from policy.model.steps import Phase
+from policy.model.workflow import Update, Workflow
+from state.sql.tables import workflows
 from state.workflow.listing import Listing
-from tests.support.repos import make_repo
 from tests.support.sandboxes import SUDO_USER, make_traversable
 from tests.support.scripted_agent import FIX, scripted_agent
 from tests.support.world import Clock, World
-from tests.web.callers import Callers, callers_of
+from tests.web.callers import APP, Callers, callers_of
 
 # The usual installation, after a year. Each of these is multiplied by the scale.
-WORKFLOWS, REPOSITORIES, DELIVERIES, TOKENS = 500, 10, 2000, 4
+WORKFLOWS, REPOSITORIES, DELIVERIES, TOKENS, OVERRIDES = 500, 10, 2000, 4, 5
+PARTS, CASES, NOTIFICATIONS = 1, 20, 10
 # The same for the workflow that is looked at and steered.
-STEPS, FILES, CHARACTERS, FORKS, BATCH = 30, 6, 2000, 2, 5
+STEPS, CHARACTERS, FORKS, BATCH = 30, 2000, 2, 5
 # These stay as they are.
-LINES_A_FILE, ENTRIES_A_STEP, REQUESTS_A_STEP, STEPS_OF_OTHERS = 50, 15, 5, 6
+ENTRIES_A_STEP, REQUESTS_A_STEP, STEPS_OF_OTHERS = 15, 5, 6
 MAX_BATCH, MAX_TOKENS = 50, 40
 
 
@@ -76,11 +82,9 @@ class Installation:
         return f"{texts.title(self.random)}\n\n{texts.prose(self.random, CHARACTERS * self.scale - 200)}"
 
     def _change(self) -> str:
-        files = (
-            f"cat > part_{number}.py <<'END OF FILE'\n{texts.code(self.random, LINES_A_FILE)}END OF FILE"
-            for number in range(FILES * self.scale - 1)
-        )
-        return "\n".join((FIX, *files))
+        files = codebase.new_files(self.random, codebase.FILES * self.scale - 1)
+        writes = (f"cat > {name} <<'END OF FILE'\n{text}END OF FILE" for name, text in files.items())
+        return "\n".join((FIX, *writes))
 
     def _repositories(self) -> list[str]:
         """The colleague can write to every other one."""
@@ -99,6 +103,12 @@ class Installation:
                 fill.timeline(
                     each, STEPS_OF_OTHERS, entries=entries, requests=REQUESTS_A_STEP, checkpoints=False
                 )
+            for name in repositories:
+                fill.spend_today(fill.draft(Reason.DONE, repository=name))
+            self.family = families.with_parts(fill, PARTS * self.scale)
+            root = local_workflow(self.runtime, self.checkout, "Evaluate")
+            self.evaluation = families.evaluation(fill, self.random, root, CASES * self.scale)
+            fill.postpone_polls()
             fill.expire_events(kept_since + DAY)
             fill.week_of_deliveries(DELIVERIES * self.scale)
             for _ in range(FORKS * self.scale):
@@ -113,11 +123,23 @@ class Installation:
         if stage >= Stage.STOPPED:
             await self.serving.aclose()
 
-    def subject(self, reason: Reason = Reason.IN_REVIEW, phase: Phase | None = None) -> str:
+    def subject(self, reason: Reason = Reason.IN_REVIEW, change: Update = lambda same: same) -> str:
         """Puts the large workflow to rest for that reason, whatever was done to it, and gives its id."""
         with filling(self.runtime, self.real) as fill:
-            fill.overwrite(stopped(self.real, reason).with_engine(phase=phase or self.real.engine.phase))
+            fill.overwrite(change(stopped(self.real, reason)))
         return self.id
+
+    def backlog(self) -> str:
+        """Queues notifications, as after an outage of their service, and gives its address."""
+        (target,) = self.runtime.settings.notify
+        with filling(self.runtime, self.real) as fill:
+            for _ in range(NOTIFICATIONS * self.scale):
+                fill.notification(self.real, target.address)
+        return target.address
+
+    async def newest_workflow(self) -> Workflow:
+        query = select(workflows.c.id).order_by(workflows.c.created_at.desc()).limit(1)
+        return await self.store.workflows.get(*await self.store.transactions.scalars(query))
 
     def spare(self, reason: Reason) -> tuple[str, list[int]]:
         """Another workflow with as long a timeline, for what uses one up. Its id, and its milestones'."""
@@ -139,25 +161,38 @@ class Installation:
         return (await Listing(self.store.transactions).newest_events([self.id]))[self.id]
 
 
+def _settings(folder: Path, scale: int, chat_port: int) -> dict[str, object]:
+    """The last override has the repository in which work is done. Nothing fails, so nothing is sent unasked."""
+    teams = [[f"acme/part{number}", f"acme/team{number}-*"] for number in range(1, OVERRIDES * scale)]
+    return {
+        "policy": {"max_changed_files": 2 * codebase.FILES * scale, "max_unreviewed": 10_000},
+        "scheduler": {"open_per_user": 100_000},
+        "local_repositories": [folder / "checkout"],
+        "overrides": [
+            {"repositories": names, "daily_usd": 1000, "policy": {"budget_usd": 20}}
+            for names in (*teams, [APP])
+        ],
+        "notify": [{"url": f"json://127.0.0.1:{chat_port}", "events": ["failed"]}],
+    }
+
+
+async def _take_message(request: web.BaseRequest) -> web.Response:
+    return web.Response()
+
+
 @asynccontextmanager
 async def open_installation(folder: Path, scale: int) -> AsyncIterator[Installation]:
-    clock, settings = (
-        Clock(),
-        {
-            "policy": {"max_changed_files": FILES * scale},
-            "scheduler": {"open_per_user": 100_000},
-            "local_repositories": [folder / "checkout"],
-        },
-    )
+    clock = Clock()
     folder.mkdir()
-    make_repo(folder / "checkout", project.files())
+    codebase.make_clone(folder / "checkout", scale)
     make_traversable(folder / "data")
     async with (
         fake_github.site(folder / "forge", project.files(), clock=clock) as site,
         scripted_agent(folder / "agent") as agent,
+        RawTestServer(_take_message) as chat,
     ):
         site.github.limits.hourly = 10**6
-        world = World(folder, site, agent, clock, settings)
+        world = World(folder, site, agent, clock, _settings(folder, scale, chat.port))
         await world.start()
         start_logging(world.runtime.redact, logging.ERROR)
         async with callers_of(world) as callers:

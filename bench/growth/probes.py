@@ -1,17 +1,23 @@
 """One thing to time, and how it fared."""
 
+import resource
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
-from time import perf_counter
-from typing import Literal
+from time import perf_counter, process_time
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Engine, event
 
 from bench.growth.installation import Installation, Stage
 
 MAX_AGAINST_JOB = 1.5
-SURE_ROUNDS, MAX_ROUNDS, ENOUGH_SECONDS = 3, 9, 0.3
-Group = Literal["routes", "pages", "commands", "background jobs"]
+SURE_ROUNDS, MAX_ROUNDS, ENOUGH_SECONDS, LONG_SECONDS = 3, 9, 0.3, 1
+Group = Literal["routes", "pages", "commands", "pull request jobs", "background jobs"]
 Action = Callable[[], Awaitable[object]]
+
+_COUNTS = Counter[str]()
 
 
 @dataclass(frozen=True)
@@ -30,16 +36,27 @@ class Probe:
         return f"`{self.name.replace('/api/autonomous', '…')}`" + (f" {self.variant}" if self.variant else "")
 
 
+class Cost(NamedTuple):
+    """What an action used."""
+
+    seconds: float
+    cpu_seconds: float
+    """Of this process, which holds the server and the forge, and of the processes that it waited for."""
+    statements: float
+    """The SQL statements of this process."""
+    forge_requests: float
+
+
 @dataclass(frozen=True)
 class Timing:
     probe: Probe
-    usual: float
-    large: float
+    usual: Cost
+    large: Cost
     scale: int
 
     @property
     def growth(self) -> float:
-        return self.large / self.usual
+        return self.large.cpu_seconds / self.usual.cpu_seconds
 
     @property
     def against_job(self) -> float:
@@ -50,20 +67,36 @@ class Timing:
         return self.against_job <= MAX_AGAINST_JOB
 
 
+def count_statements() -> None:
+    """Call it once, before any database is opened."""
+    event.listen(Engine, "before_cursor_execute", lambda *_: _COUNTS.update(["statements"]))
+
+
 async def time(probe: Probe, installations: Sequence[Installation]) -> Timing:
-    """The sizes take turns, so that a busy moment meets both. A command runs once, unless it seems to grow."""
-    rounds: list[list[float]] = []
+    """The sizes take turns, so that a busy moment meets both. What is slow runs once, unless it seems to grow."""
+    rounds: list[list[Cost]] = []
     while True:
         rounds.append([await _once(probe, each) for each in installations])
-        timing = Timing(probe, *map(median, zip(*rounds, strict=True)), installations[-1].scale)
-        is_sure = len(rounds) >= SURE_ROUNDS or (probe.group == "commands" and timing.is_met)
-        if len(rounds) == MAX_ROUNDS or (is_sure and sum(map(sum, rounds)) >= ENOUGH_SECONDS):
+        timing = Timing(probe, *map(_median, zip(*rounds, strict=True)), installations[-1].scale)
+        spent = sum(each.cpu_seconds for costs in rounds for each in costs)
+        is_sure = len(rounds) >= SURE_ROUNDS or (spent >= LONG_SECONDS and timing.is_met)
+        if len(rounds) == MAX_ROUNDS or (is_sure and spent >= ENOUGH_SECONDS):
             return timing
 
 
-async def _once(probe: Probe, installation: Installation) -> float:
+def _median(costs: Sequence[Cost]) -> Cost:
+    return Cost(*map(median, zip(*costs, strict=True)))
+
+
+def _so_far(installation: Installation) -> Cost:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu_seconds = process_time() + children.ru_utime + children.ru_stime
+    return Cost(perf_counter(), cpu_seconds, _COUNTS["statements"], len(installation.world.github.calls))
+
+
+async def _once(probe: Probe, installation: Installation) -> Cost:
     await installation.reach(probe.stage)
     action = await probe.arrange(installation)
-    began = perf_counter()
+    before = _so_far(installation)
     await action()
-    return perf_counter() - began
+    return Cost(*(now - then for now, then in zip(_so_far(installation), before, strict=True)))

@@ -67,19 +67,31 @@ async def _last_step(at: Installation) -> dict[str, Any]:
     return {"mid": at.steps[-1]}
 
 
+async def _family(at: Installation) -> dict[str, Any]:
+    return {"id": at.family}
+
+
+async def _evaluation(at: Installation) -> dict[str, Any]:
+    return {"id": at.evaluation, "after": await at.newest_event()}
+
+
+async def _one_attempt(at: Installation) -> dict[str, Any]:
+    return {"id": f"{at.evaluation}-1"}
+
+
 async def _one_step_behind(at: Installation) -> dict[str, Any]:
     return {"after": await at.newest_event() - ENTRIES_A_STEP}
 
 
 def _reads() -> Iterator[Probe]:
     for path in (f"{API}/workflows", "/"):
-        yield _request(f"GET {path}")
+        yield _request(f"GET {path}", "the families shown" if path in PAGES else "")
         yield _request(f"GET {path}", "repositories shown", by_colleague=True)
     for query in ("status=open&limit=20", "status=ended", f"repository={APP}", "offset=400"):
         yield _request(f"GET {API}/workflows", query=f"?{query}")
     for word in ("the", "nowhere", "1234"):
         yield _request(f"GET {API}/workflows", "titles searched", f"?search={word}")
-    for path in (HEALTH, READINESS, "/openapi.json", "/login"):
+    for path in (HEALTH, READINESS, "/openapi.json", "/login", "/counter"):
         yield _request(f"GET {path}")
     yield _request("GET /needs-you", query="?limit=20")  # The usual installation has no more.
     for path in (ONE, f"{ONE}/pr-stats", f"{ONE}/events", "/tools", "/models"):
@@ -102,6 +114,15 @@ def _reads() -> Iterator[Probe]:
     yield _request(f"GET {API}/insights", "the period's work", by_colleague=True)
     for path in (f"{API}{STEP}/session", f"{STEP}/session"):
         yield _request(f"GET {path}", query="?limit=200", given=_last_step)
+    for path in (f"{API}{ONE}", ONE):
+        yield _request(f"GET {path}", "children", given=_family, variant="of a split issue")
+        yield _request(f"GET {path}", "attempts", given=_evaluation, variant="of an evaluation")
+        yield _request(f"GET {path}", given=_one_attempt, variant="of one attempt")
+    yield _request(
+        f"GET {ONE}/changes", "attempts", "?after={after}", given=_evaluation, variant="of an evaluation"
+    )
+    yield _request(f"GET {ONE}/scorecard", "attempts", given=_evaluation)
+    yield _request(f"GET {API}/insights", "the period's work", "?days=366")
 
 
 async def _stream(at: Installation, *, resumes: bool) -> Action:
