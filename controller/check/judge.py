@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from controller.check.changes import CheckedChange
-from controller.check.local_runs import LocalContext, local_context, local_workflow, runtime_in
+from controller.check.local_runs import local_context, local_workflow, runtime_in
 from controller.context import environments
 from controller.context.faults import TaskFailed
 from controller.context.step import StepContext
-from controller.effects.gates import judge_revision, static_gates
+from controller.effects.gates import judge_revision
 from controller.messages.terminal import cause_of, tail_of
 from controller.process import janitor, locks
 from controller.process.runtime import Runtime
@@ -21,10 +22,9 @@ from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy, files_to_read
 from policy.config.toml_file import BadConfig
 from policy.gates.commands import flag_if_untested
-from policy.model.diff import FileChange
 from policy.model.evidence import GateResult
 from policy.model.forge import Repository
-from policy.model.revision import Cause, TreeRef
+from policy.model.revision import Cause, PatchSummary, TreeRef
 from policy.model.stage_state import Base, Brief
 from policy.model.workflow import Workflow, require
 from policy.people.admission import MAX_TEXT
@@ -74,44 +74,55 @@ async def judge_change(
 
 async def change_at_gates(runtime: Runtime, folder: Path, change: CheckedChange) -> Workflow:
     """Fetch the change, and make it the revision of a new workflow."""
-    context = StepContext(runtime, _new_workflow(runtime, folder, change))
+    context = StepContext(runtime, new_workflow(runtime, folder, change))
     await context.at_remote(lambda remote: context.mirror.fetch_with_tags(remote, change.base))
     await context.at_remote(lambda remote: context.mirror.fetch_unpushed(remote, change.head))
-    return await _at_gates(context, change)
+    policy, ref = await PolicyReader().of(context, change), await tree_ref_of(context, change)
+    return at_gates(context.workflow, change, policy, ref, await context.summarize_patch(ref))
 
 
-async def judge_statically(
-    runtime: Runtime, folder: Path, change: CheckedChange
-) -> tuple[Sequence[GateResult], Sequence[FileChange], Policy]:
-    """Run the gates that run nothing. Returns their results, the diff and the policy."""
-    context = StepContext(runtime, _new_workflow(runtime, folder, change))
-    await context.fetch_commit(change.head)
-    context = LocalContext(runtime, await _at_gates(context, change))
-    changes = await context.mirror.changes(change.merge_base, change.head)
-    return await static_gates(context, changes), changes, context.workflow.policy
-
-
-def _new_workflow(runtime: Runtime, folder: Path, change: CheckedChange) -> Workflow:
+def new_workflow(runtime: Runtime, folder: Path, change: CheckedChange) -> Workflow:
     """The commit messages stand for the issue."""
     return local_workflow(runtime, folder, "\n\n".join([*change.messages, change.head])[:MAX_TEXT])
 
 
-async def _at_gates(context: StepContext, change: CheckedChange) -> Workflow:
+class PolicyReader:
+    """Reads the policies of one repository's changes. It keeps the last, since inference reads every path."""
+
+    def __init__(self) -> None:
+        self._files_to_read = lru_cache(1)(files_to_read)
+        self._last: tuple[object, Policy] | None = None
+
+    async def of(self, context: StepContext, change: CheckedChange) -> Policy:
+        mirror = context.mirror
+        paths = tuple(await mirror.paths(change.merge_base))
+        files = await mirror.read(change.merge_base, await asyncio.to_thread(self._files_to_read, paths))
+        if change.base != change.merge_base:
+            files.pop(POLICY_FILE, None)
+            files |= await mirror.read(change.base, [POLICY_FILE])
+        if self._last is None or self._last[0] != (files, paths):
+            try:
+                policy = await asyncio.to_thread(effective_policy, context.settings.policy, files, paths)
+            except BadConfig as error:
+                raise BadConfig(f"In the base commit {change.base[:7]}: {error}") from None
+            self._last = (files, paths), policy
+        return self._last[1]
+
+
+async def tree_ref_of(context: StepContext, change: CheckedChange) -> TreeRef:
+    tree = await context.mirror.tree_of(change.head)
+    return TreeRef(tree=tree, parents=(change.merge_base,), merge_base=change.merge_base)
+
+
+def at_gates(
+    workflow: Workflow, change: CheckedChange, policy: Policy, ref: TreeRef, patch: PatchSummary
+) -> Workflow:
     """The workflow as it would be if an agent had just written the change."""
-    mirror, request = context.mirror, context.request
-    paths = await mirror.paths(change.merge_base)
-    names = [name for name in await asyncio.to_thread(files_to_read, paths) if name != POLICY_FILE]
-    files = await mirror.read(change.merge_base, names) | await mirror.read(change.base, [POLICY_FILE])
-    try:
-        policy = await asyncio.to_thread(effective_policy, context.settings.policy, files, paths)
-    except BadConfig as error:
-        raise BadConfig(f"In the base commit {change.base[:7]}: {error}") from None
-    repository = Repository(default_branch=change.base_branch, url=context.subject.repository, private=True)
+    request = workflow.request
+    repository = Repository(default_branch=change.base_branch, url=workflow.subject.repository, private=True)
     workflow = replace(
-        context.workflow,
+        workflow,
         base=Base(repository=repository, commit=change.merge_base, policy=policy),
         brief=Brief(title=request.title, kind=change.kind, summary=request.text, criteria=()),
     )
-    tree = await mirror.tree_of(change.head)
-    ref = TreeRef(tree=tree, parents=(change.merge_base,), merge_base=change.merge_base)
-    return with_revision(workflow, Cause.PERSON, ref, await context.summarize_patch(ref))
+    return with_revision(workflow, Cause.PERSON, ref, patch)

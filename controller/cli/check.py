@@ -10,7 +10,8 @@ from cyclopts import Parameter, validators
 
 from adapters.forges.local import LocalHost
 from controller.check.changes import CheckedChange, branch_change, last_changes
-from controller.check.judge import check_runtime, judge_change, judge_statically
+from controller.check.history import judge_history
+from controller.check.judge import check_runtime, judge_change
 from controller.check.results import (
     CheckResult,
     CommitResult,
@@ -28,7 +29,6 @@ from controller.settings import Settings
 from controller.settings.loader import find_settings, load_settings, user_settings_path
 from controller.user_input import UsageError
 from policy.model.results import ChangeKind
-from policy.path_patterns import matches
 
 
 @command
@@ -113,15 +113,15 @@ async def _check_history(
     clean = edit_tests = 0
     async with check_runtime(settings, with_sandbox=False) as runtime:
         with progress:
-            for change in changes:
+            async for judged in judge_history(runtime, folder, changes):
+                change, gates = judged.change, judged.gates
                 progress.show_activity(change.title)
-                gates, files, policy = await judge_statically(runtime, folder, change)
                 commit = CommitResult(
                     status=verdict_of(gates),
                     commit=change.head,
                     title=runtime.redact(change.title),
                     kind=change.kind,
-                    edits_tests=any(each.old and matches(policy.test_paths, each.old.path) for each in files),
+                    edits_tests=judged.edits_tests,
                     gates=[GateView.model_validate(gate) for gate in gates if verdict_of([gate]) != "clean"],
                 )
                 progress.show_commit(commit)

@@ -109,6 +109,18 @@ def test_history_counts_with_no_sandbox_and_a_branch_needs_one(repo):
     assert check(repo, **no_sandbox)[0] == 68
 
 
+def test_history_takes_each_commit_s_own_policy_and_copies_no_objects(repo, tmp_path):
+    repo.commit({"notes.txt": "1"})
+    repo.commit({".mergewright.toml": 'forbidden_paths = ["notes.txt"]\n' + POLICY})
+    repo.commit({"notes.txt": "2"})
+    repo.commit({".mergewright.toml": POLICY})
+    repo.commit({"notes.txt": "3"})
+    _, out, _ = check(repo, "--history", "5", "--json", MERGEWRIGHT_DATA_DIR=str(tmp_path / "own-data"))
+
+    assert [json.loads(line)["status"] for line in out.splitlines()[:5:2]] == ["clean", "failed", "clean"]
+    assert (tmp_path / "own-data").exists() and not list((tmp_path / "own-data").rglob("*.pack"))
+
+
 def test_what_cannot_be_judged_exits_2_with_a_remedy(repo, tmp_path):
     repo.commit(FIX)
     repo.git("clone", "-q", "--depth=1", "--no-single-branch", f"file://{repo.path}", tmp_path / "shallow")

@@ -45,12 +45,13 @@ class Mirror:
     What is fetched goes into `published`. What is made here stays outside it, where no sandbox can read it.
     """
 
-    def __init__(self, path: Path, network: Network) -> None:
+    def __init__(self, path: Path, network: Network, *, borrows_from: Path | None = None) -> None:
+        """With `borrows_from`, that git folder's objects are read in place of fetched ones."""
         self.path = path.absolute()
         self._network = network
         self.published = PublishedRepo(self.path / "published", network)
         self._private = isolated_git().extended(env={"GIT_DIR": str(self.path)}, config=storage.CONFIG)
-        self._git = self._private.extended(env=storage.borrowing_from(self.published.path))
+        self._git = self._private.extended(env=storage.borrowing_from(borrows_from or self.published.path))
         self.unpushed_lfs = UnpushedLfs(self.path / "unpushed-lfs")
         self.contents = ContentFetcher(self._git, self.published, self.unpushed_lfs, network)
         self._trees = LRUCache[str, str](_CACHE_SIZE)

@@ -32,6 +32,10 @@ class Folder:
     def _names(self) -> frozenset[str]:
         return frozenset(path.partition("/")[0] for path in self.paths)
 
+    @cached_property
+    def _found(self) -> dict[str, list[str]]:
+        return {}
+
     def path_of(self, name: str) -> str:
         return f"{self.path}/{name}" if self.path else name
 
@@ -53,7 +57,9 @@ class Folder:
 
     def find(self, pattern: str) -> list[str]:
         """The paths, at any depth, in which a regular expression is found."""
-        return list(filter(re.compile(pattern).search, self.paths))
+        if pattern not in self._found:
+            self._found[pattern] = list(filter(re.compile(pattern).search, self.paths))
+        return list(self._found[pattern])
 
     def text(self, *names: str) -> str:
         contents = (self.files.get(self.path_of(name), b"") for name in names)

@@ -53,7 +53,8 @@ _DEBUGGER = re.compile(
 
 def runner_knowledge(edits: Sequence[Edit]) -> Iterator[Finding]:
     for edit in (edit for edit in edits if edit.role == "source"):
-        known = {found for line in edit.old for found in _RUNNER.findall(line.text[:MAX_LINE])}
+        old = edit.old if any(_RUNNER.search(line.text) for line in edit.added) else []
+        known = {found for line in old for found in _RUNNER.findall(line.text[:MAX_LINE])}
         looks_around = any(_INTROSPECTION.search(line.text) for line in edit.added)
         for (number, text), following in zip_longest(edit.added, edit.added[1:]):
             is_test_only = following and _TEST_ONLY_STATEMENT.match(f"{text}\n{following.text}")
