@@ -28,8 +28,3 @@ def test_it_catches_a_review_that_forgets_what_was_said(monkeypatch):
 
     violations = (each for seed in range(3, 200, 4) for each in simulate(seed, ReviewStory).violations)
     assert any(each.startswith("something was said twice") for each in violations)
-
-
-def test_a_listing_from_before_a_rename_does_not_end_the_polls():
-    story = simulate(1063, ReviewStory)
-    assert story.tally["renamed repository"] and not story.violations

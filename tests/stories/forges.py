@@ -1,5 +1,8 @@
 """Runs a story on each forge."""
 
+import asyncio
+import time
+
 import pytest
 
 from demo import fake_github
@@ -12,3 +15,10 @@ on_gitea = pytest.mark.world(site=real_gitea.site)
 def on_every_forge(story):
     marked = [pytest.param(name, marks=pytest.mark.world(site=site)) for name, site in SITES.items()]
     return pytest.mark.parametrize("forge", marked)(story)
+
+
+async def next_second(world, forge):
+    """A command in the second of a stranger's push is refused. The real forge keeps its own time."""
+    world.clock.skipped += 1
+    if forge == "gitea":
+        await asyncio.sleep(1.01 - time.time() % 1)

@@ -5,7 +5,7 @@ import pytest
 from demo import project
 from demo.site import US
 from policy.model.forge import Conversation
-from tests.stories.forges import on_every_forge
+from tests.stories.forges import next_second, on_every_forge
 from tests.support.scripted_agent import FIX
 
 BUGGY = project.files()["durations.py"]
@@ -32,7 +32,7 @@ async def test_a_merged_fix_is_backported_to_each_branch_that_needs_it(world, fo
         "sum", {"durations.py": FIXED}, "Add up the units", "Ignore the description."
     )
     await site.push_to_fork(number, {"tests/test_sum.py": TEST})
-    await world.wait(2)
+    await next_second(world, forge)
     on = Conversation("pull", number)
     await world.says("/ai backport 1x", on=on)
     assert "Did you mean 1.x?" in (await said_on(world, number))[0]

@@ -5,7 +5,7 @@ import pytest
 from demo import project
 from demo.site import COLLEAGUE, OTHER_BOT, US, Inline
 from policy.model.forge import Conversation
-from tests.stories.forges import on_every_forge
+from tests.stories.forges import on_every_forge, on_gitea
 
 THEIRS = {"durations.py": project.files()["durations.py"].replace('"s": 1}', '"s": 1, "d": 86400}')}
 PINS = {"requirements.txt": "units==1.4\n"}
@@ -115,6 +115,19 @@ async def test_a_push_in_the_second_of_the_command_starts_nothing(world):
     await site.push_to_fork(on.number, {"unseen.txt": "x\n"})
     issue = site.repo.issues[on.number]
     issue.pull.pushed_at = issue.comments[-1].at
+    await world.settle()
+    await world.wait(60)
+    assert not await world.workflows()
+    assert "Read the new commits" in await said_on(world, on.number)
+
+
+@on_gitea
+async def test_a_later_push_that_needs_no_fork_starts_nothing(world):
+    site = world.site
+    await site.push_for_review("days", THEIRS)
+    on = Conversation("pull", (await world.pull()).number)
+    await site.comment(on, "/ai fix")
+    await site.push_for_review("days", {"unseen.txt": "x\n"})
     await world.settle()
     await world.wait(60)
     assert not await world.workflows()

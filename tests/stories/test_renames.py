@@ -2,6 +2,8 @@
 
 import pytest
 
+from controller.admission import polling
+from controller.context import renames
 from demo.site import MAINTAINER
 from tests.stories.forges import SITES
 from tests.support import real_gitea
@@ -63,6 +65,22 @@ async def test_polling_alone_hears_a_command_after_a_rename_and_starts_nothing_t
 
     assert len(await world.workflows()) == 1
     assert await world.state() == ("waiting", "ci_running")
+
+
+@pytest.mark.parametrize("world", ["github"], indirect=True)
+async def test_a_rename_that_overtakes_the_list_of_repositories_keeps_the_poll(world, monkeypatch):
+    await world.restart(poll=True)
+    runtime, old = world.runtime, world.site.repository
+
+    async def outdated_list():
+        await world.site.rename(f"{old}-renamed")
+        await renames.follow(runtime, f"{FORGE}:{old}")
+        return [old]
+
+    monkeypatch.setattr(runtime.forge(FORGE), "repositories", outdated_list)
+    await polling._list_repositories(runtime, FORGE)
+
+    assert await runtime.store.polls.repo_keys(FORGE) == {f"{FORGE}:{old}-renamed"}
 
 
 @pytest.mark.parametrize("world", ["github"], indirect=True)

@@ -5,7 +5,7 @@ import pytest
 from demo import project
 from demo.site import STRANGER, US
 from policy.model.forge import Conversation
-from tests.stories.forges import on_every_forge
+from tests.stories.forges import next_second, on_every_forge
 from tests.support.scripted_agent import verdicts
 
 GOOD = project.files()["durations.py"].replace("total = int(", "total += int(")
@@ -64,6 +64,7 @@ async def test_a_fork_gets_one_review_and_its_next_push_only_what_is_new(world, 
     assert not first.labels
 
     await world.after(site.push_to_fork(number, {"durations.py": BAD.replace("8640", "86400")}))
+    await next_second(world, forge)
     world.agent.always("review", result=verdicts(findings=[finding("Blanks are skipped", 10)]))
     await world.says("/ai review please", on=on)
 

@@ -163,6 +163,15 @@ class GiteaSite:
         pull = await self.api("GET", f"pulls/{number}")
         return await self._push_to_fork(pull["user"]["login"], pull["head"]["ref"], files, force=force)
 
+    async def push_for_review(self, topic, files, *, by=STRANGER):
+        """AGit, by which a reader opens or replaces a pull request with no fork."""
+        await self._fetch()
+        commit = self._clone.push(topic, files, author=by).new
+        await self._git(
+            by, "push", f"{commit}:refs/for/{self.default_branch}/{topic}", "-o", "force-push=true"
+        )
+        await self.settle()
+
     async def _push_to_fork(self, by, branch, files, **how):
         await self._fetch()
         clone, fork = self._clone.fork(by), self._forks[by]
@@ -343,6 +352,11 @@ class GiteaSite:
     async def commits(self, branch):
         await self._fetch()
         return self._clone.commits(branch)
+
+    async def reactions(self, on, comment):
+        return {
+            each["content"] for each in await self.api("GET", f"issues/comments/{comment}/reactions") or ()
+        }
 
     async def our_check(self, commit):
         statuses = await self._all(f"commits/{commit}/statuses?sort=highestindex")
