@@ -102,6 +102,15 @@ def test_every_command_line_that_is_shown_parses():
     assert len(shown) > 20 and not faults
 
 
+def test_the_image_gets_all_that_the_wheel_needs_and_not_the_database_password():
+    lines = re.findall(r"(?m)^COPY (.*) \S+$", (ROOT / "config/Containerfile").read_text())
+    copied, project = " ".join(lines).split(), tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+
+    assert {*wheel["packages"], *wheel["shared-data"], project["project"]["readme"]} <= set(copied)
+    assert not any(map(Path("config/.env").is_relative_to, copied))
+
+
 def test_the_generated_files_are_fresh(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     generated = runpy.run_path(str(ROOT / "scripts/generate.py"))["generated"]()
