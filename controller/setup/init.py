@@ -75,8 +75,7 @@ class InitOptions:
 
 async def initialise(options: InitOptions, config: Path | None = None) -> bool:
     """Write the settings and prepare the forge. Return whether every repository is ready."""
-    # The default is not the current folder, where the secrets could end up in a commit.
-    file = SettingsFile(find_settings(config) or user_settings_path())
+    file = SettingsFile(_settings_path(config))
     prompter = TerminalPrompter(no_input=options.no_input, token_file=options.token_file)
     before = file.load()
     try:
@@ -101,6 +100,11 @@ async def initialise(options: InitOptions, config: Path | None = None) -> bool:
         return False
     prompter.say(_next_steps(settings, name, file))
     return True
+
+
+def _settings_path(config: Path | None) -> Path:
+    """The default is not the current folder, where the secrets could end up in a commit."""
+    return find_settings(config) or user_settings_path()
 
 
 def _choose_forge(options: InitOptions, settings: Settings, prompter: TerminalPrompter) -> tuple[str, str]:
@@ -241,7 +245,7 @@ async def _prepare_repository(
 
 
 def _config_flag(file: SettingsFile) -> str:
-    return "" if file.path == find_settings(None) else f" --config {shlex.quote(str(file.path))}"
+    return "" if file.path == _settings_path(None) else f" --config {shlex.quote(str(file.path))}"
 
 
 def _next_steps(settings: Settings, name: str, file: SettingsFile) -> str:

@@ -229,7 +229,7 @@ async def test_the_command_that_it_names_adds_an_agent_after_a_forge(operator, g
 
 async def test_the_installed_agent_is_written_once(operator, monkeypatch, public_url):
     await operator.init(forge="none")
-    assert "Found no agent" in operator.said
+    assert "Found no agent" in operator.said and "--config" not in operator.said
     program = operator.installs("codex")
     await operator.init(forge="none")
     assert "Set OPENAI_API_KEY" in operator.said
