@@ -12,7 +12,7 @@ from controller.cli.command import Config, command
 from controller.cli.exits import Exit
 from controller.engine.reverts import watch_reverts
 from controller.engine.worker import drain, working
-from controller.process import locks
+from controller.process import locks, readiness
 from controller.process.background import in_background
 from controller.process.databases import postgres_url, sqlite_path
 from controller.process.janitor import run_janitor
@@ -67,6 +67,7 @@ async def _run(settings: Settings, path: Path | None, *, listens: bool) -> Exit:
         await stack.enter_async_context(in_background(watch_settings(runtime, path)))
         await stack.enter_async_context(in_background(run_janitor(runtime)))
         await stack.enter_async_context(in_background(watch_reverts(runtime)))
+        stack.enter_context(readiness.ready(settings.data_dir, sandbox.limits_by))
         worker_id = runtime.store.workflows.worker
         log.info("ready", address=address, worker=worker_id, sandbox=sandbox.how, limits=sandbox.limits_by)
         gc.freeze()  # Objects made so far live until exit, and scanning them would delay webhooks.

@@ -94,7 +94,7 @@ async def run_checks(config: Path | None, *, notify: bool = False) -> bool:
             "settings": host_checks.check_settings_files(settings, path),
             "git": host_checks.check_git(),
             "database": host_checks.check_database(settings),
-            **await sandbox_checks.checks(settings, stack),
+            **await sandbox_checks.checks(settings, stack, is_serving),
             "registries": package_mirrors.check(settings),
             "server": host_checks.check_server(settings, is_serving),
             **forge_checks.checks(settings, is_serving),

@@ -11,6 +11,7 @@ from adapters.agents.agent import Agent
 from adapters.agents.protocol import AgentCall, AgentReply, RunLaunch
 from adapters.forges.onboarding import Diagnostic
 from adapters.git.workspaces.workspace import WORK
+from controller.process.readiness import served_limits
 from controller.process.runtime import open_sandbox
 from controller.settings import Settings
 from policy.model.results import Plan
@@ -42,15 +43,14 @@ _NO_PRICE = Diagnostic(
     f"input tokens and ${FALLBACK_RATES.output:g} for output. Give the agent its real `prices`, such as "
     "`prices = { input = 0, output = 0 }` for a local model.",
 )
-_WEAK_LIMITS = Diagnostic(
-    "note",
-    "This process has no cgroup of its own, so CPU is not limited, and memory and pauses only weakly. Use "
-    f"{SERVICE_UNIT}, or `systemd-run --user --scope -p Delegate=yes mergewright serve`.",
+_WEAK_LIMITS = (
+    "has no cgroup of its own, so CPU is not limited, and memory and pauses only weakly. Use "
+    f"{SERVICE_UNIT}, or `systemd-run --user --scope -p Delegate=yes mergewright serve`."
 )
 
 
 async def checks(
-    settings: Settings, stack: AsyncExitStack
+    settings: Settings, stack: AsyncExitStack, is_serving: bool
 ) -> dict[str, AsyncIterator[Diagnostic] | Diagnostic]:
     found: dict[str, AsyncIterator[Diagnostic] | Diagnostic] = {}
     sandbox = None
@@ -61,19 +61,21 @@ async def checks(
     else:
         stack.push_async_callback(sandbox.aclose)
         found["sandbox"] = Diagnostic("ok", f"bubblewrap isolates commands, under {_ACCOUNTS[sandbox.how]}.")
-        found["limits"] = _check_limits(settings, sandbox)
+        found["limits"] = _check_limits(settings, sandbox, is_serving)
     for name, agent in settings.agents.items():
         found[f"agents.{name}"] = _check_agent(Agent(agent, settings.network.resolved()), sandbox, settings)
     return found if settings.agents else {**found, "agents": _NO_AGENT}
 
 
-def _check_limits(settings: Settings, sandbox: Sandbox) -> Diagnostic:
-    if sandbox.limits_by == "rlimit":
-        return _WEAK_LIMITS
+def _check_limits(settings: Settings, sandbox: Sandbox, is_serving: bool) -> Diagnostic:
+    served = served_limits(settings.data_dir) if is_serving else None
+    who, limits_by = ("The server", served) if served else ("This process", sandbox.limits_by)
+    if limits_by == "rlimit":
+        return Diagnostic("note", f"{who} {_WEAK_LIMITS}")
     caps = settings.sandbox
     return Diagnostic(
         "ok",
-        f"{sandbox.limits_by} holds a task to {caps.memory_mb} MB, {caps.processes} processes and {caps.cpus:g} CPUs.",
+        f"{limits_by} holds a task to {caps.memory_mb} MB, {caps.processes} processes and {caps.cpus:g} CPUs.",
     )
 
 

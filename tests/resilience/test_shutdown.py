@@ -2,10 +2,12 @@
 
 import asyncio
 import signal
+import socket
 
 import pytest
 
 from controller.engine.worker import drain, working
+from controller.process import readiness
 from controller.process.runtime import open_runtime
 from controller.settings import Settings
 from tests.resilience.processes import open_outside
@@ -24,6 +26,7 @@ async def test_a_server_that_is_stopped_and_then_killed_carries_on_where_it_was(
         assert (await second.exit(), await extra.exit()) == (2, 2)
         assert "Another Mergewright process is using" in second.log[0]
         assert "needs database_url" in extra.log[0]
+        assert readiness.served_limits(world.runtime.settings.data_dir) == server.ready["limits"]
 
         server.send(signal.SIGTERM)
         await world.until(lambda: "draining" in "".join(server.log))
@@ -41,6 +44,15 @@ async def test_a_server_that_is_stopped_and_then_killed_carries_on_where_it_was(
         plans = [each.status for each in await world.milestones() if each.kind == "plan"]
         assert plans == ["interrupted", "interrupted", "completed"]
         assert len(await world.said()) == 1
+
+
+@pytest.mark.parametrize(("given", "bound"), [("{}/notify", "{}/notify"), ("@{}", "\0{}")])
+def test_systemd_is_told_when_the_process_is_ready(tmp_path, monkeypatch, given, bound):
+    monkeypatch.setenv("NOTIFY_SOCKET", given.format(tmp_path))
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(bound.format(tmp_path))
+        with readiness.ready(tmp_path, "cgroup2"):
+            assert systemd.recv(64, socket.MSG_DONTWAIT) == b"READY=1"
 
 
 async def test_a_drain_lets_running_work_finish_and_starts_no_more(tmp_path):

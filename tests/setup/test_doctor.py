@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from adapters.agents.claude import Claude
-from controller.process import locks
+from controller.process import locks, readiness
 from controller.process.runtime import open_runtime
 from controller.web.server import listening
 from demo.site import US
@@ -210,10 +210,14 @@ async def test_the_apparmor_remedy_names_a_file_that_exists(operator, monkeypatc
     assert "userns," in Path(failure.partition("sudo cp ")[2].split()[0]).read_text()
 
 
-async def test_weak_limits_are_a_note_with_the_way_to_better_ones(operator, monkeypatch):
+async def test_the_limits_are_the_servers_and_weak_ones_name_the_way_to_better_ones(operator, monkeypatch):
     monkeypatch.setattr("sandbox.isolation.cgroups.service_cgroup", lambda: None)
     operator.writes({"agents": ANSWERS})
 
+    with locks.server_lock(data := operator.settings.data_dir), readiness.ready(data, "cgroup2"):
+        assert await operator.doctor() == [] and "cgroup2 holds a task" in operator.said
+
+    (data / readiness.LIMITS_FILE).write_text("cgroup2")  # As a killed server leaves it.
     assert await operator.doctor() == [] and "Delegate=yes" in operator.said
     unit = next(word for word in operator.said.split() if word.endswith(".service,"))
     assert "Delegate=" in Path(unit.rstrip(",")).read_text()
