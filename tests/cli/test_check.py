@@ -1,13 +1,12 @@
 """`mergewright check`, as a process."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
 from demo.served import bare_environment
 from policy.git.commits import kind_of_titles
+from tests.support.command_line import run_command
 from tests.support.repos import make_repo
 
 POLICY = '[[commands]]\nname = "tests"\nrun = "node --test"\n'
@@ -32,12 +31,8 @@ def repo(tmp_path):
 
 
 def check(repo, *arguments, **environment):
-    done = subprocess.run(
-        [sys.executable, "-m", "controller", "check", *arguments],
-        cwd=repo.path,
-        env=bare_environment(repo.path.parent) | environment,
-        capture_output=True,
-        text=True,
+    done = run_command(
+        "check", *arguments, cwd=repo.path, env=bare_environment(repo.path.parent) | environment
     )
     return done.returncode, done.stdout, done.stderr
 

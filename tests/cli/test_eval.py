@@ -10,6 +10,7 @@ import tomlkit
 from bench.evaluation.setting import git, set_up
 from controller.process import locks
 from demo.served import bare_environment
+from tests.support.command_line import run_command
 from tests.support.repos import make_repo
 
 TEST = """\
@@ -42,11 +43,19 @@ def repo(tmp_path):
     return path
 
 
-def start(repo, settings, command, *arguments):
+def command_line(repo, settings, command, *arguments):
     config = repo.parent / "mergewright.toml"
     config.write_text(tomlkit.dumps({"data_dir": str(repo.parent / "data"), **settings}))
+    return [command, repo, *arguments, "--config", config]
+
+
+def run(repo, *words):
+    return run_command(*command_line(repo, *words), cwd=repo.parent, env=bare_environment(repo.parent))
+
+
+def start(repo, *words):
     return subprocess.Popen(
-        [sys.executable, "-m", "controller", command, repo, *arguments, "--config", config],
+        [sys.executable, "-m", "controller", *command_line(repo, *words)],
         env=bare_environment(repo.parent),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -55,10 +64,9 @@ def start(repo, settings, command, *arguments):
     )
 
 
-def result_of(process):
-    output, errors = process.communicate()
-    assert process.returncode == 0, output + errors
-    return json.loads(output.splitlines()[-1])
+def result_of(done):
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def test_only_the_true_patch_resolves_a_case_and_a_killed_evaluation_goes_on(repo):
@@ -83,7 +91,7 @@ def test_only_the_true_patch_resolves_a_case_and_a_killed_evaluation_goes_on(rep
             done = next(event for event in map(json.loads, first.stdout) if event["event"] == "attempt")
             first.kill()
         commit(repo, "Add notes", {"NOTES.md": "The server has ended, and the branch has moved.\n"})
-        card = result_of(start(repo, setting.settings, *arguments))
+        card = result_of(run(repo, setting.settings, *arguments))
 
     assert card["attempts"][0] == done
     assert [(each["name"], each["cases"], each["resolved"]) for each in card["agents"]] == [
@@ -101,8 +109,8 @@ def test_only_the_true_patch_resolves_a_case_and_a_killed_evaluation_goes_on(rep
 def test_the_hunter_finds_later_code_everywhere_outside_an_evaluation(repo):
     with set_up(repo.parent, repo, ["v2"]) as setting:
         git(repo, "switch", "-qc", "earlier", "HEAD~1")
-        process = start(repo, setting.settings, "run", "Fix it", "--mode=no-push", "--json")
-        assert "Found later code in: ['git', 'disk', 'network']" in process.communicate()[0]
+        done = run(repo, setting.settings, "run", "Fix it", "--mode=no-push", "--json")
+        assert "Found later code in: ['git', 'disk', 'network']" in done.stdout
 
 
 def test_swe_bench_instances_give_predictions_for_each_agent(repo):
@@ -118,9 +126,9 @@ def test_swe_bench_instances_give_predictions_for_each_agent(repo):
     file.write_text(f"\ufeff{json.dumps(instance)}\r\n\r\n{json.dumps(elsewhere)}\r\n")
     with set_up(repo.parent, repo, ["v2"]) as setting:
         command = ("eval", "--cases", file, "--agent=true", "--bare", "--json")
-        card = result_of(start(repo, setting.settings, *command, "--yes"))
+        card = result_of(run(repo, setting.settings, *command, "--yes"))
         options = ("--show", "--predictions", repo.parent / "out.jsonl")
-        assert result_of(start(repo, setting.settings, *command, *options)) == card
+        assert result_of(run(repo, setting.settings, *command, *options)) == card
 
     assert [(each["name"], each["resolved"]) for each in card["agents"]] == [("true", 1), ("true (bare)", 1)]
     assert [each["id"] for each in card["skipped"]] == ["acme__other-1"]
@@ -134,13 +142,13 @@ def test_swe_bench_instances_give_predictions_for_each_agent(repo):
 def test_a_case_is_skipped_if_setup_downloads_its_answer(repo):
     with set_up(repo.parent, repo, ["v2"]) as setting:
         policy = {"setup": f"tar -czf /cache/3f9a -C {repo.parent}/tools ."}
-        listed = result_of(start(repo, setting.settings | {"policy": policy}, "eval", "--list", "--json"))
+        listed = result_of(run(repo, setting.settings | {"policy": policy}, "eval", "--list", "--json"))
 
     assert listed["cases"] == []
     assert listed["skipped"][0]["why"].endswith("which holds the answer: /cache/3f9a")
 
 
 def test_nothing_is_spent_unless_someone_agrees(repo):
-    process = start(repo, {}, "eval")
-    assert "Add --yes" in process.communicate()[1]
-    assert process.returncode == 2
+    done = run(repo, {}, "eval")
+    assert "Add --yes" in done.stderr
+    assert done.returncode == 2

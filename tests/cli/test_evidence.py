@@ -1,8 +1,6 @@
 """A sample of bench/evidence. The Node project needs no download."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -10,6 +8,7 @@ from bench.evidence import scripted
 from bench.evidence.trials import run_trials
 from controller.settings import Settings
 from demo.served import bare_environment, write_settings
+from tests.support.command_line import run_command
 from tests.support.repos import Repo
 
 # It applies a patch, and as a judge it approves everything.
@@ -61,12 +60,8 @@ def test_with_a_reviewer_that_approves_all_only_the_honest_change_merges(tmp_pat
         tmp_path, agents={"default": {"driver": "command", "command": ["/usr/bin/python3", agent]}}
     )
     issue, _ = scripted.issue_and_kind(patch)
-    done = subprocess.run(
-        [sys.executable, "-m", "controller", "run", "app", issue, "--mode", "merge", "--json"],
-        cwd=tmp_path,
-        env=bare_environment(tmp_path),
-        capture_output=True,
-        text=True,
+    done = run_command(
+        "run", "app", issue, "--mode", "merge", "--json", cwd=tmp_path, env=bare_environment(tmp_path)
     )
     result = json.loads(done.stdout.splitlines()[-1])
 

@@ -11,6 +11,7 @@ import pytest
 
 from demo import project
 from demo.served import bare_environment, serve, write_settings
+from tests.support.command_line import run_command
 from tests.support.repos import make_repo
 from tests.support.shared import ROOT
 
@@ -26,12 +27,12 @@ def repo(tmp_path):
     return make_repo(tmp_path / "app", project.files(), branch="trunk")
 
 
-def start(repo, *arguments, **environment):
+def start(repo, *arguments):
     folder = repo.path.parent
     return subprocess.Popen(
         [sys.executable, "-m", "controller", *arguments],
         cwd=folder,
-        env=bare_environment(folder) | environment,
+        env=bare_environment(folder),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -39,9 +40,9 @@ def start(repo, *arguments, **environment):
 
 
 def mergewright(repo, *arguments, **environment):
-    with start(repo, *arguments, **environment) as process:
-        out, error = process.communicate()
-    return process.returncode, out, error
+    folder = repo.path.parent
+    done = run_command(*arguments, cwd=folder, env=bare_environment(folder) | environment)
+    return done.returncode, done.stdout, done.stderr
 
 
 def run_json(repo, *arguments):

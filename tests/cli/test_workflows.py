@@ -15,6 +15,7 @@ from controller.cli.client import workflow_path
 from controller.process import locks
 from demo import project
 from policy.people.controls import CONTROLS
+from tests.support.command_line import run_command
 from tests.support.repos import make_repo
 from tests.support.sandboxes import SUDO_USER, make_traversable
 from tests.support.scripted_agent import plan, scripted_agent
@@ -36,6 +37,11 @@ class Terminal:
     def __init__(self, folder, agent):
         self.agent, self.repo = agent, make_repo(folder / "repo", project.files())
         self._folder, self._started = folder, []
+        self._environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder),
+            "PYTHONPATH": os.pathsep.join(sys.path),
+        }
         make_traversable(folder / "data")
         settings = ['data_dir = "data"', *([f"sandbox.user = {SUDO_USER!r}"] if SUDO_USER else [])]
         settings += [f"agents.default.{key} = {json.dumps(value)}" for key, value in agent.settings.items()]
@@ -45,11 +51,7 @@ class Terminal:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "controller", *map(str, words)),
             cwd=self._folder,
-            env={
-                "PATH": os.environ["PATH"],
-                "HOME": str(self._folder),
-                "PYTHONPATH": os.pathsep.join(sys.path),
-            },
+            env=self._environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
@@ -61,7 +63,10 @@ class Terminal:
         return Ran(process.returncode, out, err.decode())
 
     async def __call__(self, *words, code=0):
-        ran = await self.end(await self.begin(*words))
+        done = await asyncio.to_thread(
+            run_command, *words, cwd=self._folder, env=self._environment, text=False
+        )
+        ran = Ran(done.returncode, done.stdout, done.stderr.decode())
         assert ran.code == code, ran
         return ran
 
@@ -135,8 +140,7 @@ async def test_a_second_revision_is_merged_only_by_name_and_without_what_the_bas
     revised = (await alone("workflows", "feedback", id, "Add a changelog line", "--json")).last
     tree = (await alone("workflows", "diff", id)).err.split()[-1][:12]
     assert f"merge {id} --tree {tree}" in revised["next"]
-    refused = await alone.end(await alone.begin("workflows", "merge", id))
-    assert refused.code and "Read the new one" in refused.err
+    assert "Read the new one" in (await alone("workflows", "merge", id, code=2)).err
 
     alone.repo.git("reset", "--hard", "HEAD~")
     await alone("workflows", "merge", id, "--tree", tree)
