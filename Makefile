@@ -1,7 +1,9 @@
 BIN := .venv/bin
 AGENT ?= scripted
-# Most tests wait on sandboxes and git for part of their time, so one more worker than cores fills them.
-JOBS ?= $(shell expr $$(nproc) + 1)
+# Most tests wait on sandboxes, the disk or a timer for part of their time, so more workers than cores fill them.
+JOBS ?= $(shell expr $$(nproc) + 2)
+# Without cached bytecode, each worker and each command under test would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The tests that need no sandbox, server or browser.
 FAST := tests/policy tests/messages tests/test_secret_scan.py \

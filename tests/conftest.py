@@ -3,6 +3,7 @@ from functools import cache
 
 import jwt.algorithms
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from controller.effects import experiments
@@ -20,6 +21,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 gc.set_threshold(20_000)
+# By default each logged exception is highlighted, with its local variables, which takes up to a second.
+structlog.configure(
+    processors=[
+        *structlog.get_config()["processors"][:-1],
+        structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback),
+    ]
+)
 # Checking an RSA key takes 70 ms, and every fake GitHub has the same one.
 jwt.algorithms.load_pem_private_key = cache(jwt.algorithms.load_pem_private_key)
 

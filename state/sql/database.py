@@ -103,7 +103,9 @@ class Sqlite:
             del self._queue[: len(batch)]
             results: list[object] = []
             try:
-                await asyncio.get_running_loop().run_in_executor(self._writer_thread, self._commit, batch, results)
+                await asyncio.get_running_loop().run_in_executor(
+                    self._writer_thread, self._commit, batch, results
+                )
             except Exception as error:
                 outage = outage_at(self._path, error)
                 if outage or len(results) == len(batch):

@@ -106,9 +106,9 @@ class Server:
                 await asyncio.sleep(0.01 if is_busy else 0)
 
     def _environment(self):
-        """GOGC trades memory for time, in the server and in the hooks that it starts at each push."""
+        """Go's settings save CPU time, in the server and in the hooks that it starts at each push."""
         places = {"HOME": str(self.home), "GITEA_WORK_DIR": str(self.home), "PATH": os.environ["PATH"]}
-        return places | {"USER": "gitea", "GOGC": "400"}
+        return places | {"USER": "gitea", "GOGC": "400", "GOMAXPROCS": "1"}
 
     def _run(self, *args):
         done = subprocess.run([self._program, *args], capture_output=True, text=True, **self._how)
