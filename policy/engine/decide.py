@@ -12,7 +12,6 @@ from policy.model.events import Topic
 from policy.model.holds import OUTAGES, End, Hold, Reason, ReasonKind
 from policy.model.steps import Phase, Step
 from policy.model.workflow import Decision, Note, Update, Workflow
-from policy.stages import candidates, pull_review
 from policy.stages.merge import must_leave_queue
 
 KEEP_MERGE_LOCK = (Reason.QUEUED, Reason.CI_RUNNING)
@@ -31,17 +30,21 @@ def next_step(workflow: Workflow, now: float) -> Decision | None:
         return Step.DEQUEUE
     if workflow.ended:
         return Step.REPORT_CHECK if reporting.is_check_pending(workflow) else None
-    if lifted := pull_review.without_broken_environment(workflow):
-        return lifted
-    if workflow.task or workflow.is_paused or (workflow.hold and workflow.hold.is_sticky):
+    if workflow.hold and workflow.hold.is_sticky:
+        return _recover(workflow, workflow.hold, now)
+    if workflow.task or workflow.is_paused:
         return None
     if workflow.base and workflow.engine.active_seconds >= workflow.policy.active_seconds:
         return End(Reason.OUT_OF_TIME)
-    stages = stages_of(workflow)
-    for stage in stages:
+    for stage in stages_of(workflow):
         if stage.after_merge == workflow.is_merged and (decision := stage.decide(workflow, now)):
-            return candidates.instead_of(workflow, decision, now) if candidates.STAGE in stages else decision
+            recovered = _recover(workflow, decision, now) if isinstance(decision, Hold | End) else None
+            return recovered or decision
     return End(Reason.DONE)
+
+
+def _recover(workflow: Workflow, stop: Hold | End, now: float) -> Workflow | None:
+    return next(filter(None, (stage.recover(workflow, stop, now) for stage in stages_of(workflow))), None)
 
 
 def advance(workflow: Workflow, now: float) -> Workflow:

@@ -349,6 +349,8 @@ class Stage:
     """What is still to be done at the given time, or None if the stage is satisfied."""
     on_retry: Callable[[Workflow, Reason], Workflow] = lambda workflow, reason: workflow
     """Forget whatever a person may have mended before asking to go on from that reason."""
+    recover: Callable[[Workflow, Hold | End, float], Workflow | None] = lambda workflow, stop, now: None
+    """A way to go on without a person from a stop that another stage or a task has come to, if it knows one."""
     after_merge: bool = False
     """Once the change is merged, by anyone, only these stages are asked."""
 

@@ -35,7 +35,25 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     return wait_for(workflow, [child])
 
 
-STAGE = Stage(decide)
+def recover(workflow: Workflow, stop: Hold | End, now: float) -> Workflow | None:
+    """Start a candidate where another stage would give up on gates or CI, if the policy allows one more."""
+    failures = workflow.candidates.failures
+    if stop.reason in GIVES_UP and _failed(workflow) and not workflow.publication.pushed:
+        failures = failures or (_what_failed(workflow),)
+    elif stop.reason in GIVES_UP_ON_CI and _may_replace_pushed(workflow):
+        failure = f"It passed the gates, but these checks of CI kept failing: {stop.detail}"
+        failures = failures if failure in failures else (*failures[:-1], failure)
+    else:
+        return None
+    number = len(candidates_of(workflow)) + 2
+    is_candidate = workflow.parent is not None and workflow.parent.relation == "candidate"
+    if number > workflow.policy.candidates or is_candidate:
+        return None
+    workflow = workflow.with_candidates(failures=failures, addressed=workflow.feedback.addressed)
+    return spawn(workflow, _new_candidate(workflow, number, now))
+
+
+STAGE = Stage(decide, recover=recover)
 
 
 def candidates_of(workflow: Workflow) -> list[Child]:
@@ -45,26 +63,6 @@ def candidates_of(workflow: Workflow) -> list[Child]:
 def current(workflow: Workflow) -> Child | None:
     """The candidate that has yet to be weighed."""
     return next(iter(candidates_of(workflow)[workflow.candidates.weighed :]), None)
-
-
-def instead_of(workflow: Workflow, decision: Decision, now: float) -> Decision:
-    """Start a candidate where another stage would give up on gates or CI, if the policy allows one more."""
-    if not isinstance(decision, Hold | End):
-        return decision
-    failures = workflow.candidates.failures
-    if decision.reason in GIVES_UP and _failed(workflow) and not workflow.publication.pushed:
-        failures = failures or (_what_failed(workflow),)
-    elif decision.reason in GIVES_UP_ON_CI and _may_replace_pushed(workflow):
-        failure = f"It passed the gates, but these checks of CI kept failing: {decision.detail}"
-        failures = failures if failure in failures else (*failures[:-1], failure)
-    else:
-        return decision
-    number = len(candidates_of(workflow)) + 2
-    is_candidate = workflow.parent is not None and workflow.parent.relation == "candidate"
-    if number > workflow.policy.candidates or is_candidate:
-        return decision
-    workflow = workflow.with_candidates(failures=failures, addressed=workflow.feedback.addressed)
-    return spawn(workflow, _new_candidate(workflow, number, now))
 
 
 def _may_replace_pushed(workflow: Workflow) -> bool:

@@ -7,9 +7,8 @@ from dataclasses import replace
 from policy.gates.findings import counted
 from policy.gates.reproductions import to_run_again
 from policy.model.forge import Issue
-from policy.model.holds import End, Reason
+from policy.model.holds import End, Hold, Reason
 from policy.model.pull_review import EarlierReviews, Remark, ReviewOutcome
-from policy.model.request import REVIEW
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require
 from policy.text.inbound import acceptance_criteria, visible_text, without_code
@@ -33,18 +32,17 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     return End(Reason.REVIEWED, headline(state.outcome))
 
 
-STAGE = Stage(decide)
-
-
-def without_broken_environment(workflow: Workflow) -> Workflow | None:
+def recover(workflow: Workflow, stop: Hold | End, now: float) -> Workflow | None:
     """A review goes on without the commands and says so, since the author can do nothing about the base."""
-    hold, base = workflow.hold, workflow.base
-    is_broken = hold and base and hold.reason is Reason.BROKEN_ENVIRONMENT and not workflow.pull_review.fault
-    if not (is_broken and workflow.request.pipeline == REVIEW):
+    base = workflow.base
+    if not (base and stop.reason is Reason.BROKEN_ENVIRONMENT) or workflow.pull_review.fault:
         return None
-    policy = workflow.policy.model_copy(update={"setup": None, "commands": (), "services": ()})
-    workflow = replace(workflow, base=replace(require(base), policy=policy))
-    return workflow.with_pull_review(fault=require(hold).detail or "It is broken.").without_hold_or_end()
+    policy = base.policy.model_copy(update={"setup": None, "commands": (), "services": ()})
+    workflow = replace(workflow, base=replace(base, policy=policy))
+    return workflow.with_pull_review(fault=stop.detail or "It is broken.").without_hold_or_end()
+
+
+STAGE = Stage(decide, recover=recover)
 
 
 def headline(outcome: ReviewOutcome) -> str:
