@@ -10,7 +10,7 @@ from policy.model.forge import (
     Comment,
     Conversation,
 )
-from policy.model.request import SETUP
+from policy.model.pipeline_names import SETUP
 from policy.model.workflow import Workflow, require
 from policy.people.commands import makes_way_for, starting_command
 from policy.people.control_arguments import mode_and_branch

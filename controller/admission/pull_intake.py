@@ -7,7 +7,7 @@ from policy.forge_state.routing import job_key
 from policy.model.events import ForgeEvent, Trigger
 from policy.model.forge import READY_LABEL, Conversation, Person, Pull
 from policy.model.holds import End, Reason
-from policy.model.request import FIX
+from policy.model.pipeline_names import FIX
 from policy.model.workflow import Workflow, compose, require, stop_with
 from policy.people import pull_jobs
 from policy.people.pull_admission import HeadMoved, JobRequest

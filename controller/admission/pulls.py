@@ -11,7 +11,7 @@ from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy
 from policy.config.toml_file import BadConfig
 from policy.model.forge import Conversation, Pull, PullDetails
-from policy.model.request import FIX, UPDATE
+from policy.model.pipeline_names import FIX, UPDATE
 from policy.model.workflow import Workflow, require
 from policy.people import admission, pull_admission, pull_jobs
 from policy.people.pull_admission import HeadMoved, JobRequest

@@ -12,7 +12,8 @@ from policy.branch_names import task_branch
 from policy.config.keys import Mode
 from policy.errors import BadArgument
 from policy.model.forge import Comment, Conversation, Issue, Person
-from policy.model.request import LOCAL, SETUP, BranchStrategy, Feedback, Parent, Request, Subject
+from policy.model.pipeline_names import SETUP
+from policy.model.request import LOCAL, BranchStrategy, Feedback, Parent, Request, Subject
 from policy.model.stage_state import Base
 from policy.model.workflow import Note, Workflow
 from policy.people import admission, vouching

@@ -41,7 +41,8 @@ from policy.evaluation import sources
 from policy.gates.findings import counted
 from policy.model.evaluation import Case, Entrant, Evaluation, Skipped
 from policy.model.holds import End, Reason
-from policy.model.request import EVAL, LOCAL
+from policy.model.pipeline_names import EVAL
+from policy.model.request import LOCAL
 from policy.model.results import SessionLine
 from policy.model.workflow import Workflow, require, stop_with
 from policy.people import controls

@@ -14,7 +14,7 @@ from controller.cli.progress import progress_for
 from controller.messages.terminal import why_stopped
 from controller.process.runtime import Runtime
 from controller.user_input import UsageError
-from policy.model.request import REVIEW
+from policy.model.pipeline_names import REVIEW
 from policy.model.results import ChangeKind
 from policy.model.workflow import Workflow
 

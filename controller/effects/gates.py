@@ -24,7 +24,7 @@ from policy.gates.kept import judge_kept
 from policy.gates.static import conflict_gate, judge_changes
 from policy.model.diff import SYMLINK, FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState
-from policy.model.request import REVIEW, UPDATE
+from policy.model.pipeline_names import REVIEW, UPDATE
 from policy.model.revision import Baseline
 from policy.model.steps import Step
 from policy.model.workflow import compose

@@ -10,7 +10,7 @@ from controller.context.faults import TaskFailed, failed_attempt
 from controller.context.step import stats_of
 from controller.context.task import TaskContext, TaskResult
 from controller.effects.registry import task
-from policy.model.request import BARE
+from policy.model.pipeline_names import BARE
 from policy.model.results import AgentStep, WorkResult
 from policy.model.revision import Cause, WorkRequest
 from policy.model.steps import Step

@@ -5,7 +5,7 @@ import re
 
 from controller.context.step import StepContext
 from controller.messages.forge import MARKER_ROOM, render, render_plain, without_settings
-from policy.model.request import SETUP
+from policy.model.pipeline_names import SETUP
 from policy.text import outbound
 
 REPORT_BEGINS, REPORT_ENDS = "<!-- mergewright:report -->", "<!-- /mergewright:report -->"

@@ -13,7 +13,7 @@ from policy.gates import small_changes
 from policy.gates.outcome import flags_of, gates_of
 from policy.gates.reproductions import MAX_PER_JUDGE, SECONDS, mark_in_words
 from policy.model.forge import APPROVED_LABEL, READY_LABEL
-from policy.model.request import BARE, REVIEW
+from policy.model.pipeline_names import BARE, REVIEW
 from policy.model.results import AgentStep, SessionLine
 from policy.model.workflow import Workflow
 from policy.stages.plan import current_brief, plan_objections

@@ -1,6 +1,17 @@
 """The pipelines: for each kind of job, its stages in order."""
 
-from policy.model.request import BACKPORT, BARE, CASE, CHERRY_PICK, EVAL, FIX, REVIEW, SETUP, UPDATE
+from policy.model.pipeline_names import (
+    BACKPORT,
+    BARE,
+    CASE,
+    CHERRY_PICK,
+    EVAL,
+    FIX,
+    ISSUE,
+    REVIEW,
+    SETUP,
+    UPDATE,
+)
 from policy.model.workflow import Stage, Workflow
 from policy.stages import (
     accept,
@@ -29,7 +40,7 @@ from policy.stages import (
 
 CHANGE = (adopt.STAGE, sync.STAGE, implement.STAGE, gates.STAGE)
 SHIP = (publish.STAGE, await_ci.STAGE, merge.STAGE)
-ISSUE = (
+SOLVE = (
     prepare.STAGE,
     duplicates.BEFORE_PLAN,
     plan.STAGE,
@@ -43,23 +54,24 @@ ISSUE = (
     accept.STAGE,
 )
 REPAIR = (
-    *(
-        prepare.STAGE,
-        checkout.STAGE,
-        adopt.STAGE,
-        sync.STAGE,
-        fix.READ_CI_FIRST,
-        implement.STAGE,
-        gates.STAGE,
-    ),
-    *(publish.STAGE, await_ci.STAGE, fix.FINISH, checkout.AFTER_MERGE),
+    prepare.STAGE,
+    checkout.STAGE,
+    adopt.STAGE,
+    sync.STAGE,
+    fix.READ_CI_FIRST,
+    implement.STAGE,
+    gates.STAGE,
+    publish.STAGE,
+    await_ci.STAGE,
+    fix.FINISH,
+    checkout.AFTER_MERGE,
 )
 """A dependency update differs from a fix in that it may be merged, and in one gate."""
 
 PIPELINES: dict[str, tuple[Stage, ...]] = {
-    "issue": ISSUE,
+    ISSUE: SOLVE,
     EVAL: (evaluation.STAGE,),
-    CASE: (evaluation.SCORE, *ISSUE),
+    CASE: (evaluation.SCORE, *SOLVE),
     BARE: (evaluation.SCORE, prepare.STAGE, implement.STAGE, evaluation.FINISH_BARE),
     FIX: REPAIR,
     UPDATE: REPAIR,
@@ -67,8 +79,14 @@ PIPELINES: dict[str, tuple[Stage, ...]] = {
     CHERRY_PICK: (prepare.STAGE, cherry_pick.STAGE, *CHANGE, cherry_pick.REVIEW, *SHIP, cherry_pick.FINISH),
     REVIEW: (prepare.STAGE, checkout.STAGE, pull_review.STAGE, checkout.AFTER_MERGE),
     SETUP: (
-        *(environment.FETCH, adopt.STAGE, sync.STAGE, environment.PROPOSE, environment.REHEARSE),
-        *(publish.STAGE, environment.OFFER, checkout.AFTER_MERGE),
+        environment.FETCH,
+        adopt.STAGE,
+        sync.STAGE,
+        environment.PROPOSE,
+        environment.REHEARSE,
+        publish.STAGE,
+        environment.OFFER,
+        checkout.AFTER_MERGE,
     ),
 }
 

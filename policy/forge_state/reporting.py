@@ -6,7 +6,7 @@ from policy.forge_state import review_requests
 from policy.model.events import Topic
 from policy.model.forge import APPROVED_LABEL, ReviewThread
 from policy.model.holds import AWAITS_APPROVAL, End, Hold, Reason
-from policy.model.request import REVIEW, SETUP
+from policy.model.pipeline_names import WITHOUT_STATUS
 from policy.model.status import needs_person, state_label, status_of
 from policy.model.steps import Step
 from policy.model.workflow import Workflow
@@ -26,7 +26,7 @@ def reports_due(workflow: Workflow) -> dict[Step, float]:
     """The steps that bring the forge up to date, in order, each with the earliest time to perform it."""
     reported, has_leftovers = workflow.reported, workflow.observed.stale & Topic.LEFTOVERS.value
     due: dict[Step, float | None] = {Step.REMOVE_LEFTOVERS: 0} if has_leftovers else {}
-    if workflow.request.pipeline in (REVIEW, SETUP):
+    if workflow.request.pipeline in WITHOUT_STATUS:
         due |= {} if reported.muted else _due_beside_result(workflow)
     elif workflow.conversations and not reported.muted:
         due |= {

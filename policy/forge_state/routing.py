@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from policy.model.events import ForgeEvent, Topic, Trigger
 from policy.model.holds import Reason
-from policy.model.request import FIX, Subject
+from policy.model.pipeline_names import FIX
+from policy.model.request import Subject
 from policy.model.workflow import Workflow
 
 ALL_BUT_BASE = ~Topic.BASE

@@ -6,23 +6,13 @@ from typing import Literal
 from policy.config.keys import Mode
 from policy.model.family import ChildRelation
 from policy.model.forge import Conversation, Person, repo_key_of
+from policy.model.pipeline_names import ISSUE
 from policy.model.results import SessionLine
 
 LOCAL = "local"
 """Stands in for a forge's name when the repository is a folder on this machine."""
 FOLLOW_UP = "-follow-up-"
 """Marks the branch of a second pull request, which mends what acceptance rejected."""
-FIX, UPDATE = "fix", "update"
-"""The pipelines that add commits to someone's pull request: any, and a bot's dependency update."""
-REVIEW, SETUP = "review", "setup"
-"""The pipelines that review someone's pull request, and that work out the environment."""
-
-BACKPORT, CHERRY_PICK = "backport", "cherry_pick"
-"""The pipelines of a request for backports, and of its child for each branch."""
-
-EVAL, CASE, BARE = "eval", "case", "bare"
-"""The pipelines of an evaluation, and of its attempts: the usual stages, or one plain call of the agent."""
-
 BranchStrategy = Literal["worktree", "new-branch", "current"]
 """Public names: we name a new branch, a person names a new one, or a person names an existing one."""
 Relation = Literal["batch", "fork"] | ChildRelation
@@ -82,7 +72,7 @@ class Request:
     agents: dict[SessionLine, AgentChoice]
     fallback: AgentChoice | None = None
     """The author of each candidate after the first."""
-    pipeline: str = "issue"
+    pipeline: str = ISSUE
     mode: Mode | None = None
     """None leaves the mode to the policy."""
     actor_id: int | None = None

@@ -15,8 +15,9 @@ from policy.model.family import Child, ChildRelation, Family
 from policy.model.forge import BranchRules, Conversation, Pull
 from policy.model.forge_state import BaseHead, Observed, PendingAnswer, Reported
 from policy.model.holds import End, Hold, Reason
+from policy.model.pipeline_names import FIXES
 from policy.model.pull_review import PullReview
-from policy.model.request import FIX, UPDATE, Parent, Request, Subject
+from policy.model.request import Parent, Request, Subject
 from policy.model.revision import Revision
 from policy.model.stage_state import (
     Acceptance,
@@ -278,7 +279,7 @@ class Workflow:
     @property
     def is_fix(self) -> bool:
         """It adds commits to someone's pull request."""
-        return self.request.pipeline in (FIX, UPDATE)
+        return self.request.pipeline in FIXES
 
     @property
     def is_on_given_pull(self) -> bool:

@@ -6,7 +6,7 @@ from policy.errors import Refused
 from policy.model.engine_state import Counters
 from policy.model.events import Topic
 from policy.model.holds import Hold, Reason
-from policy.model.request import CHERRY_PICK, REVIEW
+from policy.model.pipeline_names import CHERRY_PICK, REVIEW
 from policy.model.workflow import Note, Workflow, require
 from policy.people.controls import Control, apply, refuse_if_handed_out, refuse_unless
 from policy.stages import gates

@@ -10,7 +10,8 @@ from policy.forge_state.reporting import awaits_approval, is_notice_posted
 from policy.model.events import Topic
 from policy.model.forge import Comment, Conversation, LabelEvent, Person
 from policy.model.forge_state import PendingReply
-from policy.model.request import SETUP, Feedback
+from policy.model.pipeline_names import SETUP
+from policy.model.request import Feedback
 from policy.model.workflow import Workflow, require
 from policy.people import controls, pull_jobs
 from policy.people.controls import Control

@@ -17,7 +17,8 @@ from policy.model.events import Topic
 from policy.model.family import root_id
 from policy.model.forge import Conversation, Person
 from policy.model.holds import AWAITS_APPROVAL, NO_CHANGE, End, Reason, ReasonKind
-from policy.model.request import BACKPORT, FIX, REVIEW, Feedback
+from policy.model.pipeline_names import CHANGE_NOTHING, FIX
+from policy.model.request import Feedback
 from policy.model.revision import Approval
 from policy.model.status import Status, needs_person, status_of
 from policy.model.steps import Phase
@@ -161,7 +162,7 @@ def _handle(workflow: Workflow, control: Control) -> Workflow:
             if not pending:
                 workflow = workflow.with_feedback(addressed=len(workflow.feedback.received))
         return send_to_child(workflow, child, lambda each: apply(each, control.passed_on()))
-    if control.name in ("merge", "feedback") and workflow.request.pipeline in (REVIEW, BACKPORT):
+    if control.name in ("merge", "feedback") and workflow.request.pipeline in CHANGE_NOTHING:
         raise Refused(
             f"A {workflow.request.pipeline} changes nothing on this pull request, so it takes no `{control.name}`."
         )

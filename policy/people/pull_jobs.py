@@ -11,7 +11,8 @@ from policy.forge_state.reporting import reports_due
 from policy.model.events import Trigger
 from policy.model.forge import Check, CheckState, Pull, PullDetails
 from policy.model.holds import Reason
-from policy.model.request import BACKPORT, FIX, REVIEW, UPDATE, Feedback
+from policy.model.pipeline_names import BACKPORT, FIX, FIXES, REVIEW, UPDATE
+from policy.model.request import Feedback
 from policy.model.workflow import Update, Workflow, require
 from policy.people.control_arguments import backport_targets
 from policy.people.controls import ANSWERS, MAX_FEEDBACK
@@ -63,7 +64,7 @@ class PullJob:
 
     @property
     def is_fix(self) -> bool:
-        return self.pipeline in (FIX, UPDATE)
+        return self.pipeline in FIXES
 
     def is_for_writer(self, argument: str) -> bool:
         """Whether a workflow that writes the pull request takes the request itself: `review` may open any feedback."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from policy.model.events import Topic
 from policy.model.holds import End, Hold, Reason
-from policy.model.request import UPDATE
+from policy.model.pipeline_names import UPDATE
 from policy.model.revision import TreeRef
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Note, Stage, Workflow

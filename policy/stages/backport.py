@@ -6,7 +6,7 @@ from policy.branch_names import backport_branch
 from policy.git.commits import kind_of_titles
 from policy.model.family import root_id
 from policy.model.holds import End, Hold, Reason
-from policy.model.request import CHERRY_PICK
+from policy.model.pipeline_names import CHERRY_PICK
 from policy.model.stage_state import Backport, BackportTarget, Brief
 from policy.model.workflow import Decision, Stage, Workflow, require
 from policy.stages.children import clear_merge, new_child, spawn, wait_for

@@ -14,7 +14,7 @@ from policy.gates.commands import judge_command
 from policy.gates.findings import counted, gate_result
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
 from policy.model.holds import End, Reason
-from policy.model.request import SETUP
+from policy.model.pipeline_names import SETUP
 from policy.model.results import SetupProposal
 from policy.model.stage_state import Brief
 from policy.model.steps import Step

@@ -11,7 +11,7 @@ from policy.model.engine_state import Counters
 from policy.model.evaluation import Attempt, Case, Entrant, Evaluation, Score
 from policy.model.family import Child
 from policy.model.holds import End, Hold, Reason
-from policy.model.request import BARE, CASE
+from policy.model.pipeline_names import BARE, CASE
 from policy.model.stage_state import Brief
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require

@@ -9,7 +9,8 @@ from policy.model.engine_state import Counters
 from policy.model.events import Topic
 from policy.model.forge import Comment, Person, Review, ReviewThread
 from policy.model.holds import ENVIRONMENT_FAULTS, End, Hold, Reason
-from policy.model.request import FIX, Feedback
+from policy.model.pipeline_names import FIX
+from policy.model.request import Feedback
 from policy.model.revision import TreeRef
 from policy.model.stage_state import Backlog, Base, EarlierPull
 from policy.model.steps import Step

@@ -17,7 +17,8 @@ from policy.model.evaluation import Case, Entrant, Evaluation
 from policy.model.evidence import CommandRun, TestOutcome
 from policy.model.family import Child
 from policy.model.holds import End, Hold, Reason
-from policy.model.request import EVAL, LOCAL, AgentChoice, Cutoff, Request, Subject
+from policy.model.pipeline_names import EVAL
+from policy.model.request import LOCAL, AgentChoice, Cutoff, Request, Subject
 from policy.model.workflow import Workflow
 from policy.people.controls import restart
 from policy.stages.children import with_summary

@@ -20,7 +20,8 @@ from policy.branch_names import missing_branch, task_branch
 from policy.errors import BadArgument
 from policy.model.forge import Person
 from policy.model.holds import Hold
-from policy.model.request import FIX, LOCAL, SETUP, BranchStrategy, Parent
+from policy.model.pipeline_names import FIX, SETUP
+from policy.model.request import LOCAL, BranchStrategy, Parent
 from policy.model.workflow import Workflow, require
 from policy.people import pull_jobs
 from policy.people.pull_admission import HeadMoved, JobRequest

@@ -8,7 +8,7 @@ from controller.web.page.rendering import controls_named_in
 from policy.errors import Refused
 from policy.forge_state.consent import consent_target
 from policy.model.holds import Reason
-from policy.model.request import BACKPORT, REVIEW, SETUP
+from policy.model.pipeline_names import BACKPORT, REVIEW, SETUP
 from policy.model.workflow import Workflow
 from policy.people import checkpoints
 from policy.people.controls import CONTROLS, Control
