@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from policy.errors import Refused
 from policy.forge_state import consent
@@ -19,6 +19,22 @@ from policy.slash_commands.parser import UNCLEAR, SlashCommand
 
 MAX_PENDING_REPLIES = 5
 """A flood of commands gets a few replies, not one each."""
+
+
+@dataclass(frozen=True, slots=True)
+class CommandSource:
+    """The comment, review or review thread in which a trusted person gave a command."""
+
+    conversation: Conversation
+    comment: Comment
+    """That of a review or a thread has a negative id, which no comment in the conversation can have."""
+    commit: str | None = None
+    """The commit that a review is about."""
+    thread: str | None = None
+
+    @property
+    def is_comment(self) -> bool:
+        return self.comment.id > 0
 
 
 def with_approval_label(workflow: Workflow, event: LabelEvent) -> Workflow:
@@ -45,28 +61,33 @@ def makes_way_for(workflow: Workflow, comment: Comment) -> bool:
 
 
 def apply_command(
-    workflow: Workflow,
-    conversation: Conversation,
-    comment: Comment,
-    command: SlashCommand,
-    reviewed_commit: str | None = None,
-    thread: str | None = None,
-    above: tuple[Feedback, ...] = (),
+    workflow: Workflow, source: CommandSource, command: SlashCommand, above: tuple[Feedback, ...] = ()
 ) -> Workflow:
-    """Carry out a trusted person's command, or queue a reply to it."""
+    """Carry out a trusted person's command, unless it is meant for admission or for another workflow."""
+    conversation, comment = source.conversation, source.comment
     if starting_command(conversation, [command]) and (
         command.name == SETUP or makes_way_for(workflow, comment)
     ):
         return workflow  # Admission starts a workflow for it.
     if not (workflow.owns(conversation) or pull_jobs.is_answer_for(workflow, command)):
         return _with_shared_control(workflow, comment.author, command)
-    # Admission reads only comments, and a review is passed in as one with a negative id.
-    if conversation.kind == "pull" and comment.id > 0 and (named := pull_jobs.job_named_by(command)):
-        if workflow.ended or not named[0].is_for_writer(named[1]):
+    # Admission looks for jobs only in comments.
+    if conversation.kind == "pull" and source.is_comment and (named := pull_jobs.job_named_by(command)):
+        job, argument = named
+        if workflow.ended or not job.is_for_writer(argument):
             return workflow
-        if not named[1]:
+        if not argument:
             command = SlashCommand("retry" if "retry" in controls.allowed(workflow) else "status")
-    reply = PendingReply(conversation=conversation, comment=comment.id, command=command.name, thread=thread)
+    return _apply_or_reply(workflow, source, command, above)
+
+
+def _apply_or_reply(
+    workflow: Workflow, source: CommandSource, command: SlashCommand, above: tuple[Feedback, ...]
+) -> Workflow:
+    conversation, comment = source.conversation, source.comment
+    reply = PendingReply(
+        conversation=conversation, comment=comment.id, command=command.name, thread=source.thread
+    )
     if command.name == "trust":
         # `policy.people.comments` handles it, since only a comment's time can be compared with the issue's edits.
         reply = replace(reply, refusal="Say it in a comment on the issue, where you see the text.")
@@ -74,10 +95,8 @@ def apply_command(
         if workflow.ended:
             reply = replace(reply, command="status")
         elif not workflow.is_paused:
-            workflow = apply_command(workflow, conversation, comment, SlashCommand("pause"))
-    elif _is_allowed_consent(workflow, command.name) and not _is_about_current(
-        workflow, conversation, comment, command, reviewed_commit
-    ):
+            workflow = apply_command(workflow, source, SlashCommand("pause"))
+    elif _is_allowed_consent(workflow, command.name) and not _is_about_current(workflow, source, command):
         reply = replace(reply, refusal=consent.outdated_message(workflow))
     elif command.name in controls.CONTROLS:
         try:
@@ -86,7 +105,7 @@ def apply_command(
         except Refused as refusal:
             if command.otherwise:
                 feedback = SlashCommand("feedback", command.otherwise)
-                return apply_command(workflow, conversation, comment, feedback, above=above)
+                return apply_command(workflow, replace(source, thread=None), feedback, above)
             reply = replace(reply, refusal=str(refusal))
     return queue_reply(workflow, reply)
 
@@ -128,20 +147,15 @@ def _apply_to_current(workflow: Workflow, control: Control) -> Workflow:
     return controls.apply(workflow, replace(control, shown=consent.consent_target(workflow).ids))
 
 
-def _is_about_current(
-    workflow: Workflow,
-    conversation: Conversation,
-    comment: Comment,
-    command: SlashCommand,
-    commit: str | None,
-) -> bool:
+def _is_about_current(workflow: Workflow, source: CommandSource, command: SlashCommand) -> bool:
     """`merge` must come after the push of the current patch, and any other consent after our latest notice."""
     if command.name == "merge":
-        if commit:
-            return consent.is_current_patch(workflow, commit)
-        # A review is passed in as a comment with a negative id.
-        return not consent.may_predate_patch(workflow, Topic.COMMENTS if comment.id > 0 else Topic.REVIEWS)
-    notice = workflow.reported.notice
+        if source.commit:
+            return consent.is_current_patch(workflow, source.commit)
+        return not consent.may_predate_patch(workflow, Topic.COMMENTS if source.is_comment else Topic.REVIEWS)
+    notice, comment = workflow.reported.notice, source.comment
     if notice is None or not is_notice_posted(workflow):
         return False
-    return comment.id > notice.comment if notice.conversation == conversation else comment.at > notice.at
+    return (
+        comment.id > notice.comment if notice.conversation == source.conversation else comment.at > notice.at
+    )

@@ -11,7 +11,7 @@ from policy.model.forge_state import PendingReply
 from policy.model.holds import AWAITS_LOG, Reason
 from policy.model.workflow import Workflow
 from policy.people import controls, vouching
-from policy.people.commands import apply_command, queue_reply
+from policy.people.commands import CommandSource, apply_command, queue_reply
 from policy.slash_commands.parser import (
     UNCLEAR,
     SlashCommand,
@@ -97,7 +97,7 @@ def _with_comment(
             )
         else:
             said = () if _feedback_count(workflow) > count else context
-            workflow = apply_command(workflow, conversation, comment, command, above=said)
+            workflow = apply_command(workflow, CommandSource(conversation, comment), command, said)
     if _feedback_count(workflow) == count:
         return workflow
     if conversation.kind == "pull":

@@ -11,7 +11,7 @@ from policy.model.forge import Comment, Conversation, Person, Review, ReviewThre
 from policy.model.request import Feedback
 from policy.model.workflow import Note, Workflow, require
 from policy.people import vouching
-from policy.people.commands import apply_command
+from policy.people.commands import CommandSource, apply_command
 from policy.people.comments import PLAIN
 from policy.people.controls import add_feedback
 from policy.slash_commands.parser import UNCLEAR, SlashCommand, asks_to_wait, parse_commands, without_controls
@@ -26,11 +26,8 @@ MAX_CODE = 4000
 class _Post:
     """A review, or a thread up to its last trusted comment."""
 
-    comment: Comment
-    """Its commands are read from this. The id is negative, which tells it from a comment in the conversation."""
+    source: CommandSource
     feedback: Sequence[Feedback]
-    commit: str | None = None
-    thread: str | None = None
     passes_on: Sequence[Comment] = ()
 
 
@@ -59,7 +56,7 @@ def with_reviews(
         for review in reviews
         if review.verdict != "dismissed" and review.key not in workflow.observed.processed_reviews
     }
-    if any(post.comment.body for post in new.values()):
+    if any(post.source.comment.body for post in new.values()):
         # GitLab lists a review's summary among the plain comments too.
         replies = tuple(each for each in workflow.reported.pending_replies if each.command != PLAIN)
         workflow = workflow.with_reported(pending_replies=replies)
@@ -79,13 +76,11 @@ def with_reviews(
     )
     workflow = _with_review_feedback(workflow, [item for post in new.values() for item in post.feedback])
     for post in new.values():
-        workflow, body = vouching.mark_passed_on(workflow, post.passes_on), post.comment.body
-        commands = parse_commands(body, beside_code=post.thread is not None)
+        workflow, body = vouching.mark_passed_on(workflow, post.passes_on), post.source.comment.body
+        commands = parse_commands(body, beside_code=post.source.thread is not None)
         for command in [*commands, SlashCommand(UNCLEAR)] if asks_to_wait(body) else commands:
             if command.name != "feedback":
-                workflow = apply_command(
-                    workflow, conversation, post.comment, command, post.commit, post.thread
-                )
+                workflow = apply_command(workflow, post.source, command)
     in_open_threads = [each for thread in threads if not thread.resolved for each in thread.comments]
     return vouching.with_withheld(workflow, vouching.THREADS, in_open_threads, trusted)
 
@@ -121,7 +116,7 @@ def _in_review(review: Review, conversation: Conversation) -> _Post:
     text = without_controls(review.body, plain_words_count=review.verdict != "approved")
     item = Feedback(by=author.login, text=text, authors=(author,), conversation=conversation)
     comment = Comment(id=-review.id, author=author, body=review.body, at=0)
-    return _Post(comment, [item] if text else [], commit=review.commit)
+    return _Post(CommandSource(conversation, comment, commit=review.commit), [item] if text else [])
 
 
 def _in_thread(workflow: Workflow, thread: ReviewThread, trusted: Collection[Person]) -> _Post:
@@ -131,8 +126,9 @@ def _in_thread(workflow: Workflow, thread: ReviewThread, trusted: Collection[Per
     comments = [*vouching.passable(stood, trusted), last]
     # Commands from before the start were meant for an earlier workflow.
     comment = replace(last, id=-last.id, body=last.body if last.at >= int(workflow.created_at) else "")
+    source = CommandSource(Conversation("pull", require(workflow.pull).number), comment, thread=thread.id)
     if not without_controls(last.body, beside_code=True):
-        return _Post(comment, [], thread=thread.id)
+        return _Post(source, [])
     location = f"{thread.path}:{thread.line}" if thread.path and thread.line else thread.path
     said = vouching.as_feedback(comments, trusted, beside_code=True)
     runs = [list(run) for _, run in groupby(said, lambda each: each.is_outsider and each.by)]
@@ -149,7 +145,7 @@ def _in_thread(workflow: Workflow, thread: ReviewThread, trusted: Collection[Per
         )
         for run in runs
     ]
-    return _Post(comment, feedback, thread=thread.id, passes_on=comments)
+    return _Post(source, feedback, passes_on=comments)
 
 
 def lines_up_to(text: str, line: int) -> str:
