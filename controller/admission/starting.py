@@ -13,7 +13,7 @@ from policy.config.keys import Mode
 from policy.errors import BadArgument
 from policy.model.forge import Comment, Conversation, Issue, Person
 from policy.model.pipeline_names import SETUP
-from policy.model.request import LOCAL, BranchStrategy, Feedback, Parent, Request, Subject
+from policy.model.request import LOCAL, BranchStrategy, Parent, Request, Subject
 from policy.model.stage_state import Base
 from policy.model.workflow import Note, Workflow
 from policy.people import admission, vouching
@@ -67,13 +67,9 @@ def for_setup(runtime: Runtime, options: StartOptions, hint: str = "") -> Workfl
     """A workflow that works out the environment. What it finds is offered as a draft, or locally as a patch."""
     mode = Mode.NO_PUSH if options.forge == LOCAL else Mode.DRAFT
     workflow = new_workflow(runtime, replace(options, mode=mode), environment.TITLE, "", None)
-    request, text = (
-        replace(workflow.request, pipeline=SETUP),
-        clip(runtime.redact(printable(hint)), MAX_FEEDBACK),
-    )
-    authors = (request.requester,) if request.requester else ()
-    hints = (Feedback(by=options.actor, text=text, authors=authors),) if text.strip() else ()
-    return replace(workflow, request=request).with_feedback(received=hints)
+    workflow = replace(workflow, request=replace(workflow.request, pipeline=SETUP))
+    text = clip(runtime.redact(printable(hint)), MAX_FEEDBACK)
+    return workflow.with_more_feedback(workflow.request.as_feedback(text)) if text.strip() else workflow
 
 
 async def vouched_comments(

@@ -104,6 +104,10 @@ class Request:
         """None is the operator or the policy, which need no permission on the forge."""
         return None if self.by_operator or self.by_policy else Person(self.actor, id=self.actor_id)
 
+    def as_feedback(self, text: str) -> Feedback:
+        """What the requester wrote after the command."""
+        return Feedback(by=self.actor, text=text, authors=(self.requester,) if self.requester else ())
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cutoff:

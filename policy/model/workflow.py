@@ -17,7 +17,7 @@ from policy.model.forge_state import BaseHead, Observed, PendingAnswer, Reported
 from policy.model.holds import End, Hold, Reason
 from policy.model.pipeline_names import FIXES
 from policy.model.pull_review import PullReview
-from policy.model.request import Parent, Request, Subject
+from policy.model.request import Feedback, Parent, Request, Subject
 from policy.model.revision import Revision
 from policy.model.stage_state import (
     Acceptance,
@@ -140,6 +140,12 @@ class Workflow:
 
     def with_note(self, note: Note) -> "Workflow":
         return replace(self, notes=(*self.notes, note))
+
+    def with_more_feedback(self, *feedback: Feedback) -> "Workflow":
+        return self.with_feedback(received=(*self.feedback.received, *feedback))
+
+    def mark_feedback_addressed(self) -> "Workflow":
+        return self.with_feedback(addressed=len(self.feedback.received))
 
     def send(self, to: str, update: "Update") -> "Workflow":
         return replace(self, outbox=(*self.outbox, Message(to, update)))

@@ -160,7 +160,7 @@ def _handle(workflow: Workflow, control: Control) -> Workflow:
             # Later children, and whoever verifies the whole, are told of the answer too.
             pending, workflow = workflow.feedback.pending, _feedback(workflow, control)
             if not pending:
-                workflow = workflow.with_feedback(addressed=len(workflow.feedback.received))
+                workflow = workflow.mark_feedback_addressed()
         return send_to_child(workflow, child, lambda each: apply(each, control.passed_on()))
     if control.name in ("merge", "feedback") and workflow.request.pipeline in CHANGE_NOTHING:
         raise Refused(
@@ -381,7 +381,7 @@ def add_feedback(workflow: Workflow, *feedback: Feedback) -> Workflow:
     reason = workflow.reason
     reopens = reason in REOPENED_BY_FEEDBACK
     refuse_unless(reopens or not workflow.ended, workflow, "An ended workflow takes no feedback")
-    workflow = workflow.with_feedback(received=(*workflow.feedback.received, *feedback))
+    workflow = workflow.with_more_feedback(*feedback)
     if reopens or reason in (Reason.ROUND_CANCELLED, Reason.PUSH_REFUSED, *AWAITS_APPROVAL):
         return workflow.without_hold_or_end().with_controls(restarts=workflow.controls.restarts + 1)
     return workflow

@@ -12,7 +12,6 @@ from policy.model.events import Trigger
 from policy.model.forge import Check, CheckState, Pull, PullDetails
 from policy.model.holds import Reason
 from policy.model.pipeline_names import BACKPORT, FIX, FIXES, REVIEW, UPDATE
-from policy.model.request import Feedback
 from policy.model.workflow import Update, Workflow, require
 from policy.people.control_arguments import backport_targets
 from policy.people.controls import ANSWERS, MAX_FEEDBACK
@@ -86,10 +85,8 @@ def _build_fix(workflow: Workflow, given: JobInput) -> Workflow:
     if given.may_push:
         subject = replace(subject, branch=given.details.branch, fork=given.details.fork, strategy="current")
     brief = replace(require(workflow.brief), kind="chore", summary="", criteria=FIX_CRITERIA)
-    authors = (request.requester,) if request.requester else ()
-    asked = (Feedback(by=request.actor, text=given.argument, authors=authors),) if given.argument else ()
-    received = (*workflow.feedback.received, *asked)
-    return replace(workflow, subject=subject, brief=brief).with_feedback(received=received)
+    workflow = replace(workflow, subject=subject, brief=brief)
+    return workflow.with_more_feedback(request.as_feedback(given.argument)) if given.argument else workflow
 
 
 def _build_review(workflow: Workflow, given: JobInput) -> Workflow:

@@ -65,7 +65,7 @@ def _start_follow_up(workflow: Workflow) -> Workflow:
     if lines:
         text = "\n".join(["The merged change left this open:", *lines])
         unmet = Feedback(by="verification", text=text, is_from_agent=True)
-        workflow = workflow.with_feedback(received=(*workflow.feedback.received, unmet))
+        workflow = workflow.with_more_feedback(unmet)
     # The old branch may still exist, and after a squash its commits look unmerged.
     branch = f"{workflow.subject.branch.partition(FOLLOW_UP)[0]}{FOLLOW_UP}{workflow.engine.revisions_made}"
     subject = replace(workflow.subject, locked_base=None, branch=branch, strategy="worktree")

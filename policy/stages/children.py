@@ -96,11 +96,7 @@ def send_to_child(workflow: Workflow, child: Child, update: Update) -> Workflow:
 
 def pass_feedback_on(workflow: Workflow, children: Sequence[Child]) -> Workflow:
     """Children that are spawned later get all of their parent's feedback anyway."""
-    feedback = workflow.feedback
-
-    def update(child: Workflow) -> Workflow:
-        return child.with_feedback(received=(*child.feedback.received, *feedback.pending))
-
+    pending = workflow.feedback.pending
     for child in children:
-        workflow = send_to_child(workflow, child, update)
-    return workflow.with_feedback(addressed=len(feedback.received))
+        workflow = send_to_child(workflow, child, lambda each: each.with_more_feedback(*pending))
+    return workflow.mark_feedback_addressed()

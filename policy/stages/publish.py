@@ -145,7 +145,7 @@ def with_merge_commit(workflow: Workflow, commit: str) -> Workflow:
         workflow.with_merging(merge_commit=commit, enqueued=False)
         .with_engine(hold=None, task=None, has_merge_lock=False)
         .with_implementation(work_request=None)
-        .with_feedback(addressed=len(workflow.feedback.received))
+        .mark_feedback_addressed()
         .with_counters(attempts=0)
         .with_note(Note(kind="merge", title="Merged", commit=commit))
     )
