@@ -185,10 +185,16 @@ def _save_records(
 
 
 def _save_routes(transaction: Transaction, before: Workflow | None, after: Workflow) -> None:
-    wanted = routes_to(after)
-    if before and routes_to(before) == wanted:
+    """An ended workflow does not get back the routes that a later one has taken over, unless it is reopened."""
+    had, wanted = routes_to(before) if before else {}, routes_to(after)
+    if before and before.ended == after.ended and had == wanted:
         return
-    transaction.connection.execute(delete(routes).where(routes.c.workflow_id == after.id))
+    statement = delete(routes).where(routes.c.workflow_id == after.id).returning(routes.c.address)
+    stored = set(transaction.connection.scalars(statement))
+    if before and before.ended and after.ended:
+        was, now = before.subject.repo_key, after.subject.repo_key
+        taken_over = {now + address.removeprefix(was) for address in had.keys() - stored}
+        wanted = {address: topics for address, topics in wanted.items() if address not in taken_over}
     if rows := [{"address": at, "topics": topics.value} for at, topics in wanted.items()]:
         transaction.connection.execute(insert(routes).values(workflow_id=after.id), rows)
 

@@ -3,10 +3,13 @@
 import asyncio
 
 import pytest
+from sqlalchemy import select
 
 from policy.errors import Refused
 from policy.model.events import ForgeEvent, Topic
-from state.sql.tables import labellings, polls, workflows
+from policy.model.holds import End, Reason
+from policy.model.workflow import stop_with
+from state.sql.tables import labellings, polls, routes, workflows
 from tests.state.stores import column, new_workflow
 
 
@@ -64,3 +67,17 @@ async def test_a_rename_that_two_workers_hear_at_once_moves_the_rows_once(store)
     await asyncio.gather(*(store.repositories.record_name("forge", 1, "acme/two") for _ in range(2)))
 
     assert await store.repositories.names_of("forge", 1) == ["acme/two", "acme/one"]
+
+
+async def test_a_rename_gives_no_issue_back_to_a_workflow_that_a_later_one_has_replaced(store):
+    await store.repositories.record_name("forge", 1, "acme/one")
+    for id, issue in (("earlier", 1), ("later", 1), ("alone", 2)):
+        await store.workflows.create([new_workflow(id, repository="acme/one", issue=issue)])
+        await store.workflows.change(id, stop_with(End(Reason.STOPPED)))
+
+    await store.repositories.record_name("forge", 1, "acme/two")
+
+    assert sorted(await store.transactions.rows(select(routes.c.workflow_id, routes.c.address))) == [
+        ("alone", "forge:acme/two issue 2"),
+        ("later", "forge:acme/two issue 1"),
+    ]
