@@ -62,7 +62,6 @@ class JobRequest:
 
 def on_pull(workflow: Workflow, pull: Pull, asked: JobRequest, *, from_stranger: bool) -> Workflow:
     """Put a new workflow on the pull request. Its title and text, which are that one's, give the brief."""
-    title, text = workflow.request.title, workflow.request.text
     request = replace(
         workflow.request,
         pipeline=asked.job.pipeline,
@@ -71,8 +70,7 @@ def on_pull(workflow: Workflow, pull: Pull, asked: JobRequest, *, from_stranger:
         from_stranger=from_stranger,
     )
     subject = replace(workflow.subject, pull=pull.number, branch=pull_branch(pull.number, workflow.id))
-    criteria = tuple(acceptance_criteria(text)) or (title,)
-    brief = Brief(title=title, kind=kind_of_titles([title]), summary=text, criteria=criteria)
+    brief = brief_of(request.title, request.text)
     return (
         replace(workflow, request=request, subject=subject, brief=brief)
         .with_publication(pull=pull)
@@ -81,6 +79,11 @@ def on_pull(workflow: Workflow, pull: Pull, asked: JobRequest, *, from_stranger:
         # An event between our reads and the first save would find no workflow to wake.
         .mark_stale(Topic.PULL | Topic.COMMENTS | Topic.REVIEWS)
     )
+
+
+def brief_of(title: str, text: str) -> Brief:
+    criteria = tuple(acceptance_criteria(text)) or (title,)
+    return Brief(title=title, kind=kind_of_titles([title]), summary=text, criteria=criteria)
 
 
 def with_discussion(

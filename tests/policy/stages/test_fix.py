@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from policy.engine.pipelines import PIPELINES
 from policy.model.forge import READY_LABEL
-from policy.people import pull_jobs
+from policy.people.pull_admission import brief_of
 from policy.stages import checkout, prepare
 from tests.support.builders import check
 from tests.support.scenario.driver import PULL, a_pull, sha
@@ -38,7 +38,7 @@ def given(s, pipeline="fix"):
         w,
         request=replace(w.request, pipeline=pipeline, head=head),
         subject=replace(w.subject, issue=None, pull=PULL.number, branch="theirs", strategy="current"),
-        brief=pull_jobs.brief_of("Their change", ""),
+        brief=brief_of("Their change", ""),
     ).with_publication(pull=s.pull)
 
 
