@@ -10,7 +10,8 @@ from controller.admission.starting import new_id
 from policy.model.evaluation import Attempt, Case, Entrant, Evaluation, Score
 from policy.model.family import Child, ChildRelation
 from policy.model.holds import Reason
-from policy.model.request import CASE, EVAL, Cutoff, Parent
+from policy.model.pipeline_names import CASE, EVAL
+from policy.model.request import Cutoff, Parent
 from policy.model.workflow import Workflow
 from policy.stages.evaluation import attempts_of
 

@@ -11,7 +11,7 @@ from controller.web.webhooks import PREFIX as WEBHOOKS
 from demo.site import COLLEAGUE, OTHER_BOT
 from policy.model.forge import READY_LABEL, Conversation
 from policy.model.holds import Reason
-from policy.model.request import BACKPORT, FIX, REVIEW, UPDATE
+from policy.model.pipeline_names import BACKPORT, FIX, REVIEW, UPDATE
 from policy.people.pull_jobs import JOBS
 from tests.support.world import FAILURE_LOG, FORGE
 
