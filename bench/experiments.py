@@ -2,6 +2,10 @@
 
 python -m bench.experiments cost CLONE... --commits 1
 python -m bench.experiments flake
+
+`cost` divides the time of all experiments, with their checkouts, by that of the gate's own run of the suite.
+The manual's figures are for the two newest fixes of attrs, boltons, cachetools, chi, more-itertools and tenacity.
+These were named before the experiments were made cheaper, and were used to find what was slow.
 """
 
 import logging
