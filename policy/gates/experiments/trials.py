@@ -16,8 +16,8 @@ from policy.model.evidence import CommandRun, TestOutcome
 from policy.model.results import ChangeKind
 
 SHARE_OF_SUITE, QUICK_SUITE_SECONDS = 0.5, 4
-ROUTINE_SECONDS = 1
-"""The least budget for the runs that follow when all is as expected."""
+ROUTINE_SHARE, ROUTINE_SECONDS = 0.4, 1
+"""The budget where all is as expected. It leaves room for a run that takes longer than the last."""
 FIRST_GUESS_SECONDS = 5
 """What a run of selected tests is taken to cost, until one has been timed."""
 MIN_TIMEOUT_SECONDS, TIMEOUT_IN_SUITES = 60, 5
@@ -146,18 +146,19 @@ class TestedChange:
 
     def can_afford(self, command: GateCommand, times: int = 1, *, beside: float = 0) -> bool:
         """Whether the budget has room for runs that are not needed for a verdict, but could well change one."""
-        least = self.effort.spare_seconds if self._suite_seconds < QUICK_SUITE_SECONDS else 0
-        return self._fits(command, times, beside, least)
+        suites = self._suite_seconds
+        budget = self.effort.spare_seconds if suites < QUICK_SUITE_SECONDS else suites * SHARE_OF_SUITE
+        return self._spent_after(command, times) + beside < budget
 
     def can_spare(self, command: GateCommand, times: int = 1, *, beside: float = 0) -> bool:
         """The same for runs that confirm a verdict or add a note. Every fix would pay for them."""
-        return self._fits(command, times, beside, min(ROUTINE_SECONDS, self.effort.spare_seconds))
+        budget = max(self._suite_seconds * ROUTINE_SHARE, ROUTINE_SECONDS)
+        return self._spent_after(command, times) + beside < budget and self.can_afford(command, times)
 
-    def _fits(self, command: GateCommand, times: int, beside: float, least: float) -> bool:
+    def _spent_after(self, command: GateCommand, times: int) -> float:
         whole = self.runs[command.name].seconds
         selected = self._slowest.get(command.name, min(whole, FIRST_GUESS_SECONDS))
-        needed = self.spent + beside + times * (whole if self.is_whole(command) else selected)
-        return needed < max(least, self._suite_seconds * SHARE_OF_SUITE)
+        return self.spent + times * (whole if self.is_whole(command) else selected)
 
     @property
     def _suite_seconds(self) -> float:
@@ -218,6 +219,8 @@ def _may_build(command: GateCommand) -> bool:
 def short_name(test: str) -> str:
     """A test's own name, without its file, class and parameters."""
     name = re.split(r"\[|\(| with data set ", name_of(test))[0]
+    if in_go := re.match(r"Test\w*+(?=/)", name):
+        return in_go[0]  # A subtest's name may hold anything.
     return re.split(r"::| > |#", name)[-1].partition("/")[0].strip()
 
 

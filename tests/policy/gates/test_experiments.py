@@ -8,7 +8,7 @@ from policy.gates.experiments.base_tests import run_base_tests
 from policy.gates.experiments.edited_tests import edited_cases, edited_ids
 from policy.gates.experiments.parts import hunks_of, is_inert, split
 from policy.gates.experiments.plan import judge_runs, run_experiments
-from policy.gates.experiments.trials import TestedChange
+from policy.gates.experiments.trials import TestedChange, short_name
 from policy.languages.test_ids import file_of
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, TestOutcome
@@ -440,6 +440,10 @@ def test_the_old_tests_that_a_change_edits_are_told_from_those_that_it_could_rea
     assert (edited_cases(policy_from(), change) is None) == (names is None)
     ids = {name: f"{change.path}::{name}" for name in ("test_positive", "test_negative", "TestA")}
     assert edited_ids(policy_from(), [change], ids.values()) == {ids[name] for name in names or ()}
+
+
+def test_a_subtest_in_go_has_the_name_of_its_test():
+    assert short_name("a.com/b > TestA/wildcard_#1") == "TestA"
 
 
 def test_a_slow_suite_that_cannot_be_selected_runs_a_few_times():
