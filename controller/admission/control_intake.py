@@ -6,6 +6,7 @@ from controller.admission.delivery import DeliveryContext
 from controller.context import renames
 from controller.effects.reporting import post_once
 from controller.messages import forge as messages
+from controller.messages.own_check import BUTTONS
 from policy.errors import Refused
 from policy.model.forge import Conversation, Person
 from policy.model.workflow import require
@@ -19,7 +20,7 @@ log = structlog.get_logger()
 
 async def apply_click(context: DeliveryContext, actor: Person, button: str) -> None:
     id = await context.store.inbox.target_workflow(context.event)
-    if id is None or button not in messages.BUTTONS or not await context.is_trusted(actor):
+    if id is None or button not in BUTTONS or not await context.is_trusted(actor):
         return
     control, commit = Control(button, actor.login, by_id=actor.id), require(context.event.commit)
     try:

@@ -16,7 +16,6 @@ from policy.gates import outcome
 from policy.gates.commands import is_tested
 from policy.gates.findings import counted
 from policy.gates.reproductions import mark_in_words
-from policy.model.forge import Button
 from policy.model.holds import AWAITS_APPROVAL, NO_CHANGE, End, Hold, Reason
 from policy.model.status import status_of
 from policy.stages import await_ci, split
@@ -30,16 +29,6 @@ from policy.text.redaction import Redactor
 
 MARKER_ROOM = 200
 MAX_DIFF = 30_000
-BUTTONS = {
-    button.command: button
-    for button in (
-        Button(command="pause", label="Pause", description="Freeze the work until it is resumed"),
-        Button(command="resume", label="Resume", description="Carry on after a pause"),
-        Button(command="retry", label="Retry", description="Try again with fresh allowances"),
-        Button(command="merge", label="Merge", description="Merge within the repository's rules"),
-        Button(command="stop", label="Stop", description="End the work, and keep the branch"),
-    )
-}
 QUOTES_THE_REPOSITORY = (Reason.BAD_POLICY, Reason.BROKEN_ENVIRONMENT)
 
 

@@ -1,16 +1,26 @@
 """Builds the check that we show on our own pull request: its title, annotations and buttons."""
 
 from controller.context.step import StepContext
-from controller.messages.forge import BUTTONS, render, timeline_url
+from controller.messages.forge import render, timeline_url
 from policy.gates import outcome
 from policy.gates.findings import counted
-from policy.model.forge import Annotation, CheckReport
+from policy.model.forge import Annotation, Button, CheckReport
 from policy.model.workflow import require
 from policy.stages import await_ci
 from policy.stages.await_ci import OwnCheckState
 from policy.text import outbound
 
 MAX_ANNOTATIONS = 50
+BUTTONS = {
+    button.command: button
+    for button in (
+        Button(command="pause", label="Pause", description="Freeze the work until it is resumed"),
+        Button(command="resume", label="Resume", description="Carry on after a pause"),
+        Button(command="retry", label="Retry", description="Try again with fresh allowances"),
+        Button(command="merge", label="Merge", description="Merge within the repository's rules"),
+        Button(command="stop", label="Stop", description="End the work, and keep the branch"),
+    )
+}
 BUTTONS_FOR = {
     "pending": ("pause", "resume", "stop"),
     "skipped": ("pause", "resume", "stop"),
