@@ -101,24 +101,7 @@ async def build_workflows(
     by_operator: bool,
 ) -> list[Workflow]:
     """Build the requested workflows without storing them. `id` is the id of the first."""
-    if body.agent is not None and body.agent not in runtime.settings.agents:
-        raise BadField(
-            "agent", f"Choose one of the agents in the settings: {', '.join(runtime.settings.agents)}."
-        )
-    options = starting.StartOptions(
-        forge=forge,
-        repository=repository,
-        actor=actor.login,
-        actor_id=actor.id,
-        by_operator=by_operator,
-        mode=body.mode,
-        base=body.base,
-        agent=body.agent,
-        model=body.model,
-        strategy=_strategy(body),
-        branch=body.branch,
-        id=id,
-    )
+    options = replace(_start_options(runtime, body, forge, repository, actor), by_operator=by_operator, id=id)
     numbers = _issue_numbers(runtime, body, options) if body.issues is not None else []
     default = await _default_branch(runtime, options)
     if forge != LOCAL:
@@ -169,6 +152,27 @@ async def build_fork(
     return fork
 
 
+def _start_options(
+    runtime: Runtime, body: Create, forge: str, repository: str, actor: Person
+) -> starting.StartOptions:
+    if body.agent is not None and body.agent not in runtime.settings.agents:
+        raise BadField(
+            "agent", f"Choose one of the agents in the settings: {', '.join(runtime.settings.agents)}."
+        )
+    return starting.StartOptions(
+        forge=forge,
+        repository=repository,
+        actor=actor.login,
+        actor_id=actor.id,
+        mode=body.mode,
+        base=body.base,
+        agent=body.agent,
+        model=body.model,
+        strategy=_strategy(body),
+        branch=body.branch,
+    )
+
+
 def _strategy(body: Create) -> BranchStrategy:
     strategy = body.branch_strategy or ("new-branch" if body.branch else "worktree")
     if strategy == "worktree" and body.branch:
@@ -179,7 +183,7 @@ def _strategy(body: Create) -> BranchStrategy:
 
 
 async def _check_branch(context: StepContext, branch: str, *, must_exist: bool) -> None:
-    head = await context.at_remote(lambda remote: context.mirror.remote_head(remote, branch))
+    head = await context.remote_head(branch)
     if must_exist and head is None:
         raise BadField("branch", f"There is no branch {branch} to continue on.")
     if head and not must_exist:
@@ -225,7 +229,7 @@ async def _from_issue(runtime: Runtime, options: starting.StartOptions, number: 
 async def _from_pull(
     runtime: Runtime, options: starting.StartOptions, body: Create, number: int
 ) -> list[Workflow]:
-    """The job's argument is `requirement`. A backport to one branch may name it as `base`."""
+    """Build a job on a pull request. Its argument is `requirement`; a backport may name its branch as `base`."""
     names = pull_jobs.jobs_to_ask_for()
     if options.forge == LOCAL:
         raise BadField("pull", "A local repository has no pull requests; give a requirement.")
