@@ -12,7 +12,7 @@ from controller.check.local_runs import local_context, local_workflow, runtime_i
 from controller.context import environments
 from controller.context.faults import TaskFailed
 from controller.context.step import StepContext
-from controller.effects.gates import judge_revision
+from controller.effects.gates import judge_revision, static_gates
 from controller.messages.terminal import cause_of, tail_of
 from controller.process import janitor, locks
 from controller.process.runtime import Runtime
@@ -22,7 +22,7 @@ from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy, files_to_read
 from policy.config.toml_file import BadConfig
 from policy.gates.commands import flag_if_untested
-from policy.model.evidence import GateResult
+from policy.model.evidence import GateResult, GateState
 from policy.model.forge import Repository
 from policy.model.revision import Cause, PatchSummary, TreeRef
 from policy.model.stage_state import Base, Brief
@@ -64,6 +64,10 @@ async def judge_change(
         )
     try:
         async with local_context(runtime, workflow, on_command) as context:
+            # After a failure here nothing would run, so nobody should wait for the base's setup and tests.
+            gates = await static_gates(context, await context.mirror.changes(change.merge_base, change.head))
+            if any(gate.state is GateState.FAILED for gate in gates):
+                return gates
             baseline = await environments.baseline(context, context.workspace("scratch"), change.merge_base)
             context.workflow = workflow.with_preparation(baseline=baseline)
             return flag_if_untested(*await judge_revision(context))

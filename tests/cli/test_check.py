@@ -74,6 +74,14 @@ def test_a_change_cannot_bring_its_own_policy_or_settings(repo):
     assert (code, states(out)) == (1, ("failed", {"forbidden-paths": "failed"}))
 
 
+def test_a_diff_that_fails_a_gate_waits_for_no_setup(tmp_path):
+    repo = make_repo(tmp_path / "app", BASE | {".mergewright.toml": 'setup = "false"\n' + POLICY})
+    repo.commit({".mergewright.toml": POLICY})
+    code, out, _ = check(repo, "--base", "HEAD~1", "--json")
+
+    assert (code, states(out)) == (1, ("failed", {"forbidden-paths": "failed"}))
+
+
 def test_a_branch_from_an_old_commit_is_under_the_newest_policy(repo):
     repo.commit({"notes.md": "Halves.\n"}, "docs: add notes")
     repo.git("switch", "-q", "main")
