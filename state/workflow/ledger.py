@@ -1,7 +1,7 @@
 """Records one charge for each model request. Every total of usage is a sum of charges."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Integer, Row, Select, cast, func, insert, select, update
@@ -17,6 +17,7 @@ from state.transaction import StorePart, Transaction
 from state.workflow import rows
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_COUNTED = (*TOKENS, "cost_usd", "requests", "estimates")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,7 +42,7 @@ class UsageTotal:
         return Amount(self.cost_usd, self.tokens, self.requests)
 
     def __add__(self, other: "UsageTotal") -> "UsageTotal":
-        return UsageTotal(**{name: value + getattr(other, name) for name, value in asdict(self).items()})
+        return UsageTotal(**{name: getattr(self, name) + getattr(other, name) for name in _COUNTED})
 
 
 SUMS: Select[*tuple[Any, ...]] = select(
@@ -142,6 +143,14 @@ class Ledger(StorePart):
     async def total(self, workflow: str) -> UsageTotal:
         """The workflow's own usage, and that of its children."""
         return await self._transactions.read(lambda connection: _with_children(connection, workflow))
+
+    async def usd_by_member(self, workflow: str) -> dict[str, float]:
+        """What the workflow and each of its descendants has spent itself, by id."""
+        spender = charges.c.workflow_id
+        query = select(spender, func.sum(charges.c.cost_usd)).where(
+            spender.in_(rows.with_descendants(workflow))
+        )
+        return dict(map(tuple, await self._transactions.rows(query.group_by(spender))))
 
     async def by_milestone(self, workflow: str, only: Collection[int] | None = None) -> dict[int, UsageTotal]:
         milestone = charges.c.milestone_id

@@ -138,6 +138,10 @@ class Listing:
             lambda connection: count_rows(connection, workflows, *wanted.conditions())
         )
 
+    async def title_of(self, id: str) -> str:
+        """Return a workflow's title, or its id if it has been deleted."""
+        return next(iter(await self._transactions.scalars(select(workflows.c.title).filter_by(id=id))), id)
+
     async def repo_keys(self) -> Sequence[str]:
         return await self._transactions.scalars(distinct(workflows.c.repo_key))
 

@@ -1,5 +1,6 @@
 """Finds stored workflows, by id or by how they stand to another."""
 
+import asyncio
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, select
@@ -45,6 +46,12 @@ class WorkflowLookups(StorePart):
 
     async def with_descendants(self, id: str) -> Sequence[str]:
         return await self._transactions.scalars(rows.with_descendants(id))
+
+    async def family(self, id: str) -> dict[str, Workflow]:
+        """The workflow and its descendants, by id. An evaluation has so many that they are parsed in a thread."""
+        query = select(*workflows.c["id", "document"]).where(workflows.c.id.in_(rows.with_descendants(id)))
+        found = await self._transactions.rows(query)
+        return await asyncio.to_thread(lambda: {each.id: rows.parse(each.document) for each in found})
 
     async def asker(self, workflow: Workflow) -> Workflow:
         """The workflow itself, or the descendant on whose behalf it asks a person."""

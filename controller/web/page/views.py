@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
@@ -70,17 +70,17 @@ async def workflows(context: RequestContext, search: Search) -> Response:
     )
     listed = found.workflows
     if not (search.status or search.needs_person or search.search):
-        listed = [*listed, *await _families(context, [each.id for each in listed])]
+        listed = [*listed, *await _families(context, {root_id(each.id) for each in listed})]
     return await _render_page(
         context, "list", found=found, rows=grouped(listed), search=search, link=link, repositories=names
     )
 
 
-async def _families(context: RequestContext, ids: Sequence[str]) -> list[Summary]:
-    """Return the whole family of each of these workflows. A family has one repository, so access is known."""
+async def _families(context: RequestContext, ids: Collection[str]) -> list[Summary]:
+    """Return these workflows with their descendants. A family has one repository, so access is known."""
     if not ids:
         return []
-    wanted = WorkflowFilter(families={root_id(id) for id in ids})
+    wanted = WorkflowFilter(families=ids)
     return queries.summaries(await context.listing.page(wanted, MAX_RELATIVES))
 
 
@@ -152,13 +152,14 @@ async def _timeline_values(context: RequestContext, after: int | None) -> dict[s
     view = await presenters.workflow_view(context.runtime, workflow)
     # A pause hides a child's question, but a consent would still answer it.
     asker = await store.workflows.asker(workflow.with_controls(paused_by=None))
-    family = await _families(context, [id] if workflow.children or workflow.is_child else [])
+    family = await _families(context, [id] if workflow.children else [])
     return {
         "cursor": cursor,
         "workflow": view,
         "banner": await banner_of(context.runtime, workflow, asker),
         "offers": offers_for(workflow, view, asker),
         "ways": await _ways_back(context, workflow, milestones[-1:] if after is None else milestones),
+        "parent_title": view.parent and await listing.title_of(view.parent),
         "family": {each.id: each for each in family},
         "forks": (await queries.forks(context)).forks,
         "stored": workflow,
