@@ -100,10 +100,17 @@ class Runtime:
         settings = self.settings
         if (number := settings.daily_budget_of(self.name_of(repo_key))) is None:
             return None
+        override = settings.overrides[number - 1]
+
+        def covers(other: str) -> bool:
+            # Each model request asks this of every repository, so most are ruled out by one override.
+            name = self.name_of(other)
+            return settings.matches(override.repositories, name) and settings.daily_budget_of(name) == number
+
         return SharedBudget(
             setting=f"overrides[{number}].daily_usd",
-            usd=require(settings.overrides[number - 1].daily_usd),
-            covers=lambda other: settings.daily_budget_of(self.name_of(other)) == number,
+            usd=require(override.daily_usd),
+            covers=covers,
         )
 
     def forge(self, name: str) -> Forge:

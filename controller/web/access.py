@@ -169,10 +169,6 @@ class Access:
             return None
         return await self.cached_writable(viewer, await self._listing.repo_keys(), are_stored=True)
 
-    async def writable_keys(self, viewer: Viewer) -> list[str] | None:
-        cached = await self.cached_writable_keys(viewer)
-        return cached and await self.writable(viewer, cached)
-
     async def require_some_repository(self, viewer: Viewer) -> None:
         """Refuse a user who can write to no repository, since anyone can have an account on a forge."""
         if viewer.is_admin:

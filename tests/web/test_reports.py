@@ -5,6 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from controller.engine.reverts import find_reverts
 from demo.site import COLLEAGUE, MAINTAINER
+from policy.model.holds import Reason
 from tests.state.stores import PLENTY, SPEND
 from tests.web.callers import stored
 
@@ -47,6 +48,22 @@ async def test_a_merge_and_its_revert_are_counted_alike_for_everyone_until_the_d
         (COLLEAGUE, "delete"),
     ]
     assert (await colleague.send("GET", "audit")).status_code == 403
+
+
+async def test_insights_ask_only_about_repositories_with_figures_and_see_a_lost_permission(world, callers):
+    id = await stored(world, reason=Reason.PLAN_APPROVAL)
+    colleague, calls = await callers.person(COLLEAGUE), world.github.calls
+    await colleague.get("insights")
+    before = len(calls)
+    await colleague.get("insights")
+    assert not [call for call in calls[before:] if call.path.endswith("/permission")]
+
+    await world.runtime.store.ledger.reserve(id, 1, SPEND, PLENTY, PLENTY)
+    assert (await colleague.get("insights"))["total"]["cost_usd"] == 1
+
+    del world.site.repo.roles[COLLEAGUE]
+    insights = await colleague.get("insights")
+    assert (insights["repositories"], insights["days"][-1]["cost_usd"]) == ([], 0)
 
 
 async def test_only_the_admin_token_can_say_who_holds_it(world, callers):

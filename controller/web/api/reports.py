@@ -98,13 +98,14 @@ class AuditPage(View):
 async def insights(context: RequestContext, period: Period) -> Insights:
     """Spend, outcomes and merges: for each day (UTC), and by repository, person, pipeline and model."""
     first = day_of(context.runtime.clock()) - period.days + 1
-    found = await context.runtime.store.insights.since(
-        first, await context.access.writable_keys(context.viewer)
-    )
-    access, viewer, deleted = context.access, context.viewer, found.deleted_cost_usd
-    with_deleted = await access.writable(
-        viewer, await access.cached_writable(viewer, deleted, are_stored=True)
-    )
+    access, viewer, store = context.access, context.viewer, context.runtime.store
+    found = await store.insights.since(first, await access.cached_writable_keys(viewer))
+    counted, deleted = {labels.repository for labels in found.figures}, found.deleted_cost_usd
+    # The cache may be stale, so check each repository that has a figure, and query again if one is refused.
+    with_figures = counted.union(await access.cached_writable(viewer, deleted, are_stored=True))
+    allowed = set(await access.writable(viewer, with_figures))
+    if not counted <= allowed:
+        found = await store.insights.since(first, allowed)
 
     def totals(day: int) -> Day:
         usage = found.spend_by_day[day]
@@ -128,7 +129,7 @@ async def insights(context: RequestContext, period: Period) -> Insights:
         people=groups("person"),
         pipelines=groups("pipeline"),
         models=groups("model"),
-        deleted_cost_usd=sum(deleted[key] for key in with_deleted),
+        deleted_cost_usd=sum(usd for key, usd in deleted.items() if key in allowed),
     )
 
 
@@ -151,7 +152,7 @@ async def audit(context: RequestContext, query: AuditQuery) -> AuditPage:
                 "time": datetime.fromtimestamp(int(row.at), UTC),
                 "workflow": row.workflow_id,
                 "repository": presenters.repository_name(row.repo_key),
-                "detail": context.runtime.redact(row.detail),
+                "detail": row.detail and context.runtime.redact(row.detail),
             }
         )
         for row in await context.runtime.store.audit.page(since, query.after, AUDIT_PAGE)
