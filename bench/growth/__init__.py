@@ -8,6 +8,7 @@ grows. Controls are timed without the work that they start. It fails if a route,
     python -m bench.growth [PATTERN] [--scale N]
 """
 
+import gc
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack
 from typing import get_args
@@ -35,6 +36,7 @@ async def timings(probes: Sequence[Probe], scale: int = SCALE) -> AsyncIterator[
         folder.chmod(0o755)
         stack.enter_context(without_checking_replies())
         both = [await stack.enter_async_context(open_installation(folder / f"{n}x", n)) for n in (1, scale)]
+        gc.freeze()  # As `serve` does. Otherwise a collection would walk both installations and their forges.
         for probe in probes:
             yield await time(probe, both)
 

@@ -109,8 +109,9 @@ async def _setup(at: Installation) -> Sequence[object]:
 
 
 async def _scratch(at: Installation) -> Sequence[object]:
-    await at.world.site.set_topics(SCRATCH_TOPIC)
-    return ["--live", f"{FORGE}:{at.world.site.repository}"]
+    site = at.world.site.add_repository(f"acme/scratch-{starting.new_id()}", {"README": ""})
+    await site.set_topics(SCRATCH_TOPIC)
+    return ["--live", f"{FORGE}:{site.repository}"]
 
 
 async def _evaluation(at: Installation) -> Sequence[object]:

@@ -41,7 +41,7 @@ class Cost(NamedTuple):
 
     seconds: float
     cpu_seconds: float
-    """Of this process, which holds the server and the forge, and of the processes that it waited for."""
+    """Of this process, which holds the server and the forge, and of those that it starts. Sandboxes are left out."""
     statements: float
     """The SQL statements of this process."""
     forge_requests: float
