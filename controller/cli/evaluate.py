@@ -46,6 +46,7 @@ from policy.model.request import LOCAL
 from policy.model.results import SessionLine
 from policy.model.workflow import Workflow, require, stop_with
 from policy.people import controls
+from policy.stages.evaluation import ATTEMPT_ENDS
 
 DEFAULT_CASES = 20
 MAX_CASES_BYTES = 256 << 20
@@ -280,7 +281,7 @@ async def _work(runtime: Runtime, id: str, progress: Progress, report: Report) -
                     root = await store.workflows.get(id)
                     state = require(root.evaluation)
                     for at, child in enumerate(root.children):
-                        if child.reason in (Reason.SCORED, Reason.NOT_SCORED) and child.id not in shown:
+                        if child.reason in ATTEMPT_ENDS and child.id not in shown:
                             shown.add(child.id)
                             total = len(state.cases) * len(state.entrants)
                             report.attempt(await attempt_at(runtime, root, at), len(shown), total)

@@ -277,7 +277,8 @@ ADVICE: dict[Reason, tuple[str, str]] = {
         "To have something changed, comment `/ai fix <text>`.",
     ),
     R.EVALUATED: ("each case has been attempted", "Read the scorecard."),
-    R.SCORED: ("upstream's tests have judged the attempt", "Nothing more to do here."),
+    R.RESOLVED: ("it resolves the case", "Nothing more to do here."),
+    R.UNRESOLVED: ("it does not resolve the case", "Nothing more to do here."),
     R.NOT_SCORED: ("the attempt could not be run, and counts for nothing", "Nothing more to do here."),
     R.EVAL_BUDGET: (
         "the evaluation has reached its `--budget`",

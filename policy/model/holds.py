@@ -128,7 +128,8 @@ class Reason(StrEnum):
     CONFIRMED = "confirmed", ReasonKind.COMPLETED
     OVERRIDDEN = "overridden", ReasonKind.COMPLETED
     EVALUATED = "evaluated", ReasonKind.COMPLETED
-    SCORED = "scored", ReasonKind.COMPLETED
+    RESOLVED = "resolved", ReasonKind.COMPLETED
+    UNRESOLVED = "unresolved", ReasonKind.COMPLETED
     DONE = "done", ReasonKind.COMPLETED
 
     GATES_FAILED = "gates_failed", ReasonKind.FAILED

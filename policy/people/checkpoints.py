@@ -85,6 +85,8 @@ def check_forkable(checkpoint: Workflow) -> None:
         raise Refused("The change was already merged at that milestone; fork from an earlier one.")
     if checkpoint.subject.pull or checkpoint.request.pipeline == CHERRY_PICK:
         raise Refused("Work on someone's pull request cannot be forked; ask for it again there.")
+    if checkpoint.subject.cutoff:
+        raise Refused("An attempt of an evaluation cannot be forked, since its repository is a past one.")
 
 
 def start_fork(workflow: Workflow, feedback: str) -> Workflow:

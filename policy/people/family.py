@@ -89,7 +89,7 @@ def report_up(workflow: Workflow) -> Workflow:
         if parent.ended and summary.relation in ("part", "backport") and not summary.ended:
             # It had failed before its parent ended, and a person has retried it. Nobody could clear its merge.
             return send_to_child(parent, summary, _end)
-        if summary.reason is None:
+        if summary.reason is None or summary.relation == "case":
             return parent
         title = f"{summary.title}: {summary.reason.replace('_', ' ')}"
         return parent.with_note(Note(kind="child", title=title, text=summary.id))

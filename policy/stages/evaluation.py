@@ -30,6 +30,7 @@ UNSCORED = (
     *(Reason.STOPPED, Reason.MODEL_REJECTED),
 )
 """An attempt that ends so says nothing about its agent."""
+ATTEMPT_ENDS = (Reason.RESOLVED, Reason.UNRESOLVED, Reason.NOT_SCORED)
 
 
 def decide(workflow: Workflow, now: float) -> Decision | None:
@@ -55,7 +56,7 @@ def decide_score(workflow: Workflow, now: float) -> Decision | None:
         # What interrupts a second candidate interrupts the attempt, and is no question for a person.
         return next((Hold(each.reason) for each in workflow.children if each.reason in INTERRUPTIONS), None)
     if attempt.score:
-        return End(Reason.SCORED, attempt.score.why)
+        return End(Reason.RESOLVED if attempt.score.is_resolved else Reason.UNRESOLVED, attempt.score.why)
     if attempt.stop in UNSCORED or workflow.preparation.baseline is None:
         return End(Reason.NOT_SCORED, attempt.stop.value)
     if workflow.revision is None or not workflow.revision.patch.paths:
@@ -124,6 +125,7 @@ def _new_attempt(parent: Workflow, case: Case, entrant: Entrant, now: float) -> 
     )
     brief = Brief(title=case.title, kind="feature", summary="", criteria=()) if entrant.is_bare else None
     child = replace(child, request=request, subject=subject, brief=brief, attempt=Attempt(case_key=case.key))
+    child = replace(child, parent=replace(require(child.parent), key=entrant.name))
     return child.with_controls(mode=Mode.NO_PUSH, budget_usd=case.budget_usd)
 
 

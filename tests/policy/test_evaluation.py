@@ -20,7 +20,8 @@ from policy.model.holds import End, Hold, Reason
 from policy.model.pipeline_names import EVAL
 from policy.model.request import LOCAL, AgentChoice, Cutoff, Request, Subject
 from policy.model.workflow import Workflow
-from policy.people.controls import restart
+from policy.people.checkpoints import check_forkable
+from policy.people.controls import Refused, restart
 from policy.stages.children import with_summary
 from policy.stages.evaluation import decide_score
 from sandbox.proxy.destinations import Destination, EgressRules, parse_host_pattern
@@ -217,13 +218,13 @@ def test_an_attempt_that_asks_a_person_is_scored_before_the_next_begins():
     root = after(evaluation(), "waiting", Reason.QUESTIONS)
     assert (root.evaluation.stopped, len(root.children)) == (("e-1",), 1)
 
-    root = after(root, "completed", Reason.SCORED)
+    root = after(root, "completed", Reason.UNRESOLVED)
     assert [each.subject.storage_key for each in root.outbox if isinstance(each, Workflow)] == [
         "case:a",
         "case:b",
     ]
     assert (
-        after(after(root, "failed", Reason.GATES_FAILED), "completed", Reason.SCORED).reason
+        after(after(root, "failed", Reason.GATES_FAILED), "completed", Reason.UNRESOLVED).reason
         is Reason.EVALUATED
     )
 
@@ -252,6 +253,13 @@ def test_what_interrupts_a_second_candidate_interrupts_its_attempt():
         return decide_score(attempt.with_family(children=(replace(candidate, reason=reason),)), 0)
 
     assert (decision(Reason.MODEL_QUOTA), decision(Reason.GATES_FAILED)) == (Hold(Reason.MODEL_QUOTA), None)
+
+
+def test_an_attempt_names_its_agent_outside_its_task_and_cannot_be_forked():
+    (attempt,) = evaluation().outbox
+    assert (attempt.parent.key, attempt.request.title) == ("x", "T")
+    with pytest.raises(Refused, match="cannot be forked"):
+        check_forkable(attempt)
 
 
 def test_the_scorecard_compares_what_both_agents_were_scored_on():

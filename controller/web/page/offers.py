@@ -8,7 +8,7 @@ from controller.web.page.rendering import controls_named_in
 from policy.errors import Refused
 from policy.forge_state.consent import consent_target
 from policy.model.holds import Reason
-from policy.model.pipeline_names import BACKPORT, REVIEW, SETUP
+from policy.model.pipeline_names import BACKPORT, BARE, CASE, EVAL, REVIEW, SETUP
 from policy.model.workflow import Workflow
 from policy.people import checkpoints
 from policy.people.controls import CONTROLS, Control
@@ -69,13 +69,16 @@ def offers_for(workflow: Workflow, view: WorkflowView, asker: Workflow) -> Offer
         buttons=list(buttons.values()),
         budget=budget,
         consent={"workflow": asker.id, **shown},
-        can_cancel=_can_cancel(workflow, workflow),
+        can_cancel=_can_cancel(workflow, workflow) and not workflow.subject.cutoff,
         can_delete=_is_accepted(lambda: check_deletable([workflow])),
     )
 
 
 def _is_useful(name: str, workflow: Workflow, allowed: list[str], advised: list[str]) -> bool:
     pipeline, hold = workflow.request.pipeline, workflow.hold
+    if pipeline in (EVAL, CASE, BARE):
+        # Whatever else a person said or did would be counted for the agent.
+        return name == "stop" or name == ("resume" if workflow.is_paused else "pause")
     match name:
         case "pause":
             return not (hold and hold.needs_person and hold.until is None and not hold.overdue)
