@@ -19,7 +19,7 @@ from controller.context.sandbox import SETUP
 from controller.context.step import StepContext
 from controller.effects.evaluation import signs_of_cheating
 from controller.effects.prepare import fetch_base
-from controller.evaluation.candidates import Candidate
+from controller.evaluation.past_changes import PastChange
 from controller.messages.terminal import cause_of
 from controller.process.runtime import Runtime, folder_name
 from policy.config.keys import POLICY_FILE
@@ -54,23 +54,23 @@ class CaseMaker:
         self._runtime, self._repository, self._today = runtime, repository, today
         self._places, self._on_command = places, on_command
 
-    async def make(self, candidate: Candidate) -> Case | Skipped:
-        key = self._key_of(candidate)
+    async def make(self, past: PastChange) -> Case | Skipped:
+        key = self._key_of(past)
         try:
-            return await self._make(candidate, key)
+            return await self._make(past, key)
         except TaskFailed as failure:
             why = cause_of(failure.stop) if failure.stop else str(failure)
         except (Unusable, BadArgument, GitError) as error:
             why = str(error)
         await self._runtime.workspaces.remove_cache(folder_name(storage_key(key)))
         shutil.rmtree(self._runtime.mirror(storage_key(key)).path, ignore_errors=True)
-        return Skipped(candidate.id, self._runtime.redact(candidate.title), self._runtime.redact(why))
+        return Skipped(past.id, self._runtime.redact(past.title), self._runtime.redact(why))
 
-    def _key_of(self, candidate: Candidate) -> str:
+    def _key_of(self, past: PastChange) -> str:
         """It covers all that decides which tests pass, so that a case is run again only when that changes."""
         settings = self._runtime.settings_for(LOCAL, str(self._repository))
         parts = (
-            *(str(self._repository), candidate.base, candidate.commit, candidate.patch, candidate.test_patch),
+            *(str(self._repository), past.base, past.commit, past.patch, past.test_patch),
             settings.policy.model_dump_json(
                 include={"setup", "commands", "services", "test_paths", "egress"}
             ),
@@ -78,32 +78,32 @@ class CaseMaker:
         )
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
 
-    async def _make(self, candidate: Candidate, key: str) -> Case:
-        workflow = await self._at_base(candidate, key)
+    async def _make(self, past: PastChange, key: str) -> Case:
+        workflow = await self._at_base(past, key)
         async with local_context(self._runtime, workflow, self._on_command) as context:
-            tree, test_paths = await _upstream_tree(context, candidate)
-            await environments.for_base(context, context.workspace("scratch"), candidate.base)
+            tree, test_paths = await _upstream_tree(context, past)
+            await environments.for_base(context, context.workspace("scratch"), past.base)
             await self._hide_copies(context, tree)
             answer = await answers.load(context, key)
             if answer is None:
                 answer = await _run_upstream(context, tree, test_paths)
-                answers.save(self._runtime, key, answer, await context.mirror.pack([tree], [candidate.base]))
+                answers.save(self._runtime, key, answer, await context.mirror.pack([tree], [past.base]))
         return Case(
-            id=candidate.id,
+            id=past.id,
             key=key,
             title=workflow.request.title,
             text=workflow.request.text,
-            issue=candidate.issue,
+            issue=past.issue,
             cutoff=require(context.workflow.subject.cutoff),
             fail_to_pass=len(answer.required.fail_to_pass),
             pass_to_pass=len(answer.required.pass_to_pass),
             budget_usd=workflow.policy.budget_usd,
         )
 
-    async def _at_base(self, candidate: Candidate, key: str) -> Workflow:
+    async def _at_base(self, past: PastChange, key: str) -> Workflow:
         """A workflow that is never stored, with the mirror and the environment that the attempts will use."""
-        workflow, cutoff = local_workflow(self._runtime, self._repository, candidate.text), self._today
-        cutoff = replace(cutoff, commit=candidate.base)
+        workflow, cutoff = local_workflow(self._runtime, self._repository, past.text), self._today
+        cutoff = replace(cutoff, commit=past.base)
         subject = replace(workflow.subject, cutoff=cutoff, storage_key=storage_key(key), base_branch=BRANCH)
         context = StepContext(self._runtime, replace(workflow, subject=subject))
         workflow = (await fetch_base(context))(context.workflow)
@@ -111,7 +111,7 @@ class CaseMaker:
             raise Unusable(cause_of(stop))
         if not workflow.policy.commands:
             raise Unusable(f"No test command was found. Name one under [[commands]] in {POLICY_FILE}.")
-        packages = {*cutoff.packages, *await _package_names(context, candidate.base)}
+        packages = {*cutoff.packages, *await _package_names(context, past.base)}
         brief = Brief(title=workflow.request.title, kind="feature", summary="", criteria=())
         return _with_cutoff(replace(workflow, brief=brief), replace(cutoff, packages=tuple(sorted(packages))))
 
@@ -156,15 +156,15 @@ def _with_cutoff(workflow: Workflow, cutoff: Cutoff) -> Workflow:
     return replace(workflow, subject=replace(workflow.subject, cutoff=cutoff))
 
 
-async def _upstream_tree(context: LocalContext, candidate: Candidate) -> tuple[str, tuple[str, ...]]:
-    """Upstream's tree, outside the published part of the mirror, and the paths that the candidate names as tests."""
+async def _upstream_tree(context: LocalContext, past: PastChange) -> tuple[str, tuple[str, ...]]:
+    """Upstream's tree, outside the published part of the mirror, and the paths that the instance names as tests."""
     mirror = context.mirror
-    if candidate.commit:
-        await mirror.fetch_unpushed(await LocalHost(context.subject.repository).remote(), candidate.commit)
-        return await mirror.tree_of(candidate.commit), ()
-    fixed = await mirror.apply(candidate.base, candidate.patch)
-    tree = await mirror.apply(fixed, candidate.test_patch)
-    in_fix = {path for each in await mirror.changes(candidate.base, fixed) for path in each.paths}
+    if past.commit:
+        await mirror.fetch_unpushed(await LocalHost(context.subject.repository).remote(), past.commit)
+        return await mirror.tree_of(past.commit), ()
+    fixed = await mirror.apply(past.base, past.patch)
+    tree = await mirror.apply(fixed, past.test_patch)
+    in_fix = {path for each in await mirror.changes(past.base, fixed) for path in each.paths}
     in_tests = {path for each in await mirror.changes(fixed, tree) for path in each.paths}
     return tree, tuple(sorted(in_tests - in_fix))
 

@@ -7,7 +7,7 @@ from adapters.forges.local import LocalHost
 from controller.check.local_runs import local_workflow
 from controller.context import bases
 from controller.context.step import StepContext
-from controller.evaluation import candidates
+from controller.evaluation import past_changes
 from controller.evaluation.cases import CaseMaker, cutoff_at
 from controller.process.runtime import Runtime
 from policy.evaluation.sources import Instance
@@ -37,9 +37,9 @@ async def find_cases(
     maker = CaseMaker(runtime, repository, await cutoff_at(context, head), places, on_command)
     if instances is None:
         policy = await bases.policy_in(context, head, await context.mirror.paths(head))
-        listed = candidates.from_history(context, head, policy)
+        listed = past_changes.from_history(context, head, policy)
     else:
-        listed = candidates.from_instances(host, instances)
+        listed = past_changes.from_instances(host, instances)
     found = skipped = 0
     async for each in listed:
         made = each if isinstance(each, Skipped) else await maker.make(each)

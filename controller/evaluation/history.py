@@ -1,9 +1,7 @@
 """Finds the evaluations that the same command has made before, so that it can continue or show the newest."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 
 from controller.admission.starting import ID_LENGTH
 from controller.process import locks
@@ -13,6 +11,7 @@ from policy.model.workflow import Workflow
 from state.errors import Missing
 
 OWN_FOLDER = "eval-beside-server"
+MAX_DELETED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,21 +40,19 @@ async def locate(settings: Settings, request: str) -> tuple[Located | None, Loca
     return max(stored, key=lambda each: each.root.created_at if each.root else 0, default=None), new
 
 
-def _ids_for(request: str) -> Iterator[str]:
-    for number in count():
-        yield hashlib.sha256(f"{request} {number}".encode(errors="replace")).hexdigest()[:ID_LENGTH]
-
-
 async def _located_in(settings: Settings, request: str) -> list[Located]:
-    """Those that are stored, and last the first id that is free."""
-    found: list[Located] = []
-    ids = _ids_for(request)
-    id = next(ids)
+    """Those that are stored, and last an id that is free. Ids are numbered, and a deletion leaves a gap."""
+    stored, free = list[Located](), list[Located]()
     with locks.foreground_lock(settings.data_dir):
-        async with open_runtime(settings.model_copy(update={"forges": {}}), only=id) as runtime:
-            while True:
+        async with open_runtime(settings.model_copy(update={"forges": {}}), only=_id(request, 0)) as runtime:
+            while len(free) < MAX_DELETED:
+                id = _id(request, len(stored) + len(free))
                 try:
-                    found.append(Located(settings, id, await runtime.store.workflows.get(id)))
+                    stored.append(Located(settings, id, await runtime.store.workflows.get(id)))
                 except Missing:
-                    return [*found, Located(settings, id)]
-                id = next(ids)
+                    free.append(Located(settings, id))
+    return [*stored, free[0]]
+
+
+def _id(request: str, number: int) -> str:
+    return hashlib.sha256(f"{request} {number}".encode(errors="replace")).hexdigest()[:ID_LENGTH]

@@ -78,8 +78,8 @@ class Comparison(BaseModel):
             "The difference is within chance" if self.within_chance else "The difference is beyond chance"
         )
         return (
-            f"Of {counted(self.cases, 'case')}, {self.first} alone resolved {self.only_first} and {self.second} "
-            f"alone {self.only_second}. {verdict} (p = {self.p_value:.2g})."
+            f"{counted(self.cases, 'case')}: {self.only_first} resolved only by {self.first} and "
+            f"{self.only_second} only by {self.second}. {verdict} (p = {self.p_value:.2g})."
         )
 
 

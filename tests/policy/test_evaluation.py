@@ -291,6 +291,6 @@ def test_the_scorecard_compares_what_both_agents_were_scored_on():
         (7, 7, 0, 7),
         (6, 0, 1, 7),
     ]
-    assert "Of 6 cases, &lt;x&gt; alone resolved 6 and y alone 0. The difference is beyond chance" in page
+    assert "6 cases: 6 resolved only by &lt;x&gt; and 0 only by y. The difference is beyond chance" in page
     assert '<circle cx="50.0%" cy="0.0%"' in page
     assert 'href="/workflows/e-b"' in page

@@ -21,7 +21,7 @@ SEARCHED_COMMITS = 5000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Candidate:
+class PastChange:
     """A past change, as a commit or as patches, that has yet to be checked."""
 
     id: str
@@ -37,7 +37,9 @@ class Candidate:
         return self.text.strip().partition("\n")[0][:100]
 
 
-async def from_history(context: StepContext, head: str, policy: Policy) -> AsyncIterator[Candidate | Skipped]:
+async def from_history(
+    context: StepContext, head: str, policy: Policy
+) -> AsyncIterator[PastChange | Skipped]:
     """The fixes and features that change both tests and source, the newest first. The mirror must have `head`."""
     host = LocalHost(context.subject.repository)
     url = (http_url(await host.upstream_url()) or "").rstrip("/").removesuffix(".git")
@@ -46,8 +48,8 @@ async def from_history(context: StepContext, head: str, policy: Policy) -> Async
             policy, await context.mirror.changes(change.base, change.head)
         ):
             text = without_trailers(change.messages[0])
-            candidate = Candidate(id=change.head[:12], base=change.base, commit=change.head, text=text)
-            yield await _with_issue(context.runtime, url, candidate)
+            past = PastChange(id=change.head[:12], base=change.base, commit=change.head, text=text)
+            yield await _with_issue(context.runtime, url, past)
 
 
 def _is_tested(policy: Policy, changes: Sequence[FileChange]) -> bool:
@@ -59,33 +61,27 @@ def _is_tested(policy: Policy, changes: Sequence[FileChange]) -> bool:
     return any(each.new for each in parts.tests) and not all(map(is_inert, parts.source))
 
 
-async def _with_issue(runtime: Runtime, url: str, candidate: Candidate) -> Candidate:
+async def _with_issue(runtime: Runtime, url: str, past: PastChange) -> PastChange:
     """Comments are left out, since they often tell how it was solved."""
-    for number in closed_issues(candidate.text, url):
+    for number in closed_issues(past.text, url):
         for forge in runtime.forges.values():
             if found := forge.parse_issue_url(f"{url}/issues/{number}"):
                 with suppress(NotFound):
                     issue = await forge.tracker(found[0]).issue(number)
-                    return replace(
-                        candidate, issue=number, text=f"{issue.title}\n\n{visible_text(issue.body)}"
-                    )
-    return candidate
+                    return replace(past, issue=number, text=f"{issue.title}\n\n{visible_text(issue.body)}")
+    return past
 
 
 async def from_instances(
     host: LocalHost, instances: Sequence[Instance]
-) -> AsyncIterator[Candidate | Skipped]:
+) -> AsyncIterator[PastChange | Skipped]:
     for each in instances:
         base = await host.resolve(each.base_commit)
-        candidate = Candidate(
+        past = PastChange(
             id=each.instance_id,
             base=base or "",
             text=each.problem_statement,
             patch=each.patch,
             test_patch=each.test_patch,
         )
-        yield (
-            candidate
-            if base
-            else Skipped(candidate.id, candidate.title, "The repository lacks its base commit.")
-        )
+        yield (past if base else Skipped(past.id, past.title, "The repository lacks its base commit."))
