@@ -217,6 +217,8 @@ class Site(Protocol):
     async def commits(self, branch: str) -> Sequence[CommitView]:
         """Its whole history, newest first."""
 
+    async def reactions(self, on: int | Conversation, comment: int) -> set[str]: ...
+
     async def our_check(self, commit: str) -> CheckView | None: ...
 
 

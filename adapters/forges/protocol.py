@@ -104,6 +104,9 @@ class Tracker(Protocol):
     async def delete_comment(self, conversation: Conversation, comment: int) -> None:
         """Raises NotFound for one that is gone."""
 
+    async def add_reaction(self, conversation: Conversation, comment: int) -> None:
+        """Put 👀 on a comment. A forge may refuse a second one."""
+
     async def add_label(self, conversation: Conversation, label: str) -> None:
         """Creates the label in the repository if it is missing."""
 

@@ -26,7 +26,7 @@ async def admit_commands(context: DeliveryContext) -> None:
         return
     for comment in filter(context.may_start_work, comments):
         command = starting_command(conversation, parse_commands(comment.body))
-        request = StartRequest(conversation, f"comment-{comment.id}")
+        request = StartRequest(conversation, f"comment-{comment.id}", comment=comment.id)
         if (
             command
             and await context.is_new(request)

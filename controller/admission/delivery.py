@@ -1,8 +1,10 @@
 """What the handlers of a delivery share: the checks on a request, and the one way to start or refuse it."""
 
 from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass
 
+from adapters.forges.protocol import ForgeError, TransientForgeError
 from controller.admission.starting import StartOptions
 from controller.context import renames
 from controller.context.trust import trusted_among
@@ -34,6 +36,8 @@ class StartRequest:
     by_label: bool = False
     refusal_id: str | None = None
     """Requests that share this get one refusal between them."""
+    comment: int | None = None
+    """The id of the comment, if it is a command."""
 
 
 class DeliveryContext:
@@ -68,6 +72,7 @@ class DeliveryContext:
         try:
             if workflow := await building:
                 await self.store.workflows.create([workflow], request_key=self._key(request))
+                await self._acknowledge(request)
                 return
         except Refused as refusal:
             if request.conversation.kind == "issue" and not isinstance(refusal, BadArgument):
@@ -75,6 +80,12 @@ class DeliveryContext:
                 raise NotYet from None
             await self.refuse(request, str(refusal))
         await self.consume(request)
+
+    async def _acknowledge(self, request: StartRequest) -> None:
+        """A review or a setup says nothing until it is done. A late reaction is of no use, so it is tried once."""
+        if request.comment is not None:
+            with suppress(ForgeError, TransientForgeError):
+                await self.tracker.add_reaction(request.conversation, request.comment)
 
     async def refuse(self, request: StartRequest, why: str) -> None:
         conversation = request.conversation

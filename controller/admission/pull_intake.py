@@ -31,7 +31,7 @@ async def _admit_commands(context: DeliveryContext, number: int) -> None:
     comments = await context.tracker.comments(conversation)
     for comment in filter(context.may_start_work, comments):
         for index, (job, argument) in enumerate(pull_jobs.jobs_asked_for(parse_commands(comment.body))):
-            request = StartRequest(conversation, f"comment-{comment.id}-{index}")
+            request = StartRequest(conversation, f"comment-{comment.id}-{index}", comment=comment.id)
             if await context.is_new(request) and await context.is_trusted(comment.author):
                 # The event's head says nothing of the time of an earlier comment.
                 is_last = all(each.author != comment.author for each in comments if each.id > comment.id)

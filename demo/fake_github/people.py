@@ -178,6 +178,9 @@ class GitHubSite:
     async def commits(self, branch):
         return self.repo.git.commits(branch)
 
+    async def reactions(self, on, comment):
+        return next(each.reactions for each in self._on(on).comments if each.id == comment)
+
     async def our_check(self, commit):
         if (run := self.repo.ci.ours(commit)) is None:
             return None

@@ -62,6 +62,8 @@ async def test_a_fork_gets_one_review_and_its_next_push_only_what_is_new(world, 
     )
     assert note.startswith("**Note:** Spaces")
     assert not first.labels
+    commands = (await world.runtime.forge("forge").tracker(site.repository).comments(on))[:2]
+    assert [await site.reactions(on, each.id) for each in commands] == [set(), {"eyes"}]
 
     await world.after(site.push_to_fork(number, {"durations.py": BAD.replace("8640", "86400")}))
     await next_second(world, forge)

@@ -76,6 +76,10 @@ class GitHubStyleRepository:
     async def delete_comment(self, conversation: Conversation, comment: int) -> None:
         await self.api.request("DELETE", f"{self.path}/issues/comments/{comment}")
 
+    async def add_reaction(self, conversation: Conversation, comment: int) -> None:
+        path = f"{self.path}/issues/comments/{comment}/reactions"
+        await self.api.request("POST", path, json={"content": "eyes"})
+
     async def default_branch_file(self, path: str) -> bytes | None:
         try:
             return (await self.api.get(f"{self.path}/contents/{segment(path)}", FileReply)).content

@@ -100,6 +100,10 @@ class GitLabTracker(GitLabProject, TokenTracker):
     async def delete_comment(self, conversation: Conversation, comment: int) -> None:
         await self.api.request("DELETE", f"{self.path_of(conversation)}/notes/{comment}")
 
+    async def add_reaction(self, conversation: Conversation, comment: int) -> None:
+        path = f"{self.path_of(conversation)}/notes/{comment}/award_emoji"
+        await self.api.request("POST", path, json={"name": "eyes"})
+
     async def add_label(self, conversation: Conversation, label: str) -> None:
         known = await self.api.get_all(f"{self.path}/labels", WithName, {"search": label, **PER_PAGE})
         if label not in (one.name for one in known):

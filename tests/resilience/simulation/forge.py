@@ -256,6 +256,9 @@ class Forge:
         self._story.tally["repeated comments deleted"] += 1
         self.said[conversation] = [each for each in self.said[conversation] if each.id != comment]
 
+    def add_reaction(self, conversation, comment):
+        self._story.tally["commands acknowledged"] += 1
+
     def add_label(self, conversation, label):
         self._relabel(conversation, lambda labels: labels | {label})
 

@@ -46,6 +46,7 @@ class Note:
     resolved: bool = False
     resolved_by: str | None = None
     position: dict | None = None
+    reactions: set[str] = field(default_factory=set)
 
 
 @dataclass(kw_only=True)

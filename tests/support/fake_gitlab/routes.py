@@ -204,6 +204,13 @@ def delete_note(call, kind, iid, number):
     return Response(status_code=204)
 
 
+@route("POST", rf"{_ON}/notes/(\d+)/award_emoji")
+def award_emoji(call, kind, iid, number):
+    note = found(next((note for note in _one(call, kind, iid).notes if note.id == int(number)), None))
+    note.reactions.add(call.body["name"])
+    return {"id": note.id, "name": call.body["name"], "awardable_id": note.id, "awardable_type": "Note"}
+
+
 @route("GET", f"{_REQUEST}/discussions")
 def discussions(call, kind, iid):
     grouped = {}

@@ -196,6 +196,9 @@ class GitLabSite:
     async def commits(self, branch):
         return self._git.commits(branch)
 
+    async def reactions(self, on, comment):
+        return next(each.reactions for each in self.record(on).notes if each.id == comment)
+
     async def our_check(self, commit):
         states = {"skipped": "pending", "success": "passed", "failed": "failed"}
         status = self._latest(commit, "Mergewright", "status")
