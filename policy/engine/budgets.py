@@ -62,7 +62,7 @@ def refusal(spent: Accounts, limits: Accounts, likely: Amount, now: float) -> Ho
 
 
 def of_family(root: Workflow, hold: Hold) -> Hold:
-    """An attempt that the whole evaluation's budget cuts short has not failed, unlike one that spends its own."""
+    """The hold for a child when its root's budget is spent. In an evaluation, that is not the attempt's failure."""
     is_evaluation = root.evaluation is not None and hold.reason is Reason.WORKFLOW_BUDGET
     return replace(hold, reason=Reason.EVAL_BUDGET) if is_evaluation else hold
 

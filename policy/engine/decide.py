@@ -68,7 +68,7 @@ def advance(workflow: Workflow, now: float) -> Workflow:
 
 
 def after_claim(workflow: Workflow) -> Workflow:
-    """A stored step means that the last worker died in the middle of it, so its outcome is unknown."""
+    """Prepare a workflow for a new worker. If a step is stored, the last one died in it, with an unknown outcome."""
     workflow = workflow.with_observed(read_since_wake=0)
     if step := workflow.engine.step:
         return reporting.mark_unconfirmed(workflow, step).mark_stale(Topic.WATCHED)
@@ -144,7 +144,7 @@ def _is_outage_obsolete(workflow: Workflow) -> bool:
 
 
 def _reports_due(workflow: Workflow) -> dict[Step, float]:
-    """While a step awaits its retry nothing is decided, so any hold but the outage itself may be out of date."""
+    """The reports to write. While a step awaits its retry, any hold but the outage may be out of date, and gets none."""
     is_current = workflow.engine.retry_at is None or workflow.ended or workflow.reason in OUTAGES
     return reporting.reports_due(workflow) if is_current else {}
 

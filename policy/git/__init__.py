@@ -1,1 +1,1 @@
-"""Rules for git's names and texts: branches, commit messages and submodules."""
+"""Rules for what git stores: commit messages, reverts and submodules."""

@@ -39,7 +39,7 @@ class Outage:
     tries: int
     since: float
     doubts: tuple[Step | None, ...] = ()
-    """The step of each answer that was set aside because it would have ended something."""
+    """One entry for each time that a step was repeated, since its bad answer may have been due to that lag."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -20,9 +20,7 @@ class Topic(IntFlag):
     WATCHED = 63  # All of the above: the topics that events tell of.
     PLAIN_COMMENT = 64  # A comment with no command in it, which an ended workflow does not read.
     RULES = 128  # Branch protection, of which no event tells.
-    LEFTOVERS = (
-        256  # Duplicate comments, branches or pull requests, written by a worker that had lost its claim.
-    )
+    LEFTOVERS = 256  # Duplicate comments, branches or pull requests from a worker that lost its claim.
 
 
 class Trigger(IntFlag):

@@ -329,7 +329,7 @@ class CheckReport:
     """Our own check on a commit. A forge without check runs shows the title as a commit status."""
 
     state: Literal["pending", "skipped", "passed", "failed"]
-    """`skipped` is pending in a form that no job waits for."""
+    """`skipped` stands in for `pending` where a CI job may be waiting for all other checks to end."""
     title: str
     summary: str
     url: str | None = None

@@ -113,6 +113,7 @@ class Candidates:
     """The state of the `candidates` stage."""
 
     weighed: int = 0
+    """How many candidates have been compared with the workflow's own revision."""
     failures: tuple[str, ...] = ()
     """Why each attempt failed, the workflow's own first."""
     addressed: int = 0

@@ -109,7 +109,7 @@ class Workflow:
     pull_review: PullReview = field(default=PullReview(), metadata={"stage": "pull_review"})
     acceptance: Acceptance = field(default=Acceptance(), metadata={"stage": "accept"})
 
-    # Children and questions that have been asked outlast a reset of the stages, and so do these.
+    # These have no `stage`, so `reset_stages` keeps them: it undoes neither a child nor a question that was asked.
     duplicates: Duplicates = field(default=Duplicates())
     candidates: Candidates = field(default=Candidates())
     evaluation: Evaluation | None = None
@@ -279,7 +279,7 @@ class Workflow:
         )
 
     def owns(self, conversation: Conversation) -> bool:
-        """Whether feedback and consents there are for this workflow. A review or a backport only visits."""
+        """Whether feedback and consents there are for this workflow. Those on a reviewed pull request are not."""
         return self.is_fix or conversation != Conversation("pull", self.subject.pull or 0)
 
     @property
@@ -294,7 +294,7 @@ class Workflow:
 
     @property
     def is_as_given(self) -> bool:
-        """A fix's revision is a commit that others pushed, and that no gate has judged."""
+        """Whether a fix's current revision is still a commit that others pushed, which no gate has judged."""
         return self.is_fix and self.is_published and require(self.revision).gates is None
 
     @property

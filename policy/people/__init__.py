@@ -1,1 +1,1 @@
-"""The rules about people: who may start or steer a workflow, and what their commands and reviews do."""
+"""The rules about people: who may start or steer a workflow, what their words do, and what they are told."""

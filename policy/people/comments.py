@@ -69,7 +69,7 @@ def _with_comment(
     trusted: Collection[Person],
     edit: Comment | None,
 ) -> Workflow:
-    """Feedback takes along what stands above it and no agent has seen, so that "see above" means something."""
+    """Apply a trusted comment. Its feedback includes the unseen comments above it, so that "see above" works."""
     commands, count = parse_commands(comment.body), _feedback_count(workflow)
     is_trust = SlashCommand("trust") in commands
     has_edit = workflow.observed.has_withheld_edit and conversation.kind == "issue"
@@ -106,12 +106,12 @@ def _with_comment(
 
 
 def _feedback_count(workflow: Workflow) -> int:
-    """The notes tell what was accepted, also where it has gone on to a child."""
+    """Count the accepted feedback by its notes, which also cover feedback that went on to a child."""
     return sum(note.kind == "feedback" for note in workflow.notes)
 
 
 def _is_given(workflow: Workflow, conversation: Conversation) -> bool:
-    """On a pull request that someone else opened, plain comments are between its author and its reviewers."""
+    """Whether this is someone else's pull request, where plain comments are between its author and reviewers."""
     return conversation == Conversation("pull", workflow.subject.pull or 0)
 
 
@@ -155,7 +155,7 @@ def _meaning_of_plain_words(
 def _with_trust(
     workflow: Workflow, conversation: Conversation, comment: Comment, edit: Comment | None
 ) -> Workflow:
-    """After an edit, the work so far rests on a text that the person was not shown, so it is approved once more."""
+    """Carry out `/ai trust`. After an edit, the work so far rests on another text, and needs one more approval."""
     reply = PendingReply(conversation=conversation, comment=comment.id, command="trust")
     if edit and not (vouching.stood_before_reply(edit, comment) and vouching.passable([edit], ())):
         why = (

@@ -103,7 +103,7 @@ def with_discussion(
 
 
 def is_from_stranger(details: PullDetails, *, is_author_trusted: bool) -> bool:
-    """Anyone can propose the branch of someone else's fork, whose owner can go on pushing to it."""
+    """Whether a stranger controls the commits. A trusted author can propose the branch of a stranger's fork."""
     owner = details.fork.partition("/")[0] if details.fork else details.author.login
     return not is_author_trusted or owner.casefold() != details.author.login.casefold()
 

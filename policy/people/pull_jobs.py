@@ -66,7 +66,7 @@ class PullJob:
         return self.pipeline in FIXES
 
     def is_for_writer(self, argument: str) -> bool:
-        """Whether a workflow that writes the pull request takes the request itself: `review` may open any feedback."""
+        """Whether a workflow that writes the pull request takes the request as feedback, as `/ai review the names`."""
         return self.is_fix or (self.pipeline == REVIEW and bool(argument))
 
 
@@ -159,7 +159,7 @@ def is_handled(commands: Sequence[SlashCommand], on_pull: Sequence[Workflow]) ->
 
 
 def is_answer_for(workflow: Workflow, command: SlashCommand) -> bool:
-    """A workflow that only visits a pull request also takes the answers to what it has asked there."""
+    """Whether the command answers a question that the workflow has asked for one of its children."""
     return workflow.asking is not None and command.name in ANSWERS
 
 

@@ -111,7 +111,7 @@ def _with_review_feedback(workflow: Workflow, feedback: Sequence[Feedback]) -> W
 
 
 def _in_review(review: Review, conversation: Conversation) -> _Post:
-    """A review has no time, so `/ai approve` in it is refused as too early."""
+    """Read a review's summary. It has no time, so `/ai approve` in it is refused as too early."""
     author = review.author
     text = without_controls(review.body, plain_words_count=review.verdict != "approved")
     item = Feedback(by=author.login, text=text, authors=(author,), conversation=conversation)
@@ -120,7 +120,7 @@ def _in_review(review: Review, conversation: Conversation) -> _Post:
 
 
 def _in_thread(workflow: Workflow, thread: ReviewThread, trusted: Collection[Person]) -> _Post:
-    """The last comment vouches for those above it. What one side says in a row is one item of feedback."""
+    """Read a thread, whose last comment vouches for those above. One side's comments in a row make one feedback."""
     *earlier, last = *(each for each in thread.above if each.author not in trusted), *thread.comments
     stood = [each for each in earlier if each.author in trusted or vouching.stood_before_reply(each, last)]
     comments = [*vouching.passable(stood, trusted), last]

@@ -45,7 +45,7 @@ def with_targets(workflow: Workflow, *targets: BackportTarget) -> Workflow:
 
 
 def _child(parent: Workflow, target: BackportTarget, now: float) -> Workflow:
-    """What was merged is no stranger's code. The description may still be a stranger's, so it is left behind."""
+    """The child for one branch. Merged code counts as trusted, but the description does not, and is left out."""
     source, branch, original = require(parent.observed.given_pull), target.branch, parent.request.title
     title = f"{original} (backport to {branch})"
     text = f"Backport to {branch} of the change that was merged into {source.base} as {source.merge_commit}."

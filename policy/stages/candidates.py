@@ -94,7 +94,7 @@ def _new_candidate(workflow: Workflow, number: int, now: float) -> Workflow:
 
 
 def is_better(candidate: Workflow, workflow: Workflow) -> bool:
-    """A tie goes to the candidate, which may have had the stronger agent."""
+    """Whether to take the candidate's revision. A tie goes to it, as it may have had the stronger agent."""
     if not (gates_of(candidate) and _faults(candidate) <= _faults(workflow)):
         return False
     if not workflow.publication.pushed:

@@ -19,7 +19,7 @@ AFTER_MERGE = Stage(lambda workflow, now: End(Reason.MERGED), after_merge=True)
 
 
 def with_given_head(workflow: Workflow, ref: TreeRef, patch: PatchSummary, now: float) -> Workflow:
-    """The branch is never rewritten or deleted, and a draft is never marked ready."""
+    """Record the fetched head as the first revision. We never rewrite or delete its branch, or end its draft."""
     head, pull = ref.parents[0], workflow.pull
     workflow = workflow.with_publication(
         start=ref, pushed=head, owns_branch=False, has_adopted_commits=True, builds_on_pull=True

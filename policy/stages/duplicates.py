@@ -28,7 +28,7 @@ BEFORE_PLAN, BEFORE_PUSH = Stage(before_planning), Stage(before_pushing)
 
 
 def _search(workflow: Workflow) -> Step | None:
-    """With work of ours on the branch or merged, what closes the issue may well be that work."""
+    """Search once for each revision, but not once work of ours is pushed or merged, which the search would find."""
     if not workflow.cited_issue or workflow.publication.pushed or FOLLOW_UP in workflow.subject.branch:
         return None
     return Step.FIND_DUPLICATES if workflow.duplicates.searched_at != workflow.engine.revisions_made else None

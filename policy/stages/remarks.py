@@ -60,7 +60,7 @@ def choose(workflow: Workflow, lines: DiffLines, changed: DiffLines | None) -> R
 
 
 def is_blocking(gate: GateResult) -> bool:
-    """A fix without proof may be right, and its kind is only a guess from the title."""
+    """Whether a gate counts as a blocker. Proof does not, since only the title says that the change is a fix."""
     return gate.state is GateState.FAILED and gate.name not in (*LIMITS_ON_AGENTS, PROOF)
 
 
@@ -117,7 +117,7 @@ def _on_diff(finding: Finding, lines: DiffLines) -> Finding:
 
 
 def _place(lines: DiffLines, path: str | None, number: int | None) -> str | None:
-    """The line above counts too, since lines such as `return None` are many."""
+    """Hash a line of the diff, with the one above it, since lines such as `return None` are many."""
     if path is None or number is None or (path, number) not in lines:
         return None
     return _digest(
@@ -126,14 +126,14 @@ def _place(lines: DiffLines, path: str | None, number: int | None) -> str | None
 
 
 def _deserves_saying(remark: Remark, changed: DiffLines | None) -> bool:
-    """A blocker does wherever it is, since a change can break lines that it does not touch."""
+    """Whether to post a remark. A note must be on a changed line, but a change can cause a blocker anywhere."""
     finding = remark.finding
     is_in_news = changed is None or (finding.path, finding.line) in changed
     return remark.is_blocker or (remark.place is not None and is_in_news)
 
 
 def _has_room(remark: Remark, chosen: Sequence[Remark]) -> bool:
-    """The reviewer has few reproductions, and none may give way to a gate's findings, which the summary has too."""
+    """Whether the limits allow one more remark. A reproduced blocker always fits, since there are few."""
     if remark.is_blocker and not remark.gate:
         return True
     return len(chosen) < MAX_REMARKS and (
@@ -153,7 +153,7 @@ def _distinct(remarks: Sequence[Remark]) -> Iterator[Remark]:
 
 
 def _repeats(new: Remark, old: Remark) -> bool:
-    """A model rewords, so a remark on the same line counts as the same one. A blocker is given more benefit."""
+    """Whether a remark was made before. A model rewords, so for a note the same line is enough."""
     if new.finding.command and new.finding.command == old.finding.command:
         return True
     if new.finding.path != old.finding.path:

@@ -61,7 +61,7 @@ workflows = Table(
     Column("head", Text),
     Column("base_branch", Text),
     Column("red_base", Text),
-    Column("parent_id", Text, index=True),  # A batch's id, or the id of the workflow that it was forked from.
+    Column("parent_id", Text, index=True),  # A batch, or the workflow that it was forked or spawned from.
     Column("relation", Text),
     Column("position", Integer, nullable=False),
     Column("live_issue", Text, unique=True),
@@ -70,8 +70,8 @@ workflows = Table(
     Column("has_merge_lock", Boolean, nullable=False, index=True),
     Column("task", Integer, index=True),
     Column("is_paused", Boolean, nullable=False),
-    Column("listens", Integer, nullable=False),
-    Column("signals", Integer, nullable=False, default=0),
+    Column("listens", Integer, nullable=False),  # The bits of the topics whose events wake it.
+    Column("signals", Integer, nullable=False, default=0),  # Those of the events that it has yet to see.
     Column("due_at", Double, index=True),
     Column("fence", Integer, nullable=False, default=0),
     Column("task_fence", Integer, nullable=False, default=0),
@@ -149,9 +149,8 @@ charges = Table(
     Column("workflow_id", Text, nullable=False),
     Column("milestone_id", BigInteger, nullable=False),
     Column("user_key", Text, nullable=False),
-    Column(
-        "repo_key", Text, nullable=False, server_default=""
-    ),  # Empty if it was deleted before this was kept.
+    # Empty for a workflow that was deleted before this column was added.
+    Column("repo_key", Text, nullable=False, server_default=""),
     Column("day", Integer, nullable=False, index=True),
     Column("input_tokens", BigInteger, nullable=False),
     Column("output_tokens", BigInteger, nullable=False),
