@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from policy.engine.scheduling import Caps
+from state.accounts.tokens import Tokens
 from state.accounts.trusted import TrustedAccounts
 from state.baselines import Baselines
 from state.dispatch.jobs import Dispatcher
@@ -16,6 +17,7 @@ from state.workflow.artifacts import Artifacts
 from state.workflow.audit import AuditLog
 from state.workflow.insights import Insights
 from state.workflow.ledger import Ledger
+from state.workflow.listing import Listing
 from state.workflow.merges import Merges
 from state.workflow.notifications import Notifications
 from state.workflow.repositories import Repositories
@@ -36,9 +38,11 @@ class Store:
         self.transactions = transactions = Transactions(database, dispatcher, clock)
         self.watch = transactions.watch
         self.workflows = Workflows(transactions, caps)
+        self.listing = Listing(transactions)
         self.inbox = Inbox(transactions)
         self.repositories = Repositories(transactions)
         self.trusted = TrustedAccounts(transactions)
+        self.tokens = Tokens(transactions)
         self.polls = Polls(transactions)
         self.ledger = Ledger(transactions)
         self.insights = Insights(transactions)

@@ -34,7 +34,6 @@ from policy.model.request import LOCAL
 from policy.model.workflow import Workflow, stop_with
 from policy.people import controls
 from policy.people.controls import Control
-from state.workflow.listing import Listing
 
 POLL_SECONDS = 30
 
@@ -81,7 +80,7 @@ async def run_existing(settings: Settings, id: str, progress: Progress) -> Exit 
         except locks.LockHeld:
             return None
         await runtime.isolate()
-        seen = await Listing(runtime.store.transactions).newest_events([id])
+        seen = await runtime.store.listing.newest_events([id])
         return await _run_to_result(runtime, id, progress, seen[id])
 
 

@@ -8,7 +8,6 @@ from controller.process.runtime import Runtime
 from policy.model.forge import Comment, Conversation, Person
 from policy.people.admission import trust_by_name
 from policy.people.vouching import is_outsiders
-from state.accounts.tokens import Tokens
 
 
 async def trusted_among(
@@ -61,11 +60,11 @@ async def bind_logins(runtime: Runtime, forge: str) -> None:
     for login in sorted(logins - bound):
         if (found := await runtime.forge(forge).person(Person(login))) and found.id:
             await accounts.bind(forge, login, found.id)
-    for login in await Tokens(runtime.store.transactions).logins_without_id(forge):
+    for login in await runtime.store.tokens.logins_without_id(forge):
         await bind_tokens(runtime, forge, login)
 
 
 async def bind_tokens(runtime: Runtime, forge: str, login: str) -> None:
     """Bind the tokens that an earlier version stored by login to its account, or revoke them if there is none."""
     found = await runtime.forge(forge).person(Person(login))
-    await Tokens(runtime.store.transactions).bind(forge, login, found.id if found else None)
+    await runtime.store.tokens.bind(forge, login, found.id if found else None)

@@ -28,7 +28,7 @@ from policy.model.workflow import Workflow
 from policy.people import controls
 from policy.stages.await_ci import ci_verdict
 from state.workflow.ledger import UsageTotal
-from state.workflow.listing import Listing, WorkflowFilter
+from state.workflow.listing import WorkflowFilter
 from state.workflow.timeline import MILESTONE_UPDATED, TimelineEvent
 
 EVENTS_PER_POLL = 500
@@ -120,7 +120,7 @@ def repository_name(repo_key: str) -> str:
 
 async def _advice(runtime: Runtime, workflow: Workflow) -> Advice | None:
     if workflow.batch and workflow.reason is Reason.QUEUED and not workflow.is_paused:
-        page = await Listing(runtime.store.transactions).page(WorkflowFilter(families=[workflow.id]), 1)
+        page = await runtime.store.listing.page(WorkflowFilter(families=[workflow.id]), 1)
         if earlier := page.holding_up.get(workflow.id):
             return behind_item(earlier.position + 1, Status(earlier.status))
     return advice(workflow, in_comments=False)

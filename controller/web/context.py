@@ -15,7 +15,6 @@ from controller.web.streams import EventStreams
 from policy.model.workflow import Workflow, require
 from policy.text.characters import printable
 from state.errors import Missing
-from state.workflow.listing import Listing
 from state.workflow.timeline import Milestone
 
 MAX_BYTES = 3 << 20
@@ -33,7 +32,7 @@ class Services:
 
     def __init__(self, runtime: Runtime, admin_token: str) -> None:
         self.runtime = runtime
-        self.listing = Listing(runtime.store.transactions)
+        self.listing = runtime.store.listing
         self.access = Access(runtime, self.listing, admin_token)
         self.streams = EventStreams(runtime, self.listing)
         self.metrics = Metrics()
