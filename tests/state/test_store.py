@@ -16,14 +16,15 @@ from policy.engine import budgets
 from policy.engine.budgets import Amount
 from policy.errors import Refused
 from policy.model.events import ForgeEvent, Topic
-from policy.model.holds import Hold, Reason
-from policy.model.workflow import Note, unchanged
+from policy.model.holds import End, Hold, Reason
+from policy.model.workflow import Note, stop_with, unchanged
 from state.errors import DuplicateWorkflow, Fenced, Missing
 from state.sql.database import Sqlite
 from state.sql.tables import artifacts, charges, deliveries, labellings, tokens, workflows
 from state.workflow import timeline
 from state.workflow.timeline import MilestoneResult
 from tests.state.stores import PLENTY, SPEND, claim_task, column, new_workflow, running_task, stop, store_on
+from tests.support.scenario.driver import a_pull
 
 
 def stalling():
@@ -323,3 +324,14 @@ async def test_a_refusal_rests_only_on_what_is_committed(store, monkeypatch):
 
     monkeypatch.setattr(Sqlite, "_commit", slowly)
     assert await asyncio.gather(create(), create(), create()) == ["one"] * 3
+
+
+async def test_a_review_that_is_reopened_takes_its_pull_request_s_commands_back(store):
+    for id in ("earlier", "later"):
+        new = new_workflow(id, pull=2).with_publication(pull=a_pull(number=2))
+        await store.workflows.create([replace(new, request=replace(new.request, pipeline="review"))])
+        await store.workflows.change(id, stop_with(End(Reason.AGENT_FAILED)))
+
+    await store.workflows.change("earlier", lambda workflow: workflow.without_hold_or_end())
+
+    assert [each.id for each in await store.workflows.on_pull(new.subject.repo_key, 2)] == ["earlier"]
