@@ -144,7 +144,7 @@ def _is_outage_obsolete(workflow: Workflow) -> bool:
 
 
 def _reports_due(workflow: Workflow) -> dict[Step, float]:
-    """The reports to write. While a step awaits its retry, any hold but the outage may be out of date, and gets none."""
+    """The reports to write. While a step awaits its retry, only an end or an outage is sure to be current."""
     is_current = workflow.engine.retry_at is None or workflow.ended or workflow.reason in OUTAGES
     return reporting.reports_due(workflow) if is_current else {}
 
