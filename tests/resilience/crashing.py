@@ -176,6 +176,8 @@ class CrashingWorld(World):
 async def _crashing_world(folder, is_armed):
     with Model() as model, patch("tests.support.world.World", CrashingWorld):
         agents = {"default": {"protocol": "anthropic", "base_url": model.url, "api_key": model.key}}
+        # With no price, every charge would stay an estimate, and none would be compared with the model's count.
+        agents["default"]["prices"] = {"input": 1, "output": 1}
         policy = {"mode": "merge"}
         async with open_world(folder, agents=agents, policy=policy) as world:
             world.model, world.is_armed = model, is_armed
