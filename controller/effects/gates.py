@@ -68,7 +68,8 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
     start, their_tests = None, split(context.workflow.policy, shares.theirs).tests
     if their_tests:
         # The author's edits to tests count as the base's, so that the experiments blame us only for ours.
-        start = await checkouts.commit_of(context, base, await context.mirror.overlay(base, their_tests))
+        merged = [each for each in their_tests if each.path not in shares.conflicts]
+        start = await checkouts.commit_of(context, base, await context.mirror.overlay(base, merged))
         changes = await context.mirror.changes(start, tree)
     judged, runs = await Trials(context, commit, base, start=start).run_experiment(
         run_experiments, runs, baseline, changes, checkout_seconds

@@ -15,6 +15,8 @@ class Shares:
     ours: list[FileChange]
     given: str
     """The tree between the two."""
+    conflicts: tuple[str, ...] = ()
+    """The files that have conflict markers in `given`."""
 
 
 async def shares_of(context: StepContext) -> Shares:
@@ -24,6 +26,9 @@ async def shares_of(context: StepContext) -> Shares:
         require(context.workflow.publication.start),
         context.revision.tree_ref,
     )
-    is_synced = start.merge_base != ref.merge_base
-    given = (await mirror.merge(start.parents[0], ref.merge_base)).tree if is_synced else start.tree
-    return Shares(await mirror.changes(ref.merge_base, given), await mirror.changes(given, ref.tree), given)
+    given, conflicts = start.tree, tuple[str, ...]()
+    if start.merge_base != ref.merge_base:
+        merge = await mirror.merge(start.parents[0], ref.merge_base)
+        given, conflicts = merge.tree, merge.conflicts
+    theirs, ours = await mirror.changes(ref.merge_base, given), await mirror.changes(given, ref.tree)
+    return Shares(theirs, ours, given, conflicts)
