@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from policy.forge_state.refresh import force_refresh
 from policy.gates.findings import counted
 from policy.gates.reproductions import to_run_again
+from policy.model.events import Topic
 from policy.model.forge import Issue
 from policy.model.holds import End, Hold, Reason
 from policy.model.pull_review import EarlierReviews, Remark, ReviewOutcome
@@ -28,7 +30,7 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     if revision.reviewer is None:
         return Step.REVIEW
     if state.outcome is None:
-        return Step.POST_REVIEW
+        return force_refresh(workflow, Topic.PULL | Topic.COMMENTS) or Step.POST_REVIEW
     return End(Reason.REVIEWED, headline(state.outcome))
 
 

@@ -9,6 +9,7 @@ from policy.stages import checkout, prepare
 from tests.support.builders import check
 from tests.support.scenario.driver import PULL, a_pull, sha
 from tests.support.scenario.events import (
+    agent_reviews,
     base_moves,
     change,
     ci,
@@ -17,6 +18,7 @@ from tests.support.scenario.events import (
     control,
     event,
     gated,
+    no_webhook,
     person_pushes,
     prepared,
     pull_becomes,
@@ -144,6 +146,26 @@ def test_a_fix(row):
     row("a rebase ends it", *UPDATE, *PUSHED, person_pushes(force=True), hold="head_moved"),
 )
 def test_a_dependency_update(row):
+    assert row.outcome() == row.expected
+
+
+REVIEWING = (given("review"), prepared(), gated())
+
+
+@table(
+    row("it is posted", *REVIEWING, agent_reviews(), hold="reviewed"),
+    row(
+        "not once the pull request is closed, though nothing told of that",
+        *REVIEWING,
+        no_webhook(pull_becomes(state="closed")),
+        agent_reviews(),
+        wait(10),
+        hold="pull_closed",
+    ),
+    row("nor once it is merged", *REVIEWING, no_webhook(pull_merged()), agent_reviews(), hold="merged"),
+    row("nor after a stop", *REVIEWING, no_webhook(said("/ai stop")), agent_reviews(), hold="stopped"),
+)
+def test_a_review(row):
     assert row.outcome() == row.expected
 
 

@@ -29,6 +29,7 @@ from policy.model.forge import (
 )
 from policy.model.forge_state import BaseHead, Notice, ReviewRequest
 from policy.model.holds import End, Hold, Reason
+from policy.model.pull_review import ReviewOutcome
 from policy.model.request import Request, Subject
 from policy.model.revision import Cause, PatchSummary, TreeRef
 from policy.model.status import state_label
@@ -45,6 +46,7 @@ from policy.stages import (
     merge,
     prepare,
     publish,
+    pull_review,
     split,
     sync,
 )
@@ -312,6 +314,12 @@ class Scenario:
     def _fetch_pull(self, w):
         ref = TreeRef(tree=sha("tree", w.request.head), parents=(w.request.head,), merge_base=BASE)
         return checkout.with_given_head(w, ref, a_patch(w.request.head), self.now)
+
+    def _read_earlier_reviews(self, w):
+        return pull_review.with_earlier(pull_review.with_issue(w, None), None, ())
+
+    def _post_review(self, w):
+        return w.with_pull_review(outcome=ReviewOutcome())
 
     def _find_duplicates(self, w):
         return duplicates.with_duplicates(w, self.facts.duplicates)
