@@ -4,8 +4,8 @@ import asyncio
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import partial
-from typing import Generic, TypeVar
+from functools import cache, partial
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -218,7 +218,7 @@ class _LineAgent(Generic[R]):
             step=request.step,
             instructions=context.runtime.redact(prompts.instructions(context.workflow, guides)),
             prompt=context.runtime.redact(prompt),
-            schema=(AnyResult if self._result_key else request.result_type).model_json_schema(),
+            schema=_schema_of(AnyResult if self._result_key else request.result_type),
             criteria=[{"id": id, "text": text} for id, text in request.criteria.items()],
             pictures=await self._pictures() if shows_pictures else {},
             session=session.id if session else None,
@@ -320,3 +320,8 @@ class _LineAgent(Generic[R]):
                 return halt(Hold(Reason.PLANNING_TIMEOUT))
             return halt(Hold(Reason.RESOURCE_LIMIT, "sandbox.seconds"))
         return failed_attempt(detail)
+
+
+@cache
+def _schema_of(result_type: type[BaseModel]) -> Mapping[str, Any]:
+    return result_type.model_json_schema()

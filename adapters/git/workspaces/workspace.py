@@ -28,6 +28,8 @@ from sandbox.launch import HOME, IsolationUnavailable, Launch, LaunchResult, Mou
 from sandbox.runner import Sandbox
 
 WORK = "/work"
+_USUAL_WORKSPACES = ("main", "scratch")
+"""Nearly every workflow uses both, so their folders are made together."""
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 # As pip does. Else the test runner and every library would be compiled again in each clean checkout.
 _SETUP_ENV = {"UV_COMPILE_BYTECODE": "1"}
@@ -41,7 +43,8 @@ class WorkflowFolders:
         self.top = sandbox.area / "workflows" / _checked(workflow)
         self.environments = self.top / "environments"
         homes = [self.home(line) for line in get_args(SessionLine)]
-        self._wanted = {self.environments, *homes, *map(overlay.work_folder, homes)}
+        workspaces = map(self.workspace, _USUAL_WORKSPACES)
+        self._wanted = {self.environments, *workspaces, *homes, *map(overlay.work_folder, homes)}
         self._made: set[Path] = set()
         self._making = asyncio.Lock()
 

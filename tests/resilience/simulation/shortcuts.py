@@ -2,16 +2,14 @@
 
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from unittest.mock import patch
 
 from controller.messages import forge as messages
-from policy.model.results import Plan, ReviewResult, WorkResult
 from policy.text.redaction import Redactor
 from state.workflow import rows
 
 _phrase = lru_cache(4096)(messages.phrase)
-_SCHEMAS = {model: cache(model.model_json_schema) for model in (Plan, WorkResult, ReviewResult)}
 redact = lru_cache(4096)(Redactor(list))
 
 
@@ -26,8 +24,6 @@ def shortcuts(*, with_json):
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(messages, "phrase", _phrase))
-        for model, schema in _SCHEMAS.items():
-            stack.enter_context(patch.object(model, "model_json_schema", schema))
         if not with_json:
             stack.enter_context(patch.multiple(rows, dump=dump, parse=lambda number: documents[int(number)]))
         yield
