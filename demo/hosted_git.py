@@ -6,10 +6,12 @@ Local operations block for a few milliseconds, which makes each of them atomic w
 import asyncio
 import base64
 import gzip
+import hashlib
 import os
 import shutil
 import subprocess
 import tempfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +61,7 @@ class HostedRepository:
     def __init__(self, path, default_branch="main"):
         self.path = Path(path)
         self.default_branch = default_branch
-        self._forks = {}
+        self._forks, self._capabilities = {}, {}
         for folder in ("objects", "refs/heads"):
             (self.path / folder).mkdir(parents=True)
         (self.path / "HEAD").write_text(f"ref: refs/heads/{default_branch}\n")
@@ -143,9 +145,15 @@ class HostedRepository:
         return None if done.returncode else done.stdout.decode().strip()
 
     def write_blob(self, content):
-        return self.git(
-            "hash-object", "-w", "--stdin", stdin=content.encode() if isinstance(content, str) else content
-        )
+        """As `git hash-object -w` does, which would be a process for each file."""
+        content = content.encode() if isinstance(content, str) else content
+        stored = b"blob %d\0%b" % (len(content), content)
+        sha = hashlib.sha1(stored).hexdigest()
+        path = self.path / "objects" / sha[:2] / sha[2:]
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(zlib.compress(stored, 1))
+        return sha
 
     def write_tree(self, base, entries):
         """`entries` are (path, mode, blob) on top of the tree-ish `base`; a blob of None deletes."""
@@ -208,10 +216,8 @@ class HostedRepository:
         service = git_service(request)
         protocol = {"GIT_PROTOCOL": request.headers.get("git-protocol", "")}
         if request.method == "GET":
-            refs = await self._rpc(service, b"", protocol, "--advertise-refs")
-            is_v2 = refs[4:].startswith(b"version 2")
-            banner = b"" if is_v2 else _packet(f"# service={service}\n".encode()) + b"0000"
-            return Response(banner + refs, media_type=f"application/x-{service}-advertisement")
+            greeting = await self._advertisement(service, protocol)
+            return Response(greeting, media_type=f"application/x-{service}-advertisement")
         body = await request.body()
         if request.headers.get("content-encoding") == "gzip":
             body = gzip.decompress(body)
@@ -220,6 +226,16 @@ class HostedRepository:
         else:
             reply = await self._rpc(service, body, protocol)
         return Response(reply, media_type=f"application/x-{service}-result")
+
+    async def _advertisement(self, service, protocol):
+        """In version 2 it lists no refs, and so never changes."""
+        asked = service, protocol["GIT_PROTOCOL"]
+        if asked not in self._capabilities:
+            said = await self._rpc(service, b"", protocol, "--advertise-refs")
+            if not said[4:].startswith(b"version 2"):
+                return _packet(f"# service={service}\n".encode()) + b"0000" + said
+            self._capabilities[asked] = said
+        return self._capabilities[asked]
 
     async def _rpc(self, service, body, env, *flags):
         command = (service.removeprefix("git-"), "--stateless-rpc", *flags, str(self.path))

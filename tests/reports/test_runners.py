@@ -37,6 +37,9 @@ async def run(tmp_path):
             "RUNNERS": str(MODULES),
             "GOCACHE": "/project/.cache",
             "CGO_ENABLED": "0",
+            # Go compiles its standard library first, and these spare a third of that time.
+            "GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'",
+            "GOGC": "400",
         }
         place = {"mounts": [Mount(folder, "/project", writable=True)], "cwd": "/project", "env": env}
 

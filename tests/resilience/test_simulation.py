@@ -60,7 +60,7 @@ async def by_login(runtime, forge, person):
 def giving_up(workflow, step, *arguments, patient=retries.after_transient_error):
     return (
         workflow.stopped_by(End(Reason.FORGE_ERROR))
-        if workflow.engine.outage and workflow.engine.outage.tries >= 12
+        if not workflow.ended and workflow.engine.outage and workflow.engine.outage.tries >= 12
         else patient(workflow, step, *arguments)
     )
 

@@ -2,12 +2,17 @@
 
 import asyncio
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlalchemy import select
 
 from controller.engine.worker import working
 from controller.process import reload
+from controller.process.databases import DATABASE_FILE
+from controller.process.locks import make_data_dir
 from controller.process.runtime import open_runtime
 from controller.settings import Settings
 from controller.web.server import listening
@@ -16,7 +21,9 @@ from demo.site import MAINTAINER, US
 from policy.model.forge import Conversation
 from policy.model.holds import Reason
 from policy.model.status import status_of
+from state import migrations
 from state.dispatch.jobs import due_jobs
+from state.sql.database import Sqlite
 from state.sql.tables import workflows
 from tests.support.sandboxes import SUDO_USER, make_traversable
 from tests.support.scripted_agent import scripted_agent
@@ -219,6 +226,24 @@ class World:
         return await self.runtime.store.milestones((await self.workflow()).id)
 
 
+@cache
+def _migrated_database():
+    async def migrate(path):
+        async with aclosing(Sqlite(path)) as database:
+            await migrations.upgrade(database)
+
+    with TemporaryDirectory() as folder:
+        asyncio.run(migrate(path := Path(folder, DATABASE_FILE)))
+        return path.read_bytes()
+
+
+async def _add_empty_database(data_dir):
+    """The migrations give the same file each time, so they run once in a process."""
+    make_data_dir(data_dir)
+    (path := data_dir / DATABASE_FILE).touch(mode=0o600, exist_ok=False)
+    path.write_bytes(await asyncio.to_thread(_migrated_database))
+
+
 @asynccontextmanager
 async def open_world(
     folder, *, site=fake_github.site, sample=None, files=None, default_branch="main", poll=False, **settings
@@ -237,6 +262,8 @@ async def open_world(
     ):
         world = World(folder, opened, agent, clock, settings)
         try:
+            if "database_url" not in settings:
+                await _add_empty_database(world.values["data_dir"])
             await world.start(poll=poll)
             yield world
             faults = [
