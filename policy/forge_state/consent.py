@@ -6,7 +6,6 @@ from hashlib import sha256
 from policy.model.events import Topic
 from policy.model.family import ConsentTarget
 from policy.model.holds import Reason
-from policy.model.request import FOLLOW_UP
 from policy.model.workflow import Workflow
 
 ABOUT_THE_PLAN = (Reason.PLAN_APPROVAL, Reason.QUESTIONS, Reason.PLANNED)
@@ -24,7 +23,7 @@ def consent_target(workflow: Workflow) -> ConsentTarget:
         return ConsentTarget("text", (), is_first=True)
     trees = (revision.tree, *revision.same_patch_trees)
     if workflow.is_merged:
-        return ConsentTarget("revision", trees, FOLLOW_UP not in workflow.subject.branch)
+        return ConsentTarget("revision", trees, not workflow.subject.is_follow_up)
     return ConsentTarget("revision", trees, len(trees) == workflow.engine.revisions_made)
 
 

@@ -5,7 +5,6 @@ A plan can only propose it. What counts is the diff, so a change that grows is j
 
 from policy.gates.outcome import REVIEW, flags_of, gates_of
 from policy.model.evidence import GateResult, GateState
-from policy.model.request import FOLLOW_UP
 from policy.model.results import ReviewResult
 from policy.model.workflow import Workflow
 from policy.path_patterns import matches
@@ -31,7 +30,7 @@ def is_small(workflow: Workflow) -> bool:
     if revision is None or revision.gates is None or not is_planned_small(workflow):
         return False
     # A follow-up's diff says nothing of the change that it completes, which is verified with it.
-    if FOLLOW_UP in workflow.subject.branch:
+    if workflow.subject.is_follow_up:
         return False
     stats = revision.patch.stats
     is_short = stats.files <= MAX_FILES and stats.added + stats.removed <= MAX_LINES

@@ -1,5 +1,6 @@
 """What a workflow was asked to do, what it works on, and whose child it is."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -152,6 +153,11 @@ class Subject:
     @property
     def is_local(self) -> bool:
         return self.forge == LOCAL
+
+    @property
+    def is_follow_up(self) -> bool:
+        """Whether the branch is that of a follow-up, or of its child. A person's own name for one says nothing."""
+        return self.strategy == "worktree" and re.search(rf"{FOLLOW_UP}[0-9]", self.branch) is not None
 
     @property
     def repo_key(self) -> str:

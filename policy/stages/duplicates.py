@@ -7,7 +7,6 @@ from policy.days import DAY
 from policy.gates.outcome import has_passed_gates
 from policy.model.forge import Duplicate
 from policy.model.holds import Hold, Reason
-from policy.model.request import FOLLOW_UP
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow
 
@@ -29,7 +28,7 @@ BEFORE_PLAN, BEFORE_PUSH = Stage(before_planning), Stage(before_pushing)
 
 def _search(workflow: Workflow) -> Step | None:
     """Search once for each revision, but not once work of ours is pushed or merged, which the search would find."""
-    if not workflow.cited_issue or workflow.publication.pushed or FOLLOW_UP in workflow.subject.branch:
+    if not workflow.cited_issue or workflow.publication.pushed or workflow.subject.is_follow_up:
         return None
     return Step.FIND_DUPLICATES if workflow.duplicates.searched_at != workflow.engine.revisions_made else None
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from policy.model.family import Child
 from policy.model.holds import Hold, Reason
-from policy.model.request import FOLLOW_UP
 from policy.model.results import Plan
 from policy.model.stage_state import Duplicates
 from policy.model.steps import Step
@@ -55,7 +54,7 @@ STAGE = Stage(decide, on_retry)
 def is_split(workflow: Workflow) -> bool:
     """A follow-up to the merged parts is one ordinary change."""
     plan = workflow.planning.plan
-    return plan is not None and plan.outcome == "split" and FOLLOW_UP not in workflow.subject.branch
+    return plan is not None and plan.outcome == "split" and not workflow.subject.is_follow_up
 
 
 def part_children(workflow: Workflow) -> list[Child | None]:

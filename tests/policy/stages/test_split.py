@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from policy.model.request import Feedback
 from policy.model.results import Amendment, Part
 from policy.stages import split
@@ -133,3 +135,18 @@ def test_a_change_of_mind_on_a_part_holds_for_the_whole():
 
     assert (plain.brief, plain.feedback.received, plain.feedback.pending) == (root.brief, said, ())
     assert "Make it 100" in changed.brief.criteria[-1]
+
+
+@pytest.mark.parametrize(
+    ("branch", "strategy", "is_split"),
+    [
+        ("mail-follow-up-2", "new-branch", True),
+        ("mail-follow-up-reminders", "current", True),
+        ("ai/issue-1-follow-up-2", "worktree", False),
+    ],
+)
+def test_only_a_follow_up_is_made_in_one_piece_whatever_a_person_calls_the_branch(branch, strategy, is_split):
+    workflow = started().workflow
+    subject = replace(workflow.subject, branch=branch, strategy=strategy)
+
+    assert split.is_split(replace(workflow, subject=subject)) is is_split
