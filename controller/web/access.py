@@ -16,7 +16,7 @@ from controller.web.errors import RequestError
 from policy.model.forge import Person, repo_key_of
 from policy.model.request import LOCAL
 from policy.model.workflow import require
-from state.accounts.tokens import Token, TokenKind, Tokens, account_key, digest_of
+from state.accounts.tokens import Token, TokenKind, account_key, digest_of
 from state.workflow.listing import Listing
 
 log = structlog.get_logger()
@@ -80,7 +80,7 @@ class Access:
         self._admin_digest = digest_of(admin_token)
         # What the admin token has issued is stored under this key, and so dies when that token is changed.
         self.admin = Viewer("admin", f"{LOCAL}:{digest_of(self._admin_digest)[:16]}")
-        self.tokens = Tokens(runtime.store.transactions)
+        self.tokens = runtime.store.tokens
         self._listing = listing
         self._check_slots = asyncio.Semaphore(CONCURRENT_CHECKS)
         self._permissions: dict[tuple[str, str], bool] = {}
