@@ -8,6 +8,8 @@ from policy.config.inference.toolchain import Recipe, Toolchain, make_ignored_di
 
 
 def _go(folder: Folder) -> Recipe | None:
+    if "vendor/modules.txt" in folder.paths and folder.contains(r"^go 1\.(?:1[0-3]|\d)\b", "go.mod"):
+        return Recipe(test="go test -mod=vendor ./...")  # Go uses the folder by itself only from 1.14 on.
     needs_any = folder.has("go.sum") and not folder.has("vendor")
     return Recipe(test="go test ./...", install=("go mod download",) if needs_any else ())
 

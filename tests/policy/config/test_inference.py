@@ -93,6 +93,8 @@ PROJECTS = [
         "composer run-script --no-interaction test",
     ),
     ({"go.mod": "", "go.sum": ""}, "go mod download", "go test ./..."),
+    ({"go.mod": "go 1.12", "go.sum": "", "vendor/modules.txt": ""}, None, "go test -mod=vendor ./..."),
+    ({"go.mod": "go 1.21", "go.sum": "", "vendor/modules.txt": ""}, None, "go test ./..."),
     ({"Cargo.toml": "", "tests/a.rs": "", "tests/helper.py": ""}, "cargo fetch", "--no-fail-fast"),
     ({"pom.xml": ""}, "mvn", "test"),
     ({"gradlew": "", "build.gradle.kts": ""}, "./gradlew", "--continue test"),
