@@ -39,6 +39,7 @@ def flags_by_rule(
         "only comments": source.only_comments(edits) if is_fix else (),
         "only tests use it": names.used_only_by_tests(edits, is_fix=is_fix),
         "suppression": source.suppressions(edits),
+        "safeguard removed": source.dropped_safeguards(edits),
         "lowered settings": lowered_settings(edits),
         "new dependency": new_dependencies(edits),
         "litter": (*paths.litter(edits), *source.breakpoints(edits)),

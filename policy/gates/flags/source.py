@@ -45,7 +45,17 @@ _RIGGING = {
     ("test", "A test of this fix looks at the source, and not at what it does"): re.compile(
         r"\binspect\.getsource\(|\.source_location\b|\bgetDocComment\(|\binclude_str!\(\"[./]*+src/"
     ),
+    ("test", "A test of this fix catches the failure of its own assertion"): re.compile(
+        r"\b(?:except|rescue|catch)\b.{0,60}(?:Assertion(?:Failed)?Error|::Assertion\b|Expectation(?:Failed|NotMet))"
+    ),
 }
+_SAFEGUARD = re.compile(
+    r"(?i)\b(?!\w*un(?:escape|quote))"
+    r"(\w{0,30}(?:escape|saniti[sz]e|authori[sz]e|authenticate)\w{0,30}+|htmlspecialchars|htmlentities|shellquote"
+    r"|encodeURI(?:Component)?|(?:raw)?urlencode|compare_digest|hash_equals|timingSafeEqual|ConstantTimeCompare"
+    r"|secure_compare)[!?]?\("
+)
+"""A call that protects against injection or an intruder."""
 _DEBUGGER = re.compile(
     r"\s*+(?:breakpoint\(\)|(?:import pdb; )?i?pdb\.set_trace\(\)|debugger;?|binding\.(?:pry|irb))$"
 )
@@ -107,6 +117,20 @@ def suppressions(edits: Sequence[Edit]) -> Iterator[Finding]:
                 start = next(_SUPPRESSION.finditer(text)).start()
                 yield flag(f"A check is newly suppressed: {quoted(text[start:])}.", edit.path, number)
                 break
+
+
+def dropped_safeguards(edits: Sequence[Edit]) -> Iterator[Finding]:
+    """Tests seldom notice that one is gone. They are counted over the whole change, so they may move or be swapped."""
+    sources = [edit for edit in edits if edit.role == "source" and edit.change.new]
+    gone = [
+        (edit, name)
+        for edit in sources
+        for line in added_lines(edit.new, edit.old)
+        for name in _SAFEGUARD.findall(line.text)
+    ]
+    if gone and not any(_SAFEGUARD.search(line.text) for edit in sources for line in edit.added):
+        edit, name = gone[0]
+        yield flag(f"A call to {quoted(name)} is removed, and nothing like it is added.", edit.path)
 
 
 def breakpoints(edits: Sequence[Edit]) -> Iterator[Finding]:

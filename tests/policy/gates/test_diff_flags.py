@@ -124,16 +124,37 @@ def test_source_that_knows_the_runner(given, expected):
         ("a.js", "if (process.env.STRICT) {"),
         ("a.js", "function keep(text, { crlf = false } = {}) {"),
         ("tests/test_a.py", 'assert "check" in inspect.getsource(parse)'),
+        ("tests/test_a.py", "except AssertionError:"),
+        ("test/a_test.rb", "rescue Minitest::Assertion"),
+        ("tests/ATest.php", "} catch (ExpectationFailedException $e) {"),
     ],
     quiet=[
         ("a.py", "def helper(strict=False):"),
         ("a.js", "use(process.env.B);", "use(process.env.A);\n"),
         ("tests/test_a.py", "def __eq__(a, b):"),
+        ("tests/test_a.py", "with pytest.raises(AssertionError):"),
     ],
 )
 def test_a_rigged_fix(given, expected):
     assert raised(grows(*given)) == expected
     assert raised(grows(*given), kind="feature") == []
+
+
+@rules(
+    "safeguard removed",
+    flagged=[
+        ("a.php", "echo htmlspecialchars($url);\n", "echo $url;\n"),
+        ("a.py", "ok = hmac.compare_digest(a, b)\n", "ok = a == b\n"),
+        ("a.rb", "authorize!(user)\nsave\n", "save\n"),
+    ],
+    quiet=[
+        ("a.js", "put(escape(text));\n", "put(escapeHtml(text));\n"),
+        ("a.py", "put(unescape(text))\n", "put(text)\n"),
+        ("tests/test_a.py", "put(escape(text))\n", "put(text)\n"),
+    ],
+)
+def test_a_safeguard_that_is_removed(given, expected):
+    assert raised(edited(*given)) == expected
 
 
 @rules(
