@@ -67,8 +67,8 @@ def _case(random: Random) -> Case:
 
 
 def _attempt(fill: Filler, random: Random, root: Workflow, case: Case) -> Workflow:
-    child = fill.draft(Reason.SCORED)
     score = Score(random.random() < 0.6, texts.title(random))
+    child = fill.draft(Reason.RESOLVED if score.is_resolved else Reason.UNRESOLVED)
     attempt = Attempt(case_key=case.key, stop=Reason.PATCH_READY, seconds=600 * random.random(), score=score)
     return replace(
         child, request=replace(child.request, pipeline=CASE), subject=root.subject, attempt=attempt
