@@ -23,6 +23,7 @@ MAX_TESTS = 100_000
 MAX_ELEMENTS, MAX_DEPTH = 500_000, 100
 MAX_ID, MAX_ERROR = 300, 2000
 MAX_MESSAGES, MAX_MESSAGE = 100, 300
+_IDS_AT_ONCE = 100
 
 FAILED, NOT_LOADED, PASSED, SKIPPED = TestOutcome
 
@@ -63,9 +64,7 @@ def parse_reports(reports: Iterable[tuple[str, bytes]], root: str) -> list[Resul
 
 def with_report(run: CommandRun, results: list[Result], redact: Callable[[str], str]) -> CommandRun:
     """Give a run its tests and their messages."""
-    ids = "\n".join(each.test for each in results)
-    if redact(ids) != ids:
-        results = [each._replace(test=redact(each.test)) for each in results]
+    results = list(_with_redacted_ids(results, redact))
     tests, messages, seen, order = {}, dict[str, str](), Counter[str](), list(TestOutcome).index
     # Namesakes are numbered worst first, so that neither their order nor one more that passes hides a failure.
     for test, outcome, error in sorted(results, key=lambda each: (each.test, order(each.outcome))):
@@ -75,6 +74,14 @@ def with_report(run: CommandRun, results: list[Result], redact: Callable[[str], 
         if error.strip() and outcome in (FAILED, NOT_LOADED) and len(messages) < MAX_MESSAGES:
             messages[test] = " ".join(redact(printable(error[:MAX_ERROR])).split())[:MAX_MESSAGE]
     return replace(run, tests=tests, messages=messages)
+
+
+def _with_redacted_ids(results: list[Result], redact: Callable[[str], str]) -> Iterator[Result]:
+    """Few ids hold a secret and each search has a fixed cost, so they are searched many at a time."""
+    for start in range(0, len(results), _IDS_AT_ONCE):
+        some = results[start : start + _IDS_AT_ONCE]
+        ids = "\n".join(each.test for each in some)
+        yield from some if redact(ids) == ids else (each._replace(test=redact(each.test)) for each in some)
 
 
 def _stable(test: str, root: str) -> str:

@@ -67,6 +67,7 @@ class Runtime:
         self.forges: dict[str, Forge] = {}
         self.unused_triggers = TTLCache[str, Trigger](10_000, POLICY_SECONDS, clock)
         """By repo key, the triggers for which the policy starts nothing. Their webhooks cost no write or request."""
+        self._configured_secrets = settings, settings.secrets()
         self._agents: dict[AgentSettings, Agent] = {}
         self._mirrors: dict[str, Mirror] = {}
         self._former_names: dict[str, list[str]] = {}
@@ -132,8 +133,13 @@ class Runtime:
         return self._mirrors[key]
 
     def secrets(self) -> list[str]:
+        """Each redaction asks, so the settings' scripts are searched again only when the settings are replaced."""
+        settings, (searched, configured) = self.settings, self._configured_secrets
+        if searched is not settings:
+            configured = settings.secrets()
+            self._configured_secrets = settings, configured
         of_forges = [secret for forge in self.forges.values() for secret in forge.secrets()]
-        return [*self.settings.secrets(), *of_forges, *self.extra_secrets]
+        return [*configured, *of_forges, *self.extra_secrets]
 
     def _subscribers(self, repo_key: str, event: str) -> set[str]:
         settings, name = self.settings, self.name_of(repo_key)

@@ -101,6 +101,18 @@ def test_ids_and_messages_are_redacted():
     assert (done.tests, done.messages) == ({"key ***": "failed"}, {"key ***": "got ***"})
 
 
+def test_one_secret_among_many_ids_is_redacted_in_few_searches():
+    lines = [f"passed\t\ttest {'hunter2' if number == 4950 else number}" for number in range(5001)]
+    searched = []
+
+    def redact(text):
+        searched.append(text)
+        return text.replace("hunter2", "***")
+
+    done = with_report(run(0), parse_reports([("a.tsv", "\n".join(lines).encode())], "/work"), redact)
+    assert len(done.tests) == 5001 and "test ***" in done.tests and len(searched) < 200
+
+
 def test_a_large_report_is_stored_small_and_comes_back_whole():
     runs = run(1, **{f"test_{number}": "passed" for number in range(5000)}, old="failed"), run(0)
     stored = BASELINE.dump(Baseline(commit="c", runs=runs))
