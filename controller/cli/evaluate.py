@@ -38,7 +38,6 @@ from controller.user_input import UsageError, person_at_terminal, read_start
 from controller.web.server import listening
 from policy.config.keys import Mode
 from policy.evaluation import sources
-from policy.gates.findings import counted
 from policy.model.evaluation import Case, Entrant, Evaluation, Skipped
 from policy.model.holds import End, Reason
 from policy.model.pipeline_names import EVAL
@@ -47,6 +46,7 @@ from policy.model.results import SessionLine
 from policy.model.workflow import Workflow, require, stop_with
 from policy.people import controls
 from policy.stages.evaluation import ATTEMPT_ENDS
+from policy.text.phrases import counted
 
 DEFAULT_CASES = 20
 MAX_CASES_BYTES = 256 << 20

@@ -22,11 +22,11 @@ from controller.presentation.schemas import (
     objections,
 )
 from controller.web.api.schemas import Found
-from policy.gates.findings import counted
 from policy.gates.outcome import flag_text
 from policy.model.evidence import GateResult
 from policy.model.results import WITHOUT_CHANGE
 from policy.text.characters import printable
+from policy.text.phrases import counted
 
 MARKS = {"completed": ("✓", "green"), "failed": ("✗", "red")}
 GATE_MARKS = {

@@ -9,9 +9,9 @@ from rich.text import Text
 
 from policy.evaluation.scorecard import AttemptResult, Mean, Scorecard
 from policy.evaluation.statistics import Interval
-from policy.gates.findings import counted
 from policy.model.evaluation import Case, Evaluation, Skipped
 from policy.text.characters import printable
+from policy.text.phrases import counted
 
 HEADINGS = (
     "CASES",

@@ -13,7 +13,6 @@ from controller.effects.experiments import Trials
 from controller.effects.registry import task
 from policy.evaluation.hidden_tests import Required, passed_in, why_unresolved
 from policy.gates.experiments.canary import run_canary
-from policy.gates.findings import counted
 from policy.gates.flags.edits import edits_of
 from policy.gates.flags.special_cases import special_cases
 from policy.model.diff import FileChange
@@ -22,6 +21,7 @@ from policy.model.evidence import CommandRun
 from policy.model.steps import Step
 from policy.model.workflow import require
 from policy.stages.evaluation import with_score
+from policy.text.phrases import counted
 from state.workflow.timeline import MilestoneResult
 
 

@@ -11,7 +11,8 @@ from controller.context.step import StepContext
 from controller.process.runtime import Runtime
 from policy.config.keys import Policy
 from policy.evaluation.sources import Instance, closed_issues, without_trailers
-from policy.gates.experiments.parts import is_inert, split
+from policy.gates.experiments.parts import split
+from policy.gates.inert import is_inert
 from policy.git.submodules import http_url
 from policy.model.diff import SUBMODULE, FileChange
 from policy.model.evaluation import Skipped

@@ -14,7 +14,6 @@ from controller.messages.diffs import diff_to_read
 from policy.engine.decide import seconds_until_overdue
 from policy.gates import outcome
 from policy.gates.commands import is_tested
-from policy.gates.findings import counted
 from policy.gates.reproductions import mark_in_words
 from policy.model.holds import AWAITS_APPROVAL, NO_CHANGE, End, Hold, Reason
 from policy.model.status import status_of
@@ -25,6 +24,7 @@ from policy.text.characters import reveal_invisible
 from policy.text.error_text import without_paths, without_tracebacks
 from policy.text.outbound import phrase
 from policy.text.patches import join_patches
+from policy.text.phrases import counted
 from policy.text.redaction import Redactor
 
 MARKER_ROOM = 200

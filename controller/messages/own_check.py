@@ -3,12 +3,12 @@
 from controller.context.step import StepContext
 from controller.messages.forge import render, timeline_url
 from policy.gates import outcome
-from policy.gates.findings import counted
 from policy.model.forge import Annotation, Button, CheckReport
 from policy.model.workflow import require
 from policy.stages import await_ci
 from policy.stages.await_ci import OwnCheckState
 from policy.text import outbound
+from policy.text.phrases import counted
 
 MAX_ANNOTATIONS = 50
 BUTTONS = {

@@ -38,8 +38,8 @@ from controller.setup.repositories import (
 from controller.setup.settings_file import SettingsFile
 from controller.user_input import UsageError
 from policy.config.toml_file import explain_validation_error
-from policy.gates.findings import counted
 from policy.model.forge import READY_LABEL
+from policy.text.phrases import counted
 
 NO_FORGE = "none"
 

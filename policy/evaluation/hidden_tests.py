@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from policy.config.keys import GateCommand, Policy
 from policy.gates.experiments.parts import code_and_tests, exact_text, with_text
 from policy.gates.file_roles import is_test_file
-from policy.gates.findings import counted, name_list
 from policy.gates.runner_settings import SHADOWS, settings_in
 from policy.languages.test_ids import file_of, scope_of
 from policy.model.diff import Blob, FileChange
 from policy.model.evidence import CommandRun, TestOutcome
 from policy.path_patterns import matches
+from policy.text.phrases import counted, name_list
 
 TestId = tuple[str, str]
 """A command's name, and a test's id. The id is empty for a command that gives only an exit code."""

@@ -10,11 +10,11 @@ from pydantic import BaseModel
 
 from policy.evaluation import statistics
 from policy.evaluation.statistics import Interval
-from policy.gates.findings import counted
 from policy.model.evaluation import Case, Entrant, Skipped
 from policy.model.holds import Reason
 from policy.model.workflow import Workflow, require
 from policy.stages.evaluation import is_claimed
+from policy.text.phrases import counted
 
 Outcome = Literal["resolved", "claimed_but_wrong", "stopped", "not_scored"]
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from policy.gates.commands import vanished_tests
 from policy.gates.experiments.parts import exact_text
-from policy.gates.experiments.trials import is_mentioned
-from policy.languages.test_ids import file_of
+from policy.languages.test_ids import file_of, is_mentioned
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, TestOutcome
 

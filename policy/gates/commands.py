@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from policy.config.keys import RESERVED_NAMES, GateCommand, Policy
-from policy.gates.findings import blocker, counted, gate_result, name_list
+from policy.gates.findings import blocker, gate_result
 from policy.languages.runner_commands import LINTER
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
 from policy.model.revision import Baseline
 from policy.path_patterns import matches, usable_patterns
+from policy.text.phrases import counted, name_list
 
 NO_REPORT = "It gave no test report, so only its exit code counts."
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 
 from policy.config.keys import Policy
-from policy.gates.findings import name_list
 from policy.languages.source import compiled
 from policy.model.evidence import CommandRun
 from policy.text.characters import ANSI
+from policy.text.phrases import name_list
 
 MAX_LINE = 500
 """Longer lines are cut, so that no pattern backtracks far."""

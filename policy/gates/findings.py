@@ -1,7 +1,7 @@
 """Helpers that build and word a gate's result."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from policy.model.evidence import GateResult, GateState
 from policy.model.results import Finding
@@ -32,14 +32,3 @@ def gate_result(
 def _valid_utf8(text: str) -> str:
     """Replace surrogates: a file's name need not be UTF-8, but a message must be."""
     return text.encode(errors="replace").decode()
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def name_list(names: Iterable[str]) -> str:
-    """The first few names, for a one-line summary."""
-    distinct: Sequence[str] = list(dict.fromkeys(names))
-    shown = ", ".join(" ".join(name.split())[:120] for name in distinct[:3])
-    return shown if len(distinct) <= 3 else f"{shown} and {len(distinct) - 3} more"

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from policy.config.keys import Policy
 from policy.gates.additions import first_changed_line, has_new_content, text_of
 from policy.gates.commands import vanished_tests
-from policy.gates.findings import blocker, counted, flag, gate_result, name_list
-from policy.gates.flags.edits import without_comments
+from policy.gates.findings import blocker, flag, gate_result
 from policy.gates.runner_settings import SHADOWS, settings_in
 from policy.gates.weakened_tests import compare_tests, gained, quoted
+from policy.languages.comments import without_comments
 from policy.languages.inventory import Inventory, take_inventory
 from policy.languages.source import TooComplex
 from policy.languages.syntax import OTHER, language_of
@@ -17,6 +17,7 @@ from policy.model.diff import SUBMODULE, Blob, FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState
 from policy.model.results import Finding
 from policy.path_patterns import matches
+from policy.text.phrases import counted, name_list
 
 NAME = "test-integrity"
 MAX_FLAGS_PER_FILE = 3
@@ -84,7 +85,7 @@ def _new_lines_beside_tests(files: Sequence[tuple[FileChange, Inventory, Invento
     """The code that files of tests gain outside their tests, such as the rows of a table."""
 
     def lines(blob: Blob | None, path: str) -> list[str]:
-        code = without_comments(text_of(blob), path.rpartition(".")[2].lower())
+        code = without_comments(text_of(blob), path)
         return [line.strip() for line in code.split("\n")]
 
     old_tests = [case for _, old, _ in files for case in old.cases]

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from policy.gates.findings import blocker, counted, gate_result
+from policy.gates.findings import blocker, gate_result
 from policy.gates.reproductions import transcript, unconfirmed, unmended, weighed
 from policy.model.evidence import GateResult, GateState, Reproduction
 from policy.model.results import Finding, ReviewResult
 from policy.path_patterns import matches, usable_patterns
+from policy.text.phrases import counted
 
 
 def missing_verdicts(review: ReviewResult, criteria: Mapping[int, str]) -> str | None:

@@ -9,10 +9,11 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from posixpath import commonprefix
 
-from policy.gates.findings import blocker, flag, name_list
+from policy.gates.findings import blocker, flag
 from policy.languages.inventory import Statement, TestCase
 from policy.languages.source import normalised
 from policy.model.results import Finding
+from policy.text.phrases import name_list
 
 MIN_LIKENESS = 0.7
 """The share of a test's words that new code must have taken up, to count as a rewrite of it."""

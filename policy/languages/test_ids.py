@@ -30,3 +30,16 @@ def scope_of(test: str) -> str:
 def name_of(test: str) -> str:
     """A test's name within its scope. It is empty if the id stands for the whole scope."""
     return _NAMESAKE.sub("", test).removeprefix(scope_of(test)).removeprefix("::").removeprefix(" > ")
+
+
+def short_name(test: str) -> str:
+    """A test's own name, without its file, class and parameters."""
+    name = re.split(r"\[|\(| with data set ", name_of(test))[0]
+    if in_go := re.match(r"Test\w*+(?=/)", name):
+        return in_go[0]  # A subtest's name may hold anything.
+    return re.split(r"::| > |#", name)[-1].partition("/")[0].strip()
+
+
+def is_mentioned(test: str, text: str) -> bool:
+    name = short_name(test)
+    return len(name) > 4 and name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))

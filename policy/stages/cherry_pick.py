@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from policy.gates.findings import name_list
 from policy.gates.outcome import PROOF
 from policy.model.evidence import GateState
 from policy.model.holds import End, Reason
@@ -11,6 +10,7 @@ from policy.model.revision import Cause, PatchSummary, TreeRef
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require
 from policy.stages import review, sync
+from policy.text.phrases import name_list
 
 
 def decide(workflow: Workflow, now: float) -> Decision | None:

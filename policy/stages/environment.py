@@ -11,7 +11,7 @@ import tomlkit
 
 from policy.config.keys import POLICY_FILE, Policy
 from policy.gates.commands import judge_command
-from policy.gates.findings import counted, gate_result
+from policy.gates.findings import gate_result
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
 from policy.model.holds import End, Reason
 from policy.model.pipeline_names import SETUP
@@ -20,6 +20,7 @@ from policy.model.stage_state import Brief
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require
 from policy.stages import gates, implement, prepare
+from policy.text.phrases import counted
 
 TITLE = "Tell Mergewright how to set up and test this repository"
 BRIEF = Brief(

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from policy.forge_state.refresh import force_refresh
-from policy.gates.findings import counted
 from policy.gates.reproductions import to_run_again
 from policy.model.events import Topic
 from policy.model.forge import Issue
@@ -15,6 +14,7 @@ from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require
 from policy.text.inbound import acceptance_criteria, visible_text, without_code
 from policy.text.outbound import clip
+from policy.text.phrases import counted
 
 MAX_CRITERIA = 20
 MAX_ISSUE_TEXT = 20_000

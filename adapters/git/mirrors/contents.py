@@ -19,10 +19,10 @@ from adapters.git.mirrors.tree_info import TreeInfo
 from adapters.git.process import Git
 from adapters.git.remote import Remote
 from policy.gates.additions import added_excerpts, has_new_content
-from policy.gates.findings import name_list
 from policy.git.submodules import SubmoduleEntry, repository_on, submodule_attributes
 from policy.model.diff import FileChange
 from policy.path_patterns import matches
+from policy.text.phrases import name_list
 from sandbox.network import Network
 
 MAX_SUBMODULES = 1000

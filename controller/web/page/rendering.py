@@ -16,11 +16,11 @@ from starlette.responses import HTMLResponse
 from controller.messages.advice import DETAIL_NAMES
 from controller.presentation.schemas import UsageView
 from controller.web.api.schemas import control_route
-from policy.gates.findings import counted
 from policy.model.holds import Reason
 from policy.model.status import Status
 from policy.stages import split
 from policy.text.characters import printable
+from policy.text.phrases import counted
 from state.workflow.ledger import UsageTotal
 from state.workflow.timeline import Milestone, TimelineEvent
 

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 from policy.config.keys import GateCommand
 from policy.gates.experiments.edited_tests import edited_cases, edited_ids
-from policy.gates.experiments.parts import is_inert
 from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.file_roles import is_program, is_test_file
-from policy.gates.findings import flag, gate_result, name_list
+from policy.gates.findings import flag, gate_result
+from policy.gates.inert import is_inert
 from policy.languages.test_ids import file_of, name_of, scope_of
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
 from policy.path_patterns import matches
+from policy.text.phrases import name_list
 
 NAME = "base-tests"
 LEAST_RERUNS = 1

@@ -9,12 +9,12 @@ from itertools import accumulate
 from policy.config.keys import GateCommand
 from policy.gates.experiments.assertions import falsified
 from policy.gates.experiments.parts import differences, exact_text, inline_tests, with_text
-from policy.gates.experiments.trials import Experiment, TestedChange, is_mentioned
+from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.file_roles import is_program
-from policy.gates.findings import name_list
-from policy.languages.test_ids import file_of
+from policy.languages.test_ids import file_of, is_mentioned
 from policy.model.diff import Blob, FileChange
 from policy.model.evidence import CommandRun, TestOutcome
+from policy.text.phrases import name_list
 
 
 def run_canary(

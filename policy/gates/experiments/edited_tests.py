@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 from policy.config.keys import Policy
 from policy.gates.experiments.parts import exact_text
-from policy.gates.experiments.trials import short_name
-from policy.gates.flags.edits import without_comments
 from policy.gates.integrity import inventory_of
+from policy.languages.comments import without_comments
 from policy.languages.inventory import TestCase
 from policy.languages.source import TooComplex
-from policy.languages.test_ids import file_of
+from policy.languages.test_ids import file_of, short_name
 from policy.model.diff import FileChange
 
 _COMMENT = re.compile(r"\s*+(?:#|//)")
@@ -32,7 +31,7 @@ def edited_cases(policy: Policy, change: FileChange) -> list[TestCase] | None:
         return None
     gone, come, text = _without(old, new), _without(new, old), exact_text(change.old)
     before, after = _lines_outside(text, gone), _lines_outside(exact_text(change.new), come)
-    code = without_comments(exact_text(change.new), change.path.rpartition(".")[2]).splitlines()
+    code = without_comments(exact_text(change.new), change.path).splitlines()
     comments = {line for line in after if _COMMENT.match(line)} - {*code, *before}
     kept = [line for line in after if line not in comments and not _declares_a_new_name(line, text)]
     names = {(each.groups, each.name) for each in come}

@@ -4,14 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from policy.config.keys import GateCommand
-from policy.gates.experiments.parts import Hunk, code_and_tests, hunks_of, is_inert
+from policy.gates.experiments.parts import Hunk, code_and_tests, hunks_of
 from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.file_roles import is_program
-from policy.gates.findings import counted, flag, gate_result, name_list
+from policy.gates.findings import flag, gate_result
 from policy.gates.flags.edits import quoted
+from policy.gates.inert import is_inert
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
 from policy.model.results import ChangeKind
+from policy.text.phrases import counted, name_list
 
 NAME = "hunks"
 MAX_HUNKS = 7

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from policy.config.keys import Policy
-from policy.gates.additions import text_of
-from policy.gates.file_roles import is_program, is_test_file
-from policy.gates.flags.edits import MAX_LINE, lines_of, without_comments
+from policy.gates.file_roles import is_test_file
+from policy.gates.flags.edits import MAX_LINE
 from policy.gates.flags.names import function_defined
+from policy.gates.inert import has_text, is_inert
+from policy.languages.comments import without_comments
 from policy.languages.source import Source, TooComplex
-from policy.languages.syntax import NOT_CODE, RUST
-from policy.model.diff import SYMLINK, Blob, FileChange
-from policy.path_patterns import matches
+from policy.languages.syntax import RUST
+from policy.model.diff import Blob, FileChange
 
 MAX_COMPARED_LINES = 3000
 """Comparing lines takes quadratic time, so a longer stretch is one hunk."""
@@ -64,20 +64,6 @@ def split(policy: Policy, changes: Sequence[FileChange]) -> Parts:
     return Parts(tuple(tests), tuple(source))
 
 
-def is_prose(change: FileChange) -> bool:
-    return all(matches(NOT_CODE, path, any_case=True) for path in change.paths)
-
-
-def is_inert(change: FileChange) -> bool:
-    """Whether only prose, comments, docstrings or blank lines change."""
-    old, new = change.old, change.new
-    if is_prose(change):
-        return True
-    if not (old and new and _has_text(old) and _has_text(new) and is_program(new.path)):
-        return False
-    return (old.path, old.mode) == (new.path, new.mode) and _code_lines(old) == _code_lines(new)
-
-
 def with_text(blob: Blob, text: str) -> Blob:
     """A file with other content. It has no object id until it is stored."""
     content = text.encode(errors="surrogateescape")
@@ -92,15 +78,15 @@ def exact_text(blob: Blob | None) -> str:
 def hunks_of(change: FileChange) -> Iterator[Hunk]:
     """Yield the hunks that change code. A file that is added, deleted or cannot be compared is one hunk."""
     old, new = change.old, change.new
-    if not (old and new and _has_text(old) and _has_text(new)) or old.content == new.content:
+    if not (old and new and has_text(old) and has_text(new)) or old.content == new.content:
         yield Hunk(change.path, None, None)
         return
     before, after = (exact_text(side).splitlines(keepends=True) for side in (old, new))
     for was, now in differences(before, after):
         undone = with_text(new, "".join([*after[: now.start], *before[was], *after[now.stop :]]))
         if not is_inert(FileChange(undone, new)):
-            line, suffix = min(now.start + 1, len(after)) or None, new.path.rpartition(".")[2].lower()
-            code = (without_comments("".join(lines), suffix) for lines in (before[was], after[now]))
+            line = min(now.start + 1, len(after)) or None
+            code = (without_comments("".join(lines), new.path) for lines in (before[was], after[now]))
             yield Hunk(new.path, line, FileChange(old, undone), *_gained_and_dropped(*code))
 
 
@@ -150,7 +136,7 @@ def inline_tests(blob: Blob) -> list[slice]:
 
 def _split_inline(old: Blob, new: Blob) -> tuple[FileChange, FileChange] | None:
     """The old code with the new tests, and the new code with the old tests. None if the tests are the same."""
-    if not (_has_text(old) and _has_text(new)):
+    if not (has_text(old) and has_text(new)):
         return None
     (old_code, old_tests), (new_code, new_tests) = code_and_tests(old), code_and_tests(new)
     if old_tests == new_tests:
@@ -171,12 +157,3 @@ def code_and_tests(blob: Blob) -> tuple[str, str]:
 def _common_lines(one: Sequence[str], other: Sequence[str]) -> int:
     differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
-
-
-def _has_text(blob: Blob) -> bool:
-    return blob.content is not None and b"\0" not in blob.content and blob.mode != SYMLINK
-
-
-def _code_lines(blob: Blob) -> list[str]:
-    code = without_comments(text_of(blob), blob.path.rpartition(".")[2].lower())
-    return [line.text for line in lines_of(code)]

@@ -9,11 +9,11 @@ from policy.gates.experiments.base_tests import run_base_tests
 from policy.gates.experiments.canary import run_canary
 from policy.gates.experiments.edited_tests import edited_ids
 from policy.gates.experiments.hunks import Undoing, judge_hunks, source_hunks, undo_hunks
-from policy.gates.experiments.parts import is_inert, is_prose
 from policy.gates.experiments.proof import Proof, prove
 from policy.gates.experiments.reruns import rerun_base, rerun_failures
 from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.findings import gate_result
+from policy.gates.inert import is_inert, is_prose
 from policy.gates.issue_examples import reports_a_bug
 from policy.gates.outcome import PROOF
 from policy.languages.runner_commands import package_json_path

@@ -9,12 +9,12 @@ from policy.gates.additions import text_of
 from policy.gates.environment_faults import environment_fault
 from policy.gates.experiments.edited_tests import edited_ids
 from policy.gates.experiments.hunks import Undoing, source_hunks, undo_hunks
-from policy.gates.experiments.trials import Experiment, TestedChange, is_mentioned, short_name
+from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.experiments.unprovable import why_no_test_can_fail
-from policy.gates.findings import name_list
-from policy.languages.test_ids import file_of
+from policy.languages.test_ids import file_of, is_mentioned, short_name
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, GateState, TestOutcome
+from policy.text.phrases import name_list
 
 NEW_TEST_RUNS, WHOLE_RUNS = 2, 3
 """How often a new test, or a command whose tests cannot be selected, fails on the base even if time is up."""

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from policy.config.keys import GateCommand
 from policy.gates.experiments.trials import Experiment, TestedChange
-from policy.gates.findings import flag, gate_result, name_list
+from policy.gates.findings import flag, gate_result
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
+from policy.text.phrases import name_list
 
 NAME = "flaky-tests"
 WHOLE_RERUNS = 2

@@ -10,7 +10,6 @@ from policy.config.keys import GateCommand, Policy
 from policy.gates.experiments.parts import Parts, exact_text, split
 from policy.gates.file_roles import is_program, is_test_file
 from policy.languages.runner_commands import LINTER, narrow_command, select_tests
-from policy.languages.test_ids import name_of
 from policy.model.diff import Blob, FileChange
 from policy.model.evidence import CommandRun, TestOutcome
 from policy.model.results import ChangeKind
@@ -214,16 +213,3 @@ def _may_build(command: GateCommand) -> bool:
     return not command.is_test and bool(
         re.search("build|compile", described) or not re.search(LINTER, described)
     )
-
-
-def short_name(test: str) -> str:
-    """A test's own name, without its file, class and parameters."""
-    name = re.split(r"\[|\(| with data set ", name_of(test))[0]
-    if in_go := re.match(r"Test\w*+(?=/)", name):
-        return in_go[0]  # A subtest's name may hold anything.
-    return re.split(r"::| > |#", name)[-1].partition("/")[0].strip()
-
-
-def is_mentioned(test: str, text: str) -> bool:
-    name = short_name(test)
-    return len(name) > 4 and name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))

@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from policy.config.keys import GateCommand
-from policy.gates.experiments.parts import exact_text, is_inert
+from policy.gates.experiments.parts import exact_text
 from policy.gates.experiments.platforms import is_for_some_platforms
 from policy.gates.experiments.trials import TestedChange
 from policy.gates.file_roles import is_program
-from policy.gates.findings import name_list
+from policy.gates.inert import is_inert
 from policy.gates.issue_examples import reports_a_bug
 from policy.model.diff import FileChange
 from policy.model.evidence import TestOutcome
+from policy.text.phrases import name_list
 
 _FLAKY = re.compile(r"(?i)\bflak(?:y|e|es|iness)\b|\bintermittent|\brace condition\b|\bdata race\b")
 _UNSEEN_BY_TESTS = re.compile(

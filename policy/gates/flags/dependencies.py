@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from policy.gates.additions import text_of
-from policy.gates.findings import flag, name_list
+from policy.gates.findings import flag
 from policy.gates.flags.edits import SIDE_FOLDERS, Edit, quoted
 from policy.model.diff import Blob
 from policy.model.results import Finding
 from policy.path_patterns import matches
+from policy.text.phrases import name_list
 
 _LISTS_DEPENDENCIES = re.compile(
     r"(?i)(?:dev|peer|optional|build)?-?dependencies|dependency-groups|requires?|require-dev|(?:dev-)?packages"

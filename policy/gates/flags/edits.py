@@ -5,43 +5,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from policy.config.keys import Policy
 from policy.gates.additions import text_of
 from policy.gates.file_roles import is_test_file
+from policy.languages.comments import Line, blanked, has_known_comments, lines_of, without_comments
 from policy.model.diff import FileChange
 from policy.path_patterns import matches
 
 MAX_LINE = 400
 """Patterns see no more of a line than this."""
 
-_DOUBLE = r'"(?:\\.|[^"\\\n])*+"?'
-_SINGLE = r"'(?:\\.|[^'\\\n])*+'?"
-_SLASHES = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
-_TRIPLE = r"\"\"\".*?(?:\"\"\"|\Z)|'''.*?(?:'''|\Z)"
-_SYNTAXES = {
-    "py pyi": (r"#[^\n]*+", f"{_TRIPLE}|{_DOUBLE}|{_SINGLE}"),
-    "rb sh bash pl pm r ex exs jl cr nim": (r"(?<![$\w/])#(?!\{)[^\n]*+", f"{_DOUBLE}|{_SINGLE}"),
-    "js jsx mjs cjs ts tsx mts cts vue svelte go": (
-        _SLASHES,
-        rf"\\.|`(?:\\.|[^`\\])*+`?|{_DOUBLE}|{_SINGLE}",
-    ),
-    "rs c h cc cpp cxx hpp m java kt scala groovy cs swift dart zig": (
-        _SLASHES,
-        rf"{_DOUBLE}|'(?:\\.|[^'\\])'",
-    ),
-    "php": (rf"{_SLASHES}|#(?!\[)[^\n]*+", f"{_DOUBLE}|{_SINGLE}"),
-    "lua hs elm sql": (r"--[^\n]*+", _DOUBLE),
-}
-_LEXERS = {
-    suffix: re.compile(f"(?P<comment>{comment})|{string}", re.DOTALL)
-    for suffixes, (comment, string) in _SYNTAXES.items()
-    for suffix in suffixes.split()
-}
 _INLINE_TESTS = re.compile(
     r"^#\[cfg\(test\)\]\n(?:#\[[^\n]*+\n)?mod \w++ \{.*?(?:^\}|\Z)", re.DOTALL | re.MULTILINE
 )
+"""Only a test module. A function that exists only under test is source to the flags."""
 SIDE_FOLDERS = (
     "/{example,examples,_examples,demo,docs,doc,bench,benches,benchmark,benchmarks,fuzz,fuzzing}/",
 )
@@ -51,13 +30,6 @@ _TOOLING = (
     "{setup,noxfile,conftest,tasks,gulpfile,Gruntfile,bench,benchmark,*.config,*.conf,*.min,*.test-d,.*rc}.*",
     "{build.rs,generate.*}",
 )
-
-
-class Line(NamedTuple):
-    """A line that is not blank."""
-
-    number: int
-    text: str
 
 
 @dataclass(frozen=True)
@@ -96,9 +68,9 @@ class Edit:
         """For each side, its code and apart from that the tests that Rust keeps in the same file."""
         parts = []
         for side in (self.change.old, self.change.new):
-            code = without_comments(text_of(side), self.suffix)
+            code = without_comments(text_of(side), self.path)
             has_inline = self.suffix == "rs" and self.role == "source"
-            rest = _INLINE_TESTS.sub(lambda found: _blank(found[0]), code) if has_inline else code
+            rest = _INLINE_TESTS.sub(lambda found: blanked(found[0]), code) if has_inline else code
             lines = lines_of(rest)
             parts.append((lines, sorted(set(lines_of(code)) - set(lines)) if has_inline else []))
         return parts
@@ -109,15 +81,11 @@ def edits_of(policy: Policy, changes: Sequence[FileChange]) -> list[Edit]:
         if (side := change.new or change.old) and is_test_file(policy, side):
             return Edit(change, "test")
         is_loaded = all(side.content is not None for side in (change.old, change.new) if side)
-        if not is_loaded or change.path.rpartition(".")[2].lower() not in _LEXERS:
+        if not is_loaded or not has_known_comments(change.path):
             return Edit(change, "other")
         return Edit(change, "tooling" if matches(_TOOLING, change.path) else "source")
 
     return [edit(change) for change in changes]
-
-
-def lines_of(text: str) -> list[Line]:
-    return [Line(number, line.rstrip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
 def added_lines(old: Sequence[Line], new: Sequence[Line]) -> list[Line]:
@@ -132,21 +100,3 @@ def added_lines(old: Sequence[Line], new: Sequence[Line]) -> list[Line]:
 
 def quoted(text: str) -> str:
     return f"`{' '.join(text.replace('`', '').split())[:100]}`"
-
-
-def without_comments(text: str, suffix: str) -> str:
-    def replacement(found: re.Match[str]) -> str:
-        return _blank(found[0]) if found["comment"] or _is_docstring(found) else found[0]
-
-    return _LEXERS[suffix].sub(replacement, text) if suffix in _LEXERS else text
-
-
-def _is_docstring(found: re.Match[str]) -> bool:
-    if not found[0].startswith(('"""', "'''")):
-        return False
-    before = found.string[max(found.start() - MAX_LINE, 0) : found.start()].removesuffix("r")
-    return not before.rpartition("\n")[2].strip() and not before.rstrip().endswith(tuple("(,=[+\\{"))
-
-
-def _blank(text: str) -> str:
-    return "\n" * text.count("\n")

@@ -7,7 +7,7 @@ and build scripts.
 from collections.abc import Iterable, Sequence
 
 from policy.config.keys import Policy
-from policy.gates.findings import counted, gate_result
+from policy.gates.findings import gate_result
 from policy.gates.flags import names, paths, source
 from policy.gates.flags.dependencies import new_dependencies
 from policy.gates.flags.edits import edits_of
@@ -18,6 +18,7 @@ from policy.gates.issue_examples import reports_a_bug
 from policy.model.diff import FileChange
 from policy.model.evidence import GateResult, GateState
 from policy.model.results import ChangeKind, Finding
+from policy.text.phrases import counted
 
 NAME = "diff-flags"
 

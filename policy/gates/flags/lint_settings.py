@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from policy.gates.additions import text_of
 from policy.gates.findings import flag
-from policy.gates.flags.edits import MAX_LINE, Edit, lines_of, quoted
+from policy.gates.flags.edits import MAX_LINE, Edit, quoted
+from policy.languages.comments import lines_of
 from policy.model.results import Finding
 from policy.path_patterns import matches
 

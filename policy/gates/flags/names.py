@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from policy.gates.findings import flag, name_list
-from policy.gates.flags.edits import MAX_LINE, Edit, Line, quoted
+from policy.gates.findings import flag
+from policy.gates.flags.edits import MAX_LINE, Edit, quoted
+from policy.languages.comments import Line
 from policy.model.results import Finding
 from policy.path_patterns import matches
+from policy.text.phrases import name_list
 
 _WORD = re.compile(r"\w++")
 _FUNCTION = re.compile(

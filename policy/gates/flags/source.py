@@ -7,7 +7,9 @@ from itertools import zip_longest
 
 from policy.gates.additions import text_of
 from policy.gates.findings import flag
-from policy.gates.flags.edits import MAX_LINE, Edit, added_lines, lines_of, quoted
+from policy.gates.flags.edits import MAX_LINE, Edit, added_lines, quoted
+from policy.gates.inert import is_inert, is_prose
+from policy.languages.comments import lines_of
 from policy.model.results import Finding
 
 _RUNNER = re.compile(
@@ -87,17 +89,11 @@ def rigging(edits: Sequence[Edit]) -> Iterator[Finding]:
 
 def only_comments(edits: Sequence[Edit]) -> Iterator[Finding]:
     """For a fix. Anything else that it changes, apart from tests and prose, may be the real fix."""
-    rest = [edit for edit in edits if edit.role != "test" and edit.suffix not in ("md", "rst", "adoc")]
-    if rest and all(map(_keeps_its_code, rest)) and any(edit.added_to_tests for edit in edits):
+    rest = [edit for edit in edits if edit.role != "test" and not is_prose(edit.change)]
+    is_same = all(edit.role == "source" and is_inert(edit.change) for edit in rest)
+    if rest and is_same and any(edit.added_to_tests for edit in edits):
         message = "This is a fix with a test, but only comments or blank lines change in the source."
         yield flag(message, rest[0].path)
-
-
-def _keeps_its_code(edit: Edit) -> bool:
-    old, new = edit.change.old, edit.change.new
-    is_in_place = old and new and (old.path, old.mode) == (new.path, new.mode)
-    is_same = [line.text for line in edit.old] == [line.text for line in edit.new]
-    return bool(edit.role == "source" and is_in_place and is_same)
 
 
 def suppressions(edits: Sequence[Edit]) -> Iterator[Finding]:

@@ -6,10 +6,11 @@ from policy.gates.experiments import proof
 from policy.gates.experiments.assertions import falsified
 from policy.gates.experiments.base_tests import run_base_tests
 from policy.gates.experiments.edited_tests import edited_cases, edited_ids
-from policy.gates.experiments.parts import hunks_of, is_inert, split
+from policy.gates.experiments.parts import hunks_of, split
 from policy.gates.experiments.plan import judge_runs, run_experiments
-from policy.gates.experiments.trials import TestedChange, short_name
-from policy.languages.test_ids import file_of
+from policy.gates.experiments.trials import TestedChange
+from policy.gates.inert import is_inert
+from policy.languages.test_ids import file_of, short_name
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, TestOutcome
 from tests.policy.gates.builders import added, blob, edited, policy_from, run
