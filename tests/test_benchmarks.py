@@ -13,7 +13,7 @@ def test_each_benchmark_can_be_imported(name):
     assert import_module(f"bench.{name}").measure
 
 
-def test_every_route_command_and_pull_request_job_is_timed():
+def test_every_route_command_and_job_is_timed():
     assert all_probes()
 
 

@@ -1,4 +1,4 @@
-"""Times every route, page, command and pull request job on a usual installation, and on one that is ten times as large.
+"""Times every route, page, command and job on a usual installation, and on one that is ten times as large.
 
 The usual installation has 500 workflows in 10 repositories, on SQLite, and one of them has 40 milestones and 6
 changed files. It has 5 overrides, an evaluation of 20 cases, and a clone with 20 commits and 200 tests. Growth is
@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack
 from typing import get_args
 
-from bench.growth import background, commands, pulls, routes
+from bench.growth import background, commands, jobs, routes
 from bench.growth.installation import open_installation
 from bench.growth.probes import MAX_AGAINST_JOB, Group, Probe, Timing, count_statements, time
 from bench.rig import scratch_folder, without_checking_replies
@@ -24,8 +24,8 @@ SCALE = 10
 
 def all_probes() -> list[Probe]:
     """Raises unless they are exactly what the application has."""
-    timed = [*routes.probes(), *commands.probes(), *pulls.probes()]
-    if differing := {probe.name for probe in timed} ^ (routes.listed() | commands.listed() | pulls.listed()):
+    timed = [*routes.probes(), *commands.probes(), *jobs.probes()]
+    if differing := {probe.name for probe in timed} ^ (routes.listed() | commands.listed() | jobs.listed()):
         raise LookupError(f"The benchmark and the application differ in: {', '.join(sorted(differing))}.")
     return sorted([*background.probes(), *timed], key=lambda probe: probe.stage)
 

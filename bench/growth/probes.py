@@ -14,7 +14,7 @@ from bench.growth.installation import Installation, Stage
 
 MAX_AGAINST_JOB = 1.5
 SURE_ROUNDS, MAX_ROUNDS, ENOUGH_SECONDS, LONG_SECONDS = 3, 9, 0.3, 1
-Group = Literal["routes", "pages", "commands", "pull request jobs", "background jobs"]
+Group = Literal["routes", "pages", "commands", "jobs", "background jobs"]
 Action = Callable[[], Awaitable[object]]
 
 _COUNTS = Counter[str]()

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from starlette.routing import Route
 
+from bench.growth import jobs
 from bench.growth.controls import CASES
 from bench.growth.installation import ENTRIES_A_STEP, Installation
 from bench.growth.probes import Action, Probe
@@ -147,6 +148,11 @@ async def _issues(at: Installation, *, many: bool) -> dict[str, Any]:
     return {"json": {"repository": APP, "issues": numbers}}
 
 
+async def _pull(at: Installation) -> dict[str, Any]:
+    number, head = await jobs.open_pull(at)
+    return {"json": {"repository": APP, "pull": number, "head": head, "pipeline": "review"}}
+
+
 async def _controlled(at: Installation, name: str) -> dict[str, Any]:
     state, body = CASES[name]
     return {"id": at.subject(*state), "json": body}
@@ -174,6 +180,7 @@ def _writes() -> Iterator[Probe]:
     yield _request(create, "the requirement", given=_requirement, variant="from text")
     yield _request(create, given=partial(_issues, many=False), variant="from an issue")
     yield _request(create, "issues", given=partial(_issues, many=True), variant="as a batch")
+    yield _request(create, "comments", given=_pull, variant="for a pull request")
     for name in CONTROLS:
         yield _request(f"POST {API}{ONE}/{control_route(name)}", given=partial(_controlled, name=name))
     yield _request(f"POST {API}{STEP}/fork", "milestones", given=_last_step)

@@ -1,4 +1,4 @@
-"""Every job that a pull request's webhook can start, from the delivery until the workflow is at rest."""
+"""Every job that a webhook can start, from the delivery until the workflow is at rest."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
@@ -8,24 +8,24 @@ from bench.growth.installation import Installation, Stage
 from bench.growth.probes import Action, Probe
 from controller.admission.starting import new_id
 from controller.web.webhooks import PREFIX as WEBHOOKS
-from demo.site import COLLEAGUE, OTHER_BOT
+from demo.site import COLLEAGUE, MAINTAINER, OTHER_BOT, STRANGER
 from policy.model.forge import READY_LABEL, Conversation
 from policy.model.holds import Reason
-from policy.model.pipeline_names import BACKPORT, FIX, REVIEW, UPDATE
+from policy.model.pipeline_names import BACKPORT, FIX, ISSUE, REVIEW, SETUP, UPDATE
 from policy.people.pull_jobs import JOBS
 from tests.support.world import FAILURE_LOG, FORGE
 
 COMMENTS = 10
-"""On each pull request, multiplied by the scale."""
+"""On each issue and pull request, multiplied by the scale."""
 NOTHING_UNASKED = {"review_pulls": False, "fix_bots": []}
 Prepare = Callable[[Installation], Awaitable[Action]]
 
 
 def listed() -> set[str]:
-    return set(JOBS)
+    return {*JOBS, SETUP, ISSUE}
 
 
-async def _open(at: Installation, *, base: str = "main", by: str = COLLEAGUE) -> tuple[int, str]:
+async def open_pull(at: Installation, *, base: str = "main", by: str = COLLEAGUE) -> tuple[int, str]:
     """The number and the head of a new pull request, which fixes the sample's bug and has been discussed."""
     site, branch = at.world.site, new_id()
     files = codebase.fixed_sample() | codebase.new_files(at.random, codebase.FILES * at.scale - 2)
@@ -41,11 +41,11 @@ def _comment(at: Installation, number: int, text: str) -> Action:
 
 
 async def _review(at: Installation) -> Action:
-    return _comment(at, (await _open(at))[0], "/ai review")
+    return _comment(at, (await open_pull(at))[0], "/ai review")
 
 
 async def _push(at: Installation) -> Action:
-    number, _ = await _open(at)
+    number, _ = await open_pull(at)
     await at.world.reconfigure(policy={"review_pulls": True})
     return partial(at.world.site.push, at.world.site.repo.issue(number).pull.branch, {"NEWS.md": "Sums.\n"})
 
@@ -62,14 +62,14 @@ async def _until_repaired(at: Installation, head: str, start: Action) -> None:
 
 
 async def _fix(at: Installation, *, by_label: bool) -> Action:
-    number, head = await _open(at)
+    number, head = await open_pull(at)
     await _fail(at, head)()
     label = partial(at.world.site.label, Conversation("pull", number), READY_LABEL)
     return partial(_until_repaired, at, head, label if by_label else _comment(at, number, "/ai fix"))
 
 
 async def _update(at: Installation) -> Action:
-    _, head = await _open(at, by=OTHER_BOT)
+    _, head = await open_pull(at, by=OTHER_BOT)
     await at.world.reconfigure(policy={"fix_bots": [OTHER_BOT]})
     return partial(_until_repaired, at, head, _fail(at, head))
 
@@ -78,9 +78,39 @@ async def _backport(at: Installation) -> Action:
     site, newer, older = at.world.site, new_id(), new_id()
     for branch in (newer, older):
         await site.push(branch, {"VERSION": f"{branch}\n"})
-    number, _ = await _open(at, base=newer)
+    number, _ = await open_pull(at, base=newer)
     await site.merge_pull(number)
     return _comment(at, number, f"/ai backport {older}")
+
+
+async def _issue(at: Installation, by: str = MAINTAINER) -> int:
+    site = at.world.site
+    number = await site.open_issue(texts.title(at.random), at.requirement(), by=by)
+    for _ in range(COMMENTS * at.scale):
+        await site.comment(number, texts.title(at.random), by=COLLEAGUE)
+    return number
+
+
+async def _setup(at: Installation) -> Action:
+    commands = [{"name": "tests", "run": "python3 -m unittest -k one_unit"}]
+    at.world.agent.will("setup", result={"summary": "As CI does.", "setup": "", "commands": commands})
+    return partial(at.world.site.comment, await _issue(at), "/ai setup")
+
+
+async def _start_on_branch(at: Installation) -> Action:
+    await at.world.site.push(branch := new_id(), {"VERSION": "1\n"})
+    return partial(at.world.site.comment, await _issue(at), f"/ai start on {branch}")
+
+
+async def _trust(at: Installation) -> Action:
+    world, number = at.world, await _issue(at, by=STRANGER)
+
+    async def label_and_trust() -> None:
+        await world.after(world.site.label(number, READY_LABEL))
+        assert (await at.newest_workflow()).reason is Reason.APPROVAL
+        await world.says("/ai trust", on=number)
+
+    return label_and_trust
 
 
 def _job(name: str, variant: str, prepare: Prepare, rests_at: Reason) -> Probe:
@@ -99,7 +129,7 @@ def _job(name: str, variant: str, prepare: Prepare, rests_at: Reason) -> Probe:
 
         return work
 
-    return Probe("pull request jobs", name, arrange, variant, "files and comments", Stage.WORKING)
+    return Probe("jobs", name, arrange, variant, "files and comments", Stage.WORKING)
 
 
 def probes() -> Iterator[Probe]:
@@ -109,3 +139,6 @@ def probes() -> Iterator[Probe]:
     yield _job(FIX, "by the label", partial(_fix, by_label=True), Reason.CI_RUNNING)
     yield _job(UPDATE, "by red CI", _update, Reason.CI_RUNNING)
     yield _job(BACKPORT, "by a comment", _backport, Reason.CI_RUNNING)
+    yield _job(SETUP, "by a comment", _setup, Reason.SETUP_OFFERED)
+    yield _job(ISSUE, "by `/ai start on`", _start_on_branch, Reason.CI_RUNNING)
+    yield _job(ISSUE, "of a stranger, with `/ai trust`", _trust, Reason.CI_RUNNING)
