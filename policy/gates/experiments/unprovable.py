@@ -16,6 +16,7 @@ from policy.model.evidence import TestOutcome
 from policy.text.phrases import name_list
 
 _FLAKY = re.compile(r"(?i)\bflak(?:y|e|es|iness)\b|\bintermittent|\brace condition\b|\bdata race\b")
+_LOCK = re.compile(r"_?(?:r?lock|R?Lock|(?:RW)?Mutex|mutex|RwLock|Semaphore|notify_all|synchronized|atomic)")
 _UNSEEN_BY_TESTS = re.compile(
     r"(?i)\b(?:type[ -](?:hint|annotation|check|definition)|typings?\b|mypy|pyright|performance|slow|quadratic|redos"
     r"|memory leak|(?:compiler|build|gcc|clang) warning)"
@@ -40,6 +41,8 @@ def why_no_test_can_fail(tested: TestedChange, command: GateCommand) -> str | No
         return f"its test is skipped here ({name_list(sorted(skipped))})"
     if _FLAKY.search(tested.issue):
         return "the issue is about a failure that comes and goes, and no test fails on the base each time"
+    if any(map(_LOCK.fullmatch, _exchanged_words(source)[1])):
+        return "it adds a lock or the like, and no test fails on the base"
     if _UNSEEN_BY_TESTS.search(tested.issue.partition("\n")[0]):
         return (
             "the issue is about types, speed, memory or a compiler's warning, and no test fails on the base"

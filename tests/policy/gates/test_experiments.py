@@ -201,6 +201,12 @@ BROKEN = {"base-tests": "flagged"}
         row("prose", {"README.md": "Sums.\n"}, {"proof": "noted"}),
         row("a setting", {"pyproject.toml": "a = 1\n"}, FLAGGED, "only settings"),
         row("a test alone", {"tests/test_mean.py": MEAN + "    pass\n"}, FLAGGED, "only tests"),
+        row(
+            "that only its lock tells of",
+            {"calc.py": f"{CALC}from threading import Lock\n"},
+            FLAGGED,
+            "a lock",
+        ),
         row("types", EMPTY, FLAGGED, "about types", issue="Fix the type hints of mean"),
         row("that only the issue's text speaks of", EMPTY, FAILED, issue="Wrong mean\nIt is slow, too."),
         row("a call replaced everywhere", REWORDED, FLAGGED, "same words", base=WORDY),
