@@ -30,7 +30,7 @@ class FixForge(Forge):
     """A fork's branch is kept among the repository's own, under a name that none of those has."""
 
     def __init__(self, story):
-        self._pushed_at, self.rebases = {}, 0
+        self._pushed_at, self.rebases, self.approvals_due = {}, 0, 0
         super().__init__(story)
         self.details = SOURCES[story.source]
         self.accounts |= {STRANGER.id: STRANGER, BOT.id: BOT}
@@ -87,10 +87,12 @@ class FixForge(Forge):
 
     def add_comment(self, conversation, body, author=None):
         if ("needs approval" in body and ":status -->" not in body) or ":reply:approve:" in body:
+            self.approvals_due += 1
             self._story.later(self._story.random.uniform(1, 20), self._approve)
         return super().add_comment(conversation, body, *filter(None, [author]))
 
     def _approve(self):
+        self.approvals_due -= 1
         self._story.approved.update(each.revision.tree for each in self._story.workflows() if each.revision)
         self.add_comment(ON, "/ai approve", MAINTAINER)
 
@@ -175,7 +177,7 @@ class FixStory(Story):
         found = self.workflows()
         waits = all((each.ended or needs_person(each)) and not each.engine.step for each in found)
         is_told = all(self._has_notice(each) for each in found[-1:])
-        return waits and is_told and bool(found) and super()._is_at_rest()
+        return waits and is_told and bool(found) and not self.forge.approvals_due and super()._is_at_rest()
 
     def workflows(self):
         return sorted(super().workflows(), key=lambda each: each.created_at)
