@@ -45,7 +45,7 @@ async def check_runtime(
     with locks.shared_folder_lock(folder) as (is_alone, admit_others):
         async with runtime_in(settings, folder, only) as runtime:
             if with_sandbox:
-                await runtime.isolate()
+                await runtime.open_sandbox()
                 if is_alone:
                     await janitor.clean_up(runtime)
             admit_others()

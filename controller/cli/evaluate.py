@@ -116,7 +116,7 @@ async def evaluate(
     located = newest if newest and is_resumed else new
     async with _open(located) as runtime:
         check_agents(runtime, (choice.name for each in entrants for choice in each.agents.values()))
-        await runtime.isolate()
+        await runtime.open_sandbox()
         if (root := located.root) is None:
             found = []
             with progress:

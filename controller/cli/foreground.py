@@ -46,7 +46,7 @@ async def run_new(settings: Settings, request: Create, progress: Progress) -> Ex
             runtime, request, forge, repository, Person(person_at_terminal()), id, by_operator=True
         )
         check_agents(runtime, _line_agents(runtime, forge, repository))
-        await runtime.isolate()
+        await runtime.open_sandbox()
         await runtime.store.workflows.create(new)
         return await _run_to_result(runtime, id, progress)
 
@@ -79,7 +79,7 @@ async def run_existing(settings: Settings, id: str, progress: Progress) -> Exit 
             runtime = await stack.enter_async_context(_open_foreground(settings, id))
         except locks.LockHeld:
             return None
-        await runtime.isolate()
+        await runtime.open_sandbox()
         seen = await runtime.store.listing.newest_events([id])
         return await _run_to_result(runtime, id, progress, seen[id])
 

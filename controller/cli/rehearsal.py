@@ -104,7 +104,7 @@ async def _runtime_in(settings: Settings, folder: Path) -> AsyncIterator[Runtime
     """Open a runtime whose data folder is `folder`, and remove the folder afterwards."""
     try:
         async with runtime_in(settings, folder) as runtime:
-            sandbox = await runtime.isolate()
+            sandbox = await runtime.open_sandbox()
             try:
                 yield runtime
             finally:

@@ -57,7 +57,7 @@ async def _run(settings: Settings, path: Path | None, *, listens: bool) -> Exit:
             log.warning(
                 "there is no agent, so workflows will pause; `mergewright init --forge none` adds one"
             )
-        sandbox = await runtime.isolate()
+        sandbox = await runtime.open_sandbox()
         await runtime.store.polls.poll_all_now(settings.forges)
         await runtime.store.notifications.retry_all_now()
         await runtime.store.workflows.reschedule()

@@ -41,7 +41,7 @@ class Runtime:
     """One process's settings, store, forges, agents, mirrors and workspaces."""
 
     workspaces: Workspaces
-    """Set by `isolate`. A process that runs no tasks has none."""
+    """Set by `open_sandbox`. A process that runs no tasks has none."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Runtime:
         self._mirrors: dict[str, Mirror] = {}
         self._former_names: dict[str, list[str]] = {}
 
-    async def isolate(self) -> Sandbox:
+    async def open_sandbox(self) -> Sandbox:
         """Open the sandbox, or raise IsolationUnavailable. Nothing ever runs without it."""
         sandbox = await open_sandbox(self.settings)
         self.closing.push_async_callback(sandbox.aclose)

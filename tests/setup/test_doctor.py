@@ -24,7 +24,7 @@ ANSWERS = {"default": {"driver": "command", "command": ["/bin/echo", "{}"]}}
 async def serving(settings):
     with locks.server_lock(settings.data_dir):
         async with open_runtime(settings) as runtime, listening(runtime) as address:
-            await runtime.isolate()
+            await runtime.open_sandbox()
             yield runtime, address
 
 

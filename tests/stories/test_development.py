@@ -144,7 +144,7 @@ async def test_a_huge_summary_fits_the_pull_request_with_its_report_intact(world
 async def test_a_memory_kill_names_the_setting_and_costs_no_repair(world):
     world.agent.will("implement", shell="python3 -c 'x = b\"x\" * (400 << 20)'")
     await world.labels_issue()
-    if (await world.runtime.isolate()).limits_by == "rlimit":
+    if (await world.runtime.open_sandbox()).limits_by == "rlimit":
         pytest.skip("without cgroups, running out of memory is the program's own error")
     assert await world.reason() == "resource_limit"
     assert "memory" in (await world.said())[0]

@@ -82,7 +82,7 @@ class World:
     async def start(self, *, poll=False):
         enter = self._running.enter_async_context
         self.runtime = await enter(open_runtime(Settings(**self.values), self.clock))
-        await self.runtime.isolate()
+        await self.runtime.open_sandbox()
         await enter(working(self.runtime))
         self.url = await enter(listening(self.runtime))
         self.site.send_webhooks_to(f"{self.url}/webhooks/{FORGE}")
