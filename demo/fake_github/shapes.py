@@ -119,7 +119,8 @@ def repository(repo, owner=None):
 
 def label(repo, name):
     return _node("L", number_for(name), f"{repo.api_url}/labels/{number_for(name)}") | {
-        **_nulls("description archived_at archived_by"),
+        **_nulls("archived_at archived_by"),
+        "description": "",
         "name": name,
         "color": "ededed",
         "default": False,
