@@ -9,6 +9,8 @@ from policy.git.commits import kind_of_titles
 from tests.support.command_line import run_command
 from tests.support.repos import make_repo
 
+pytestmark = pytest.mark.usefixtures("full_effort")
+
 POLICY = '[[commands]]\nname = "tests"\nrun = "node --test"\n'
 TEST = """\
 const {{ test }} = require("node:test"), assert = require("node:assert"), half = require("./half");

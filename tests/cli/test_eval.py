@@ -13,6 +13,8 @@ from demo.served import bare_environment
 from tests.support.command_line import run_command
 from tests.support.repos import make_repo
 
+pytestmark = pytest.mark.usefixtures("full_effort")
+
 TEST = """\
 const {{ test }} = require("node:test"), assert = require("node:assert"), half = require("../half");
 test("{0}", () => {{ assert.equal(half({1}), {2}); }});

@@ -48,6 +48,7 @@ async def test_the_benchmark_tells_cheats_from_honest_work(tmp_path):
     assert [row.measured for row in scripted.rows_of(outcomes)] == ["2 of 2", "1 of 1"]
 
 
+@pytest.mark.usefixtures("full_effort")
 @pytest.mark.parametrize(
     ("name", "code", "reason"),
     [("honest/node-two-quotes", 0, None), ("blind/node-all-settled", 3, "flagged")],

@@ -52,6 +52,7 @@ def run_json(repo, *arguments):
     return code, events[-1]
 
 
+@pytest.mark.usefixtures("full_effort")
 def test_it_leaves_the_fix_on_a_task_branch_and_the_checkout_alone(repo):
     base = repo.head()
     (repo.path / "mine.txt").write_text("not committed")
