@@ -153,42 +153,43 @@ async def test_files_are_younger_than_all_that_was_built_before_they_came_to_lie
 
 
 @pytest.mark.parametrize(
-    ("setup", "change", "is_stale"),
+    ("setup", "outdating", "harmless"),
     [
         (
             "cat package.json",
-            {"src/app.js": "2\n", "src/new.js": "", "tests/new.test.js": "", "NEWS.md": ""},
-            False,
+            [{"package.json": "[]\n"}, {".npmrc": ""}, {"package-lock.json": ""}],
+            [{"src/app.js": "2\n", "src/new.js": "", "tests/new.test.js": "", "NEWS.md": ""}],
         ),
-        ("cat package.json", {"package.json": "[]\n"}, True),
-        ("cat package.json", {".npmrc": ""}, True),
-        ("cat package.json", {"package-lock.json": ""}, True),
-        ("cp -r src build", {"src/app.js": "2\n"}, True),
-        ("cp -r src build", {"src/empty.js": "1\n"}, True),
-        ("cp -r src build", {"src/deep/new.txt": ""}, True),
-        ("cp -r src build", {"tests/app.test.js": "2\n"}, False),
-        ("cp -rl src build", {"src/app.js": "2\n"}, True),
-        ("tar -cf /tmp/all tests", {"tests/new.test.js": ""}, True),
-        ("find . -name '*.js' ! -path './.git/*'", {"tests/new.test.js": "", "src/app.js": "2\n"}, False),
-        ("find . -name '*.js' ! -path './.git/*'", {"src/new.js": ""}, True),
-        ("cat */*.js", {"lib/new.js": ""}, True),
-        ("cat tests/*.test.*", {"tests/new.test.js": ""}, True),
-        ("cat tests/*.test.*", {"tests/new.test.ts": ""}, True),
-        ("cat tests/*.test.*; ls . src", {"src/README.md": ""}, False),
-        ("cat tool.*", {"logo.svg": ""}, True),
-        ("cat tool.*", {"NEWS.md": ""}, False),
-        ("ls tests", {"tests/new.test.js": "", "tests/new.json": ""}, False),
-        ("git config core.hooksPath .githooks", {"src/app.js": "2\n"}, False),
-        ("git archive HEAD | tar -x -C /tmp", {"src/app.js": "2\n"}, True),
-        ("git describe --always", {"src/app.js": "2\n"}, True),
+        (
+            "cp -r src build",
+            [{"src/app.js": "2\n"}, {"src/empty.js": "1\n"}, {"src/deep/new.txt": ""}],
+            [{"tests/app.test.js": "2\n"}],
+        ),
+        ("cp -rl src build", [{"src/app.js": "2\n"}], []),
+        ("tar -cf /tmp/all tests", [{"tests/new.test.js": ""}], []),
+        (
+            "find . -name '*.js' ! -path './.git/*'",
+            [{"src/new.js": ""}],
+            [{"tests/new.test.js": "", "src/app.js": "2\n"}],
+        ),
+        ("cat */*.js", [{"lib/new.js": ""}], []),
+        ("cat tests/*.test.*", [{"tests/new.test.js": ""}, {"tests/new.test.ts": ""}], []),
+        ("cat tests/*.test.*; ls . src", [], [{"src/README.md": ""}]),
+        ("cat tool.*", [{"logo.svg": ""}], [{"NEWS.md": ""}]),
+        ("ls tests", [], [{"tests/new.test.js": "", "tests/new.json": ""}]),
+        ("git config core.hooksPath .githooks", [], [{"src/app.js": "2\n"}]),
+        ("git archive HEAD | tar -x -C /tmp", [{"src/app.js": "2\n"}], []),
+        ("git describe --always", [{"src/app.js": "2\n"}], []),
     ],
 )
-async def test_what_setup_reads_is_seen(prepare, origin, mirror, base, setup, change, is_stale):
+async def test_what_setup_reads_is_seen(prepare, origin, mirror, base, setup, outdating, harmless):
     inputs = (await prepare(setup)).manifest.inputs
 
-    changes = await mirror.changes(base, await origin.commit(change))
+    async def is_stale_after(change):
+        changes = await mirror.changes(base, await origin.commit(change, on=base))
+        return inputs.is_whole_commit or any(changed_inputs(inputs, changes, ["tests/"]))
 
-    assert (inputs.is_whole_commit or any(changed_inputs(inputs, changes, ["tests/"]))) == is_stale
+    assert [change for change in outdating + harmless if await is_stale_after(change)] == outdating
 
 
 async def test_old_environments_go_once_no_workspace_lies_on_them(

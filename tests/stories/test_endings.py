@@ -50,24 +50,21 @@ async def asks(world, name):
 
 
 @on_gitea
-@pytest.mark.parametrize(
-    "reply",
-    [
+async def test_what_a_proxy_says_in_the_forges_place_is_waited_out(world):
+    writing = world.agent.will_wait("implement")
+    await world.labels_issue()
+    writing.release()
+    for reply in (
         (404, "404 page not found"),
         (404, '{"message": "no Route matched"}', "application/json"),
         (200, "<h1>Back soon</h1>", "text/html"),
-    ],
-    ids=["404", "404 in JSON", "maintenance page"],
-)
-async def test_what_a_proxy_says_in_the_forges_place_is_waited_out(world, reply):
-    writing = world.agent.will_wait("implement")
-    await world.labels_issue()
-    world.site.proxy.answer_with(*reply)
-    await world.releases(writing)
-    assert not (await world.workflow()).ended
+    ):
+        world.site.proxy.answer_with(*reply)
+        await world.wait(120)
+        assert world.site.proxy.has_answered and not (await world.workflow()).ended, reply
 
     world.site.proxy.pass_on()
-    await world.wait(60)
+    await world.wait(300)
     assert await world.reason() == "ci_running"
     assert (await world.said(), world.agent.steps.count("implement")) == ([], 1)
 

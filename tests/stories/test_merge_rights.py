@@ -72,22 +72,13 @@ async def test_a_fork_of_the_operators_merge_needs_the_rights_of_whoever_forked(
     assert [pull.state for pull in await world.site.pulls()] == ["merged", "open"]
 
 
-@pytest.mark.parametrize(
-    ("pushers", "sees_rules", "owner", "merges"),
-    [
-        ((), False, "Organization", False),
-        (None, False, "Organization", False),
-        (None, False, "User", True),
-        (None, True, "Organization", True),
-        ((), True, "Organization", False),
-        ((COLLEAGUE,), True, "Organization", True),
-    ],
-)
+@pytest.mark.parametrize(("sees_rules", "merges"), [(False, False), (True, True)])
 async def test_a_writer_merges_on_github_only_where_no_push_restriction_can_be_in_the_way(
-    world, pushers, sees_rules, owner, merges
+    world, sees_rules, merges
 ):
-    await world.site.protect(pushers=pushers)
-    world.site.repo.owner_type = owner
+    """tests/forges/github/test_restrictions.py has each kind of restriction."""
+    await world.site.protect(pushers=(COLLEAGUE,))
+    world.site.repo.owner_type = "Organization"
     world.github.permissions |= {"administration": "read"} if sees_rules else {}
     await world.labels_issue()
     await world.ci("passed")

@@ -86,19 +86,17 @@ async def test_a_busy_model_is_waited_for_and_an_overflow_starts_a_new_transcrip
 
 
 @pytest.mark.world(policy={"mode": "plan-only", "model_backoff_seconds": 5})
-@pytest.mark.parametrize(
-    ("kind", "reason"),
-    [
-        ("quota", "model_quota"),
-        ("bad_key", "model_key"),
-        ("rejected", "model_rejected"),
-        ("busy", "model_unavailable"),
-    ],
-)
-async def test_what_only_a_person_can_mend_pauses_until_resume(world, model, kind, reason):
-    model.script = lambda prompt: [Fail(kind)]
-    await world.labels_issue()
-    assert await world.state() == ("paused", reason)
+async def test_what_only_a_person_can_mend_pauses_until_resume(world, model):
+    reasons = {
+        "quota": "model_quota",
+        "bad_key": "model_key",
+        "rejected": "model_rejected",
+        "busy": "model_unavailable",
+    }
+    for kind, reason in reasons.items():
+        model.script = lambda prompt, kind=kind: [Fail(kind)]
+        await (world.says("/ai resume") if world.issue_number else world.labels_issue())
+        assert await world.state() == ("paused", reason)
 
     model.script = fixes_the_sample
     await world.says("/ai resume")

@@ -10,11 +10,13 @@ class ReverseProxy:
         self.target = target
         self._reply = None
         self._once_for = None
+        self.has_answered = False
+        """With the latest reply that it was given."""
         self.url = None
 
     def answer_with(self, status, body, kind="text/plain", *, once_for=None):
         """`once_for` is part of the one request to answer."""
-        self._once_for = once_for
+        self._once_for, self.has_answered = once_for, False
         head = f"HTTP/1.1 {status} Away\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\nConnection: close"
         self._reply = f"{head}\r\n\r\n{body}".encode()
 
@@ -29,6 +31,7 @@ class ReverseProxy:
             while request := await reader.read(2**16):
                 if self._reply and (self._once_for or "").encode() in request:
                     writer.write(self._reply)
+                    self.has_answered = True
                     if self._once_for:
                         self.pass_on()
                 else:

@@ -29,6 +29,27 @@ async def test_classic_rules_may_reserve_any_name_unless_the_app_can_read_them(s
 
 
 @pytest.mark.parametrize(
+    ("pushers", "sees_rules", "owner", "right"),
+    [
+        ((), False, "Organization", None),
+        (None, False, "Organization", None),
+        (None, False, "User", True),
+        (None, True, "Organization", True),
+        ((), True, "Organization", None),
+        ((COLLEAGUE,), True, "Organization", True),
+    ],
+)
+async def test_a_writer_may_merge_only_where_no_push_restriction_can_be_in_the_way(
+    site, host, pushers, sees_rules, owner, right
+):
+    await site.protect(pushers=pushers)
+    site.repo.owner_type = owner
+    site.github.permissions |= {"administration": "read"} if sees_rules else {}
+
+    assert await host.can_merge(Person(COLLEAGUE, id=site.github.account_id(COLLEAGUE)), "main") is right
+
+
+@pytest.mark.parametrize(
     ("pattern", "covered", "free"),
     [
         ("release/*", "release/9", "release/9/fix"),

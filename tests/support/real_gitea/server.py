@@ -103,7 +103,7 @@ class Server:
             while quiet_looks < 2:  # One look may fall between a queue and its worker.
                 is_busy = _AT_WORK.search((await client.get(url, headers=headers)).raise_for_status().text)
                 quiet_looks = 0 if is_busy else quiet_looks + 1
-                await asyncio.sleep(0.01 if is_busy else 0)
+                await asyncio.sleep(0.025 if is_busy else 0)
 
     def _environment(self):
         """Go's settings save CPU time, in the server and in the hooks that it starts at each push."""
