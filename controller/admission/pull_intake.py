@@ -118,6 +118,13 @@ async def _build(context: DeliveryContext, pull: Pull, asked: JobRequest, actor:
             raise NotYet from None
         raise
     earlier = {job_key(each): each for each in await _on(context, pull.number)}.get(job_key(new))
+    if (
+        earlier
+        and earlier.request.head != pull.head
+        and (await context.host.pull(pull.number)).head != pull.head
+    ):
+        # That one may be for a newer head, which was pushed while we read.
+        raise NotYet
     if asked.by_policy and not pull_jobs.is_news_to(earlier, pull.head):
         return None
     if asked.by_policy or actor.is_bot:
