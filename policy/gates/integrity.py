@@ -110,13 +110,21 @@ def with_test_counts(
 ) -> GateResult:
     """Add a finding for each command that runs fewer tests than before. `runs` pairs a run with the base's."""
     findings = [
-        blocker(f"{run.name} no longer runs {counted(len(gone), 'test')} of the base: {name_list(gone)}.")
+        (flag if _are_rows(gone, run) else blocker)(
+            f"{run.name} no longer runs {counted(len(gone), 'test')} of the base: {name_list(gone)}."
+        )
         for run, on_base in runs
         if (gone := vanished_tests(run, on_base))
     ]
     if not findings or integrity.state == GateState.WAIVED:
         return integrity
     return _verdict([*integrity.findings, *findings])
+
+
+def _are_rows(gone: Collection[str], run: CommandRun) -> bool:
+    """Whether only rows are taken from tables whose tests still run. In a loop, that would be a flag too."""
+    running = {test.partition("[")[0] for test in run.executed if "[" in test}
+    return all(test not in (run.tests or ()) and test.partition("[")[0] in running for test in gone)
 
 
 def inventory_of(policy: Policy, blob: Blob | None) -> Inventory:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from policy.config.keys import GateCommand
 from policy.gates.experiments.edited_tests import edited_cases, edited_ids
+from policy.gates.experiments.parts import exact_text
 from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.file_roles import is_program, is_test_file
 from policy.gates.findings import flag, gate_result
@@ -43,10 +44,11 @@ def run_base_tests(tested: TestedChange) -> Experiment[Breaks]:
             continue
         edited = edited_ids(tested.policy, own, base.tests or ())
         alone = None if tested.is_whole(selected) else _only_edited(tested, command, base, edited)
-        run, failing = yield from _lasting_failures(tested, command, alone or selected, base, edited)
+        rewritten = edited if any(map(_loses_lines, own)) else set()
+        run, failing = yield from _lasting_failures(tested, command, alone or selected, base, rewritten)
         if alone and failing and (yield from tested.run((), alone)).failures & failing:
             # They fail alone on the base too, so they need the tests before them.
-            run, failing = yield from _lasting_failures(tested, command, selected, base, edited)
+            run, failing = yield from _lasting_failures(tested, command, selected, base, rewritten)
         has_run = has_run or bool(failing or run.executed) or (run.passed and base.tests is None)
         flags += [flag(_describe(test, run), file_of(test)) for test in sorted(failing)]
         broken |= failing
@@ -56,6 +58,10 @@ def run_base_tests(tested: TestedChange) -> Experiment[Breaks]:
         return Breaks([gate_result(NAME, GateState.FLAGGED, summary, flags, outputs[0])], broken)
     summary = "The tests that this change edits pass on its code as the base has them, too."
     return Breaks([gate_result(NAME, GateState.PASSED, summary)] if has_run else [], broken)
+
+
+def _loses_lines(change: FileChange) -> bool:
+    return not set(exact_text(change.old).splitlines()) <= set(exact_text(change.new).splitlines())
 
 
 def _may_use(tested: TestedChange, command: GateCommand, path: str) -> bool:
@@ -96,7 +102,7 @@ def _only_edited(
 
 
 def _lasting_failures(
-    tested: TestedChange, command: GateCommand, selected: GateCommand, base: CommandRun, edited: set[str]
+    tested: TestedChange, command: GateCommand, selected: GateCommand, base: CommandRun, rewritten: set[str]
 ) -> Experiment[tuple[CommandRun, set[str]]]:
     """What fails in each of several runs. A failure that names no test goes by the command's name."""
     tree = tested.parts.source
@@ -113,8 +119,8 @@ def _lasting_failures(
     again = selected if len(run.executed) > len(failing) and tested.can_afford(selected, times=2) else None
     again = again or tested.only_tests(command, failing - {command.name}) or selected
     for attempt in range(tested.effort.reruns if can_flake and not run.timed_out else 0):
-        # A change that edits a test most likely did so because it breaks it.
-        is_expected = failing <= edited and not tested.flaky and not tested.can_spare(again, times=10)
+        # A change that rewrites a test most likely did so because it breaks it.
+        is_expected = failing <= rewritten and not tested.flaky and not tested.can_spare(again, times=10)
         is_too_slow = tested.is_whole(again) and not tested.can_afford(again)
         if not failing or (attempt >= LEAST_RERUNS and (is_expected or is_too_slow)):
             break

@@ -3,7 +3,7 @@ import pytest
 from policy.gates.integrity import judge_integrity, with_test_counts
 from policy.model.diff import FileChange
 from policy.model.evidence import GateState
-from tests.policy.gates.builders import added, blob, edited, policy_from, pytest_run
+from tests.policy.gates.builders import added, blob, edited, policy_from, pytest_run, run
 
 POLICY = policy_from()
 
@@ -445,6 +445,20 @@ def test_running_fewer_tests_than_the_base_asks_for_approval():
     assert (
         with_test_counts(clean, [(pytest_run(2), pytest_run(2, "test_b"))]).state == GateState.NEEDS_APPROVAL
     )
+
+
+@pytest.mark.parametrize(
+    ("now", "state"),
+    [
+        ({"a[1]": "passed", "b": "passed"}, GateState.FLAGGED),
+        ({"a[1]": "passed", "a[2]": "skipped", "b": "passed"}, GateState.NEEDS_APPROVAL),
+        ({"b": "passed"}, GateState.NEEDS_APPROVAL),
+    ],
+    ids=["a row is gone", "a row is skipped", "all rows are gone"],
+)
+def test_a_table_that_loses_a_row_is_a_flag(now, state):
+    base = run(0, **dict.fromkeys(["a[1]", "a[2]", "b"], "passed"))
+    assert with_test_counts(judge_integrity(POLICY, []), [(run(0, **now), base)]).state == state
 
 
 RUBY = "def test_sum\n  assert_equal 2, sum(1, 1)\n  refute sum(0, 0).positive?\nend\n"
