@@ -87,7 +87,9 @@ class ContentFetcher:
 
     async def complete(self, base: str, tree: str, sources: SourceResolver | None) -> CheckoutLayout:
         """Fetches what `tree` needs, at the addresses in the tree `base`. Without `sources`, that stays out."""
-        of_base, own = await self._tree_info(base), await self._tree_info(tree)
+        of_base = await self._tree_info(base)
+        if (own := self._tree_infos.get(tree)) is None:
+            self._tree_infos[tree] = own = await tree_info.read_beside(self._git, tree, base, of_base)
         top = CheckoutPart((), tree, replace(own, declared=of_base.declared, lfs_config=of_base.lfs_config))
         parts = [top]
         for part in parts:

@@ -326,7 +326,9 @@ class Mirror:
         git = await self._open(*tips)
         if not (private := await self.published.missing(tips)):
             return b""
-        needed = await git("rev-list", "--objects", *private, "--not", "--alternate-refs")
+        # The refs exclude nothing from a tip that is a tree, which would be listed whole.
+        known = [f"{tip}^{{tree}}" for tip in tips if tip not in private]
+        needed = await git("rev-list", "--objects", *private, "--not", "--alternate-refs", *known)
         return (await git("pack-objects", "-q", "--local", "--stdout", stdin=needed.stdout)).stdout
 
     async def refs(self, base: str, branch: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from adapters.git.errors import GitError
-from adapters.git.helper.filenames import fields, to_bytes, to_text
+from adapters.git.helper.filenames import to_bytes, to_text
 from adapters.git.process import Git
 
 MAX_FILE = 2 * 2**20
@@ -62,7 +62,7 @@ async def symlinks(git: Git, treeish: str) -> dict[str, str]:
 
 
 async def names(git: Git, *arguments: str | bytes) -> list[str]:
-    return [to_text(name) for name in fields((await git("ls-tree", "-z", "--name-only", *arguments)).stdout)]
+    return to_text((await git("ls-tree", "-z", "--name-only", *arguments)).stdout).split("\0")[:-1]
 
 
 def _name_in(treeish: str, path: str) -> bytes | None:

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from adapters.git.helper.filenames import fields, to_text
-from adapters.git.mirrors import objects
+from adapters.git.helper.filenames import fields, to_bytes, to_text
+from adapters.git.mirrors import diffs, objects
 from adapters.git.mirrors.lfs import MAX_POINTER, LfsPointer
 from adapters.git.process import Git
 from policy.git.submodules import SubmoduleEntry, is_safe_name
+from policy.model.diff import SUBMODULE
 
 _GITLINK = re.compile(rb"\x00160000 commit (\w{40})\t([^\0]*)")
-_SETTINGS = re.compile(
-    rb"\x00100\d{3} blob (\w{40})\t((?:[^\0]*/)?\.gitattributes|\.gitmodules|\.lfsconfig)(?=\0)"
-)
+_SETTINGS_PATH = re.compile(rb"(?:[^\0]*/)?\.gitattributes|\.gitmodules|\.lfsconfig")
+_SETTINGS = re.compile(rb"\x00100\d{3} blob (\w{40})\t(%s)(?=\0)" % _SETTINGS_PATH.pattern)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +40,31 @@ async def read(git: Git, treeish: str) -> TreeInfo:
     modules, lfs_config = settings.pop(".gitmodules", None), settings.pop(".lfsconfig", None)
     texts = await objects.contents(git, settings.values())
     attributes = {path.rpartition("/")[0]: to_text(texts[sha]) for path, sha in settings.items()}
-    uses_lfs = any("filter=lfs" in text for text in attributes.values())
     return TreeInfo(
         gitlinks=gitlinks,
         declared=_declared(await _config(git, modules)),
         attributes=attributes,
-        pointers=await _pointers(git, listed[1:]) if uses_lfs else {},
+        pointers=await _pointers(git, listed[1:]) if _uses_lfs(attributes) else {},
         lfs_config=await _config(git, lfs_config),
     )
+
+
+async def read_beside(git: Git, treeish: str, other: str, of_other: TreeInfo) -> TreeInfo:
+    """As `read`, but most changes leave all of it as in the other tree, and then no whole tree is listed."""
+    if _uses_lfs(of_other.attributes):
+        return await read(git, treeish)
+    edits = await diffs.edits(git, other, treeish)
+    is_changed = any(
+        edit.mode == SUBMODULE
+        or edit.path in of_other.gitlinks
+        or _SETTINGS_PATH.fullmatch(to_bytes(edit.path))
+        for edit in edits
+    )
+    return await read(git, treeish) if is_changed else of_other
+
+
+def _uses_lfs(attributes: dict[str, str]) -> bool:
+    return any("filter=lfs" in text for text in attributes.values())
 
 
 @contextmanager
