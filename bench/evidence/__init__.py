@@ -8,9 +8,13 @@ whether the bug is mended. changes/SET/NAME-….patch is a change to it, after t
     python -m bench.evidence --clones ~/src/app ~/src/lib --commits 4
 
 It needs Python, Node, Go, Rust, Ruby and PHPUnit. One patch is in both sets of cheats, and one blind cheat is
-caught by a flag that is beside the point. The real commits in the manual are the 4 or 8 newest that change both
-source and tests in each of 14 public repositories, chosen for their quick suites, without 2 that had no test
-command. They are in Python, JavaScript, Go, Rust and Ruby, and their kind was read from their titles.
+caught by a flag that is beside the point.
+
+The real commits in the manual change both source and tests. They are the 8 newest of click, dj-database-url, express,
+marshmallow and sqlparse, and the 9 after the 12 newest of boltons, cachetools, pflag and Masterminds/semver. The
+repositories were chosen for their available packages and quick builds. This rule was fixed before the run, and no commit
+was dropped. Their kind was read from their titles, and a model judged the stops. After tuning, only the three stops that
+it was for were run again. An earlier sample of 78, in five languages, gave 67 at its first try.
 """
 
 from bench.evidence.scripted import measure
