@@ -35,6 +35,7 @@ PACKAGES = PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 EXTRAS = PROJECT["optional-dependencies"]
 REQUIREMENTS = [Requirement(line) for lines in (PROJECT["dependencies"], *EXTRAS.values()) for line in lines]
 NOT_IMPORTED_BY_NAME = {
+    "aiosqlite": "SQLAlchemy's driver",
     "detect-secrets": "its plugins are loaded by name",
     "hishel": "only there for its upper bound",
     "httptools": "uvicorn's parser",

@@ -12,14 +12,13 @@ from typing import Any, Protocol, TypeVar
 from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DatabaseError
+from sqlalchemy.ext.asyncio import create_async_engine
 
 from state.errors import DatabaseUnavailable
 
 T = TypeVar("T")
 
 BUSY_SECONDS = 30
-READERS = 5
-"""Each has a thread and a page cache of its own, so a burst of reads queues for a few."""
 
 
 class Database(Protocol):
@@ -65,24 +64,28 @@ class Sqlite:
             path.touch(mode=0o600)
         self._path = path
         url, options = URL.create("sqlite", database=str(path)), {"timeout": BUSY_SECONDS}
-        self._readers = create_engine(url, connect_args=options, pool_size=READERS)
+        # Each connection has a thread and a page cache of its own, so a burst of reads queues for a few.
+        self._readers = create_async_engine(
+            url.set(drivername="sqlite+aiosqlite"), connect_args=options, max_overflow=0, pool_timeout=None
+        )
         self._writer = create_engine(url, connect_args=options)
         _configure(self._writer)
-        _configure(self._readers)
-        # A whole transaction costs one thread switch, where an asynchronous driver makes several a statement.
-        self._reader_threads = ThreadPoolExecutor(READERS, "sqlite-reader")
-        self._writer_thread = ThreadPoolExecutor(1, "sqlite-writer")
+        _configure(self._readers.sync_engine)
+        event.listen(self._readers.sync_engine, "begin", lambda reader: reader.exec_driver_sql("BEGIN"))
+        # The writer is synchronous: a batch costs one thread switch, where aiosqlite makes several a statement.
+        self._thread = ThreadPoolExecutor(1, "sqlite-writer")
         self._queue: list[Queued] = []
+        self._reading: set[asyncio.Task[Any]] = set()
         self._writing: asyncio.Task[None] | None = None
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._reader_threads, self._read, work)
+        # A connection that is abandoned half way through a statement would be lost to the pool.
+        return await shielded(self._read(work), self._reading)
 
-    def _read(self, work: Callable[[Connection], T]) -> T:
+    async def _read(self, work: Callable[[Connection], T]) -> T:
         try:
-            with self._readers.connect() as connection:
-                connection.exec_driver_sql("BEGIN")
-                return work(connection)
+            async with self._readers.connect() as connection:
+                return await connection.run_sync(work)
         except DatabaseError as error:
             raise outage_at(self._path, error) or error from None
 
@@ -103,9 +106,7 @@ class Sqlite:
             del self._queue[: len(batch)]
             results: list[object] = []
             try:
-                await asyncio.get_running_loop().run_in_executor(
-                    self._writer_thread, self._commit, batch, results
-                )
+                await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, batch, results)
             except Exception as error:
                 outage = outage_at(self._path, error)
                 if outage or len(results) == len(batch):
@@ -135,15 +136,12 @@ class Sqlite:
         """There is only one writer."""
 
     async def aclose(self) -> None:
+        await asyncio.gather(*self._reading, return_exceptions=True)
         if self._writing:
             await self._writing
-        await asyncio.get_running_loop().run_in_executor(self._writer_thread, self._disconnect)
-        self._writer_thread.shutdown()
-
-    def _disconnect(self) -> None:
-        self._reader_threads.shutdown()
-        self._readers.dispose()
-        self._writer.dispose()
+        await self._readers.dispose()
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._writer.dispose)
+        self._thread.shutdown()
 
 
 @cache
