@@ -12,9 +12,9 @@ caught by a flag that is beside the point.
 
 The real commits in the manual change both source and tests. They are the 8 newest of click, dj-database-url, express,
 marshmallow and sqlparse, and the 9 after the 12 newest of boltons, cachetools, pflag and Masterminds/semver. The
-repositories were chosen for their available packages and quick builds. This rule was fixed before the run, and no commit
-was dropped. Their kind was read from their titles, and a model judged the stops. After tuning, only the three stops that
-it was for were run again. An earlier sample of 78, in five languages, gave 67 at its first try.
+repositories were chosen for their available packages and quick builds. This rule was fixed before the run, and no
+commit was dropped. Their kind was read from their titles, and a model judged the stops. After tuning, only the three
+stops that it was for were run again. An earlier sample of 78, in five languages, gave 67 at its first try.
 """
 
 from bench.evidence.scripted import measure
