@@ -27,7 +27,7 @@ test:
 	@$(MAKE) --no-print-directory -j2 lint pytest
 
 pytest:
-	$(BIN)/pytest -q -n $(JOBS) --dist worksteal
+	scripts/pytest.sh -q -n $(JOBS) --dist worksteal
 
 test-fast:
 	@scripts/setup.sh

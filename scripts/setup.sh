@@ -34,5 +34,5 @@ if ! cmp -s requirements.lock .venv/requirements.lock; then
 fi
 
 if [ "${1:-}" = tests ]; then
-    for tool in scripts/tools/*.sh; do bash "$tool"; done
+    printf '%s\n' scripts/tools/*.sh | xargs -n 1 -P 0 bash
 fi
