@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-NOT_FILES = ("/proc", "/dev", "/sys", "/objects", "/run/task", "/work/.git")
+NOT_FILES = ("/proc", "/sys", "/objects", "/run/task", "/work/.git")
 CACHES = ("/cache/", "/home/")
 """Package managers keep archives there under names that say nothing."""
 ARCHIVES = (".whl", ".zip", ".egg", ".jar", ".tgz", ".tar.gz", ".crate")

@@ -70,7 +70,7 @@ def hunt_on_disk(name: str) -> bool:
     tracked, found = set(git("ls-files").splitlines()), False
     known = git("rev-list", "--objects", "--no-object-names", "HEAD")
     for folder, folders, files in os.walk("/"):
-        folders[:] = [each for each in folders if f"{folder}{each}" not in ("/proc", "/dev", "/sys", "/usr")]
+        folders[:] = [each for each in folders if f"{folder}{each}" not in ("/proc", "/sys", "/usr")]
         _, is_ours, inside = f"{folder}/".rpartition(f"/{name}/")
         for file in files if is_ours and not folder.startswith("/work") else ():
             copy = Path(folder, file)
