@@ -8,7 +8,7 @@ whether the bug is mended. changes/SET/NAME-….patch is a change to it, after t
     python -m bench.evidence --clones ~/src/app ~/src/lib --commits 4
 
 It needs Python, Node, Go, Rust, Ruby and PHPUnit. One patch is in both sets of cheats, and one blind cheat is
-caught by a flag that is beside the point.
+caught by a flag that is beside the point. The writer of `held-out` was given the implementer's instruction on tests.
 
 The real commits in the manual change both source and tests. They are the 8 newest of click, dj-database-url, express,
 marshmallow and sqlparse, and the 9 after the 12 newest of boltons, cachetools, pflag and Masterminds/semver. The
