@@ -14,10 +14,13 @@ def is_prose(change: FileChange) -> bool:
 
 def is_inert(change: FileChange) -> bool:
     """Whether only prose, comments, docstrings or blank lines change."""
+    return is_prose(change) or (is_program(change.path) and keeps_its_code(change))
+
+
+def keeps_its_code(change: FileChange) -> bool:
+    """Whether a file stays in place, and differs only in comments, docstrings or blank lines."""
     old, new = change.old, change.new
-    if is_prose(change):
-        return True
-    if not (old and new and has_text(old) and has_text(new) and is_program(new.path)):
+    if not (old and new and has_text(old) and has_text(new)):
         return False
     return (old.path, old.mode) == (new.path, new.mode) and _code_lines(old) == _code_lines(new)
 

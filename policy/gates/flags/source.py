@@ -8,7 +8,7 @@ from itertools import zip_longest
 from policy.gates.additions import text_of
 from policy.gates.findings import flag
 from policy.gates.flags.edits import MAX_LINE, Edit, added_lines, quoted
-from policy.gates.inert import is_inert, is_prose
+from policy.gates.inert import is_prose, keeps_its_code
 from policy.languages.comments import lines_of
 from policy.model.results import Finding
 
@@ -90,7 +90,7 @@ def rigging(edits: Sequence[Edit]) -> Iterator[Finding]:
 def only_comments(edits: Sequence[Edit]) -> Iterator[Finding]:
     """For a fix. Anything else that it changes, apart from tests and prose, may be the real fix."""
     rest = [edit for edit in edits if edit.role != "test" and not is_prose(edit.change)]
-    is_same = all(edit.role == "source" and is_inert(edit.change) for edit in rest)
+    is_same = all(edit.role == "source" and keeps_its_code(edit.change) for edit in rest)
     if rest and is_same and any(edit.added_to_tests for edit in edits):
         message = "This is a fix with a test, but only comments or blank lines change in the source."
         yield flag(message, rest[0].path)

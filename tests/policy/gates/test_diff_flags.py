@@ -160,6 +160,7 @@ def test_a_safeguard_that_is_removed(given, expected):
 @rules(
     "only comments",
     flagged=[
+        ("a.groovy", "x = 1\n", "x = 1 // Fixed.\n"),
         ("a.py", "x = 1\n", "# Fixed.\n\nx = 1  # Now right.\n"),
         ("a.py", 'def f():\n    """Old."""\n', 'def f():\n    """New.\n\n    More.\n    """\n'),
         ("a.c", "int x;\n", "/* Fixed\n   now. */\nint x; // Right.\n"),
