@@ -6,10 +6,11 @@ An agent chooses a change's kind and writes its tests. The issue is the one acco
 import re
 from dataclasses import dataclass
 
+from policy.languages.literals import NUMBER, STRING, literals
+
 MAX_TEXT = 20_000
 
-_TEXT = r""""(?:\\.|[^"\\\n]){1,200}+"|'(?:\\.|[^'\\\n]){1,200}+'"""
-_VALUE = re.compile(rf"{_TEXT}|(?<![\w.])-?\d++(?:\.\d++)?(?!\w)")
+_VALUE = re.compile(rf"{STRING}|{NUMBER}(?!\w)")
 _OBSERVED = re.compile(
     r"\b(?P<name>[A-Za-z_]\w{1,60}+)\((?P<arguments>(?:[^()\n]|\([^()\n]{0,100}+\)){0,200}+)\)`? "
     r"(?:currently |now )?(?:is(?= `?[-\d\"'/\[]| `?(?i:true|false|null|none)\b)"
@@ -34,21 +35,17 @@ class Example:
 
 def examples_in(issue: str) -> list[Example]:
     return [
-        Example(found["name"], tuple(map(_bare, _VALUE.findall(found["arguments"]))))
+        Example(found["name"], tuple(literals(found["arguments"], _VALUE)))
         for found in _OBSERVED.finditer(issue[:MAX_TEXT])
     ]
 
 
 def expected_values(issue: str) -> list[str]:
     """The texts and numbers that follow `should be`, `should return` or `expected`."""
-    return [_bare(value) for value in _EXPECTED.findall(issue[:MAX_TEXT])]
+    return literals(issue[:MAX_TEXT], _EXPECTED)
 
 
 def reports_a_bug(issue: str) -> bool:
     """Whether it sets what a call does against what it should do, or has the headings of a bug report."""
     text = issue[:MAX_TEXT]
     return bool(_REPORT_HEADING.search(text) or (_OBSERVED.search(text) and _WANTED.search(text)))
-
-
-def _bare(value: str) -> str:
-    return value[1:-1] if value[0] in "\"'" else value

@@ -11,6 +11,7 @@ from posixpath import commonprefix
 
 from policy.gates.findings import blocker, flag
 from policy.languages.inventory import Statement, TestCase
+from policy.languages.literals import NUMBER, STRING
 from policy.languages.source import normalised
 from policy.model.results import Finding
 from policy.text.phrases import name_list
@@ -22,7 +23,7 @@ MIN_LIKENESS_IN_PLACE = 0.25
 
 MIN_VALUES, MIN_SHARE_OF_VALUES, MAX_ROWS = 2, 0.8, 200
 
-_VALUE = re.compile(r""""[^"\n]{0,200}+"|'[^'\n]{0,200}+'|(?<![\w.])\d++(?:\.\d++)?""")
+_VALUE = re.compile(f"{STRING}|{NUMBER}")
 _CALL = re.compile(
     r"\b(?!(?:function|async|if|print\w*+|[Ll]og\w*+|(?i:assert|expect)\w*+|to[A-Z]\w*+)\b)(\w++)!?\("
 )

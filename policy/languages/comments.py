@@ -3,30 +3,21 @@
 import re
 from typing import NamedTuple
 
+from policy.languages import lexers
+
 _MAX_INDENT = 400
-_DOUBLE = r'"(?:\\.|[^"\\\n])*+"?'
-_SINGLE = r"'(?:\\.|[^'\\\n])*+'?"
-_SLASHES = r"//[^\n]*+|/\*.*?(?:\*/|\Z)"
-_TRIPLE = r"\"\"\".*?(?:\"\"\"|\Z)|'''.*?(?:'''|\Z)"
-_SYNTAXES = {
-    "py pyi": (r"#[^\n]*+", f"{_TRIPLE}|{_DOUBLE}|{_SINGLE}"),
-    "rb sh bash pl pm r ex exs jl cr nim": (r"(?<![$\w/])#(?!\{)[^\n]*+", f"{_DOUBLE}|{_SINGLE}"),
-    "js jsx mjs cjs ts tsx mts cts vue svelte go": (
-        _SLASHES,
-        rf"\\.|`(?:\\.|[^`\\])*+`?|{_DOUBLE}|{_SINGLE}",
-    ),
-    "rs c h cc cpp cxx hpp m java kt scala groovy cs swift dart zig": (
-        _SLASHES,
-        rf"{_DOUBLE}|'(?:\\.|[^'\\])'",
-    ),
-    "php": (rf"{_SLASHES}|#(?!\[)[^\n]*+", f"{_DOUBLE}|{_SINGLE}"),
-    "lua hs elm sql": (r"--[^\n]*+", _DOUBLE),
+_SUFFIXES = {
+    lexers.PYTHON: "py pyi",
+    lexers.SCRIPT: "rb sh bash pl pm r ex exs jl cr nim",
+    lexers.JAVASCRIPT: "js jsx mjs cjs ts tsx mts cts vue svelte",
+    lexers.GO: "go",
+    lexers.RUST: "rs",
+    lexers.JAVA: "java kt",
+    lexers.C: "c h cc cpp cxx hpp m scala groovy cs swift dart zig",
+    lexers.PHP: "php",
+    lexers.DASHES: "lua hs elm sql",
 }
-_LEXERS = {
-    suffix: re.compile(f"(?P<comment>{comment})|{string}", re.DOTALL)
-    for suffixes, (comment, string) in _SYNTAXES.items()
-    for suffix in suffixes.split()
-}
+_LEXERS = {suffix: lexer for lexer, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 
 
 class Line(NamedTuple):
@@ -46,11 +37,13 @@ def has_known_comments(path: str) -> bool:
 
 def without_comments(text: str, path: str) -> str:
     """The same lines without comments and docstrings. A language that is not known here keeps them."""
+    lexer = _LEXERS.get(_suffix(path))
 
     def replacement(found: re.Match[str]) -> str:
-        return blanked(found[0]) if found["comment"] or _is_docstring(found) else found[0]
+        is_comment = found["comment"] or (lexer is lexers.PYTHON and _is_docstring(found))
+        return blanked(found[0]) if is_comment else found[0]
 
-    return _LEXERS[_suffix(path)].sub(replacement, text) if has_known_comments(path) else text
+    return lexer.tokens.sub(replacement, text) if lexer else text
 
 
 def _suffix(path: str) -> str:

@@ -47,7 +47,7 @@ class Source:
 
     def __init__(self, text: str, language: Language) -> None:
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
-        tokens = compiled(f"(?P<comment>{language.comment})|{language.string}")
+        tokens = language.lexer.tokens
         self.code = tokens.sub(lambda found: _blank(found) if found["comment"] else found[0], text)
         self.bare = tokens.sub(_blank, text)
         self.root = Block(-1, 0, 0, len(text))

@@ -1,17 +1,14 @@
 """How each language spells a test, an assertion and a way to switch either off.
 
-Apart from `comment` and `string`, patterns see code whose comments and strings are blanked out. None may
-backtrack over more than a bounded stretch: the text comes from an agent.
+The patterns see code whose comments and strings are blanked out. None may backtrack over more than a bounded
+stretch: the text comes from an agent.
 """
 
 from dataclasses import dataclass
 
-NOTHING = r"(?!)"
+from policy.languages import lexers
 
-_SLASH_COMMENT = r"//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?"
-_DOUBLE = r'"(?:[^"\\\n]++|\\[\s\S])*+"?'
-_QUOTED = _DOUBLE + "|" + _DOUBLE.replace('"', "'")
-_TRIPLE = r'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+(?:""")?'
+NOTHING = r"(?!)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +19,7 @@ class Language:
     test_paths: tuple[str, ...] = ()
     collected: tuple[str, ...] = ("*",)
     """The files in which the usual runners look for tests."""
-    comment: str = _SLASH_COMMENT
-    string: str = _QUOTED
-    """An unclosed string must still match, or the search for its end is repeated."""
+    lexer: lexers.Lexer
     attribute: str = NOTHING
     """A line that belongs to the declaration below it."""
     test: str = NOTHING
@@ -57,8 +52,7 @@ PYTHON = Language(
     suffixes=(".py",),
     test_paths=("test_*.py", "*_test.py", "tests.py", "conftest.py"),
     collected=("test_*.py", "*_test.py", "tests.py", "!.*/", "!{build,dist,venv,node_modules,__pycache__}/"),
-    comment=r"#[^\n]*+",
-    string="|".join((_TRIPLE, _TRIPLE.replace('"', "'"), _QUOTED)),
+    lexer=lexers.PYTHON,
     attribute=r"@.*+",
     test=r"\A(?![\s\S]*?[@.]fixture\b)[\s\S]*?\bdef ++(?P<name>test\w*+)",
     group=r"\bclass ++(?P<name>\w++)",
@@ -86,7 +80,6 @@ _JS_SUFFIXES = "{js,jsx,mjs,cjs,ts,tsx,mts,cts}"
 _JS_CALL = r"(?:\.(?:skip|only|todo|each|for|concurrent|serial|sequential|failing|fails|fixme|\w+If))*+ ?[(`]"
 _JS_WRAPPER = r'(?!run|do|exec)[a-z]\w{0,40}Test\((?:"|$)'
 """A function of the project's own that declares a test, or may not."""
-_JS_REGEX = r"/(?:(?<=[(,=:]/)|(?<=[(,=:] /))(?:[^/\\\n\[]|\\.|\[[^\]\n]{0,80}+\]){1,200}+/"
 
 JAVASCRIPT = Language(
     suffixes=tuple(f".{suffix}" for suffix in _JS_SUFFIXES.strip("{}").split(",")),
@@ -97,7 +90,7 @@ JAVASCRIPT = Language(
         "{__tests__,test}/",
         "!{node_modules,.*}/",
     ),
-    string="|".join((_QUOTED, r"`(?:[^`\\]++|\\[\s\S])*+`?", _JS_REGEX)),
+    lexer=lexers.JAVASCRIPT,
     test=rf'\A(?:await )?(?:Deno\.|t\.)?[xf]?(?:it|test)(?:{_JS_CALL}|\.each"|[A-Z]\w*+\((?:"|$))|\A{_JS_WRAPPER}',
     group=rf"\A(?:test\.)?[xf]?(?:describe|suite|context)(?:[A-Z]\w*+)?{_JS_CALL}",
     skip=(
@@ -120,8 +113,7 @@ GO = Language(
     suffixes=(".go",),
     test_paths=("*_test.go", "testdata/"),
     collected=("*_test.go", "!{_*,.*,testdata/,vendor/}", "!*_{windows,darwin,plan9,js,wasm}_test.go"),
-    comment=rf"(?!//go:build|// \+build)(?:{_SLASH_COMMENT})",
-    string=rf"{_QUOTED}|`[^`]*+`?",
+    lexer=lexers.GO_WITH_BUILD_TAGS,
     test=r"\Afunc ++(?:\([^()]*+\) *+)?(?P<name>(?:Test(?!Main\b)|Fuzz|Example)(?![a-z])\w*+)",
     skip=r"\b\w\.Skip(?:f|Now)?\(|//go:build ignore",
     may_skip=r"//go:build|// \+build|\brecover\(\)",
@@ -130,10 +122,7 @@ GO = Language(
 
 RUST = Language(
     suffixes=(".rs",),
-    string=(
-        r'\bb?r(?P<fence>#{0,255}+)"(?:[^"]++|"(?!(?P=fence)))*+(?:"(?P=fence))?'
-        r"""|"(?:[^"\\]++|\\[\s\S])*+"?|'(?:[^'\\\n]|\\[^\n][^'\n]{0,8}+)'"""
-    ),
+    lexer=lexers.RUST,
     attribute=r"#\[(?!.*\b(?:fn|mod) ).*+",
     test=r"\A(?=[\s\S]*?#\[(?:\w++::)?(?:test|rstest|test_case|quickcheck)\b)[\s\S]*?\bfn (?P<name>\w++)",
     group=r"\bmod (?P<name>\w++)",
@@ -147,7 +136,7 @@ JAVA = Language(
     suffixes=(".java", ".kt"),
     test_paths=("*{Test,Tests,TestCase}.java",),
     collected=("{Test*,*Test,*Tests,*TestCase}.*", "!**/src/main/"),
-    string=f"{_TRIPLE}|{_QUOTED}",
+    lexer=lexers.JAVA,
     attribute=r"@(?!.*\b(?:void|fun|class) ).*+",
     test=(
         r"\A(?=[\s\S]*?@(?:\w++\.){0,6}(?:Parameterized|Repeated)?Test\b|public void test)"
@@ -166,7 +155,7 @@ RUBY = Language(
     suffixes=(".rb",),
     test_paths=("*_{spec,test}.rb", "/spec/"),
     collected=("*_{spec,test}.rb", "{spec,test,tc}_*.rb"),
-    comment=r"#[^\n]*+|^=begin(?:\n(?!=end)|.)*+",
+    lexer=lexers.RUBY,
     test=r'\Adef (?P<name>test_\w++)|\A[xf]?(?:it|specify|test|scenario)(?:[ (]"| do\b| \{)'
     r'|\A(?!x?(?:describe|context|feature)|shared|it_|include|get|post)\w++ " *+" do$',
     group=r"\Aclass (?P<name>\w++)|\A(?:RSpec\.)?x?(?:describe|context)\b",
@@ -178,6 +167,7 @@ RUBY = Language(
 PHP = Language(
     suffixes=(".php",),
     test_paths=("*Test.php",),
+    lexer=lexers.PHP,
     attribute=r"#\[.*+",
     test=r"\A(?=#\[Test\]|[\s\S]*?\bfunction test)[\s\S]*?\bfunction (?P<name>\w++)|\A(?:it|test)\(",
     group=r"\bclass (?P<name>\w++)",
@@ -188,6 +178,7 @@ PHP = Language(
 C_FAMILY = Language(
     suffixes=(".c", ".cc", ".cpp", ".cs", ".swift"),
     test_paths=("*.{Test,Tests,UnitTests}/",),
+    lexer=lexers.C,
     attribute=r"\[.*\]",
     test=(
         r"\A(?=\[(?:Fact|Theory|Test)"
@@ -200,7 +191,7 @@ C_FAMILY = Language(
     may_skip=r"^ *+# *+if 0",
 )
 
-OTHER = Language(suffixes=(), comment=r"^[ \t]*+(?:#|//|-- )[^\n]*+", skip=RUBY.skip)
+OTHER = Language(suffixes=(), lexer=lexers.UNKNOWN, skip=RUBY.skip)
 """Any other language. Each of its test files counts as one test."""
 
 LANGUAGES = (PYTHON, JAVASCRIPT, GO, RUST, JAVA, RUBY, PHP, C_FAMILY)

@@ -6,9 +6,11 @@ An assertion keeps its function, and where it can the value under test, since ei
 import re
 from collections.abc import Iterator, Sequence
 
+from policy.languages.literals import STRING
+
 MAX_LENGTH, MAX_ASSERTIONS = 2000, 200
 
-_STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`]*+`"""
+_STRING = f"{STRING}|`[^`]*+`"
 _TOKEN = rf'"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|{_STRING}|\\\r?\n|[()\[\]{{}},;\n]'
 _LITERAL = re.compile(
     r"(?:\s|[\[({&]|vec!|\w+:\s|Some\(|Ok\()*+"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from policy.gates.findings import flag
 from policy.gates.flags.edits import MAX_LINE, Edit, quoted
-from policy.gates.flags.literals import COMMON_NUMBERS, LITERAL, literals
+from policy.languages.literals import COMMON_NUMBERS, LITERAL, literals
 from policy.model.results import Finding
 
 _VALUES = rf"(?:(?:{LITERAL})(?:, ?)?)++"

@@ -472,6 +472,8 @@ CSHARP = "[Fact]\npublic void Adds() {\n    Sum(1, 1).Should().Be(2);\n}\n"
         ("test/sum_test.rb", RUBY, "  refute", "  # refute", True),
         ("test/sum_test.rb", RUBY, "  assert_equal", "  skip\n  assert_equal", False),
         ("tests/SumTest.php", PHP, "$this->assertSame(2, sum(1, 1))", "sum(1, 1)", False),
+        ("tests/SumTest.php", PHP, "$this", "# $this", False),
+        ("test/sum_test.rb", RUBY.replace("  refute", "  #"), "assert_equal", "#{assert_equal", False),
         ("tests/SumTest.php", PHP, "{", "{\n    $this->markTestSkipped();", False),
         ("tests/SumTests.cs", CSHARP, "[Fact]", '[Fact(Skip = "later")]', False),
         ("tests/SumTests.cs", CSHARP, ".Should().Be(2)", "", False),
