@@ -13,7 +13,9 @@ import re
 import sys
 import time
 from collections import Counter
-from dataclasses import replace
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import patch
@@ -25,6 +27,8 @@ from bench.evidence.trials import Trial, run_trials
 from bench.table import Row, show
 from controller.check.changes import CheckedChange
 from controller.effects.experiments import Trials
+from controller.effects.gates import run_commands
+from controller.effects.speculation import Speculation
 from controller.process.logs import start_logging
 from policy.model.evidence import GateState
 
@@ -56,37 +60,63 @@ async def cost(
     *clones: Path, commits: int = 2, keep: Path = scripted.KEPT, config: Path | None = None
 ) -> None:
     """Judge each clone's newest commits that change source and tests, and have "fix" in their title."""
-    run_experiment, run_trial, timings, rows = Trials.run_experiment, Trials._run, [], []
-    starts = []
-
-    async def timed(self: Trials, experiment: Any, runs: Any, *rest: Any) -> Any:
-        began, result = time.monotonic(), await run_experiment(self, experiment, runs, *rest)
-        timings.append((sum(run.seconds for run in runs if run.is_test), time.monotonic() - began))
-        return result
-
-    async def counted(self: Trials, trial: Any) -> Any:
-        starts.append(trial)
-        return await run_trial(self, trial)
-
+    rows, settings = [], scripted.settings_in(keep.resolve(), config)
     for clone in clones:
         found = await upstream.trials_of(clone.resolve(), SEARCHED)
         for trial in [each for each in found if re.search(r"(?i)\bfix", each.change.title)][:commits]:
-            timings.clear()
-            starts.clear()
             fix = replace(trial, change=replace(trial.change, kind="fix"))
-            with patch.object(Trials, "run_experiment", timed), patch.object(Trials, "_run", counted):
-                [outcome] = await run_trials(
-                    scripted.settings_in(keep.resolve(), config), [fix], log=keep / "cost.jsonl"
-                )
-            proof = next((gate.state for gate in outcome.gates if gate.name == "proof"), "not reached")
-            for suite, added in timings:
-                measured, beside = (
-                    f"{added:.1f} s, {added / suite:.2f} runs",
-                    f"suite {suite:.1f} s, {len(starts)} starts of the runner, proof {proof}",
-                )
-                rows.append(Row(trial.name, measured, "0.5 runs", added <= suite / 2, beside))
-                print(f"    {measured}; {beside}", file=sys.stderr)
+            with _timing() as timing:
+                [outcome] = await run_trials(settings, [fix], log=keep / "cost.jsonl")
+            proof = next((gate.state for gate in outcome.gates if gate.name == "proof"), None)
+            if not proof:
+                rows.append(Row(trial.name, "no experiment ran", "0.5 runs", False, outcome.verdict))
+                continue
+            added = timing.with_experiments - timing.alone
+            measured, beside = (
+                f"{added:.1f} s, {added / timing.suite:.2f} runs",
+                f"suite {timing.suite:.1f} s, {len(timing.trials)} trials of {sum(timing.trials):.1f} s, proof {proof}",
+            )
+            rows.append(Row(trial.name, measured, "0.5 runs", added <= timing.suite / 2, beside))
+            print(f"    {measured}; {beside}", file=sys.stderr)
     show(rows)
+
+
+@dataclass
+class Timing:
+    """The seconds that one change's gates took."""
+
+    with_experiments: float = 0
+    """From the start of its commands to the last verdict."""
+    alone: float = 0
+    """The same commands, run once more with nothing beside them."""
+    suite: float = 0
+    """Of those, the test commands."""
+    trials: list[float] = field(default_factory=list)
+
+
+@contextmanager
+def _timing() -> Iterator[Timing]:
+    timing, beside, run_trial = Timing(), Speculation.beside, Trials._run
+
+    @asynccontextmanager
+    async def timed_gates(self: Speculation, *arguments: Any) -> AsyncIterator[None]:
+        began = time.monotonic()
+        async with beside(self, *arguments):
+            yield
+        timing.with_experiments = time.monotonic() - began
+        runs = await run_commands(self._context, self._commit, self._base)
+        timing.alone = sum(run.seconds for run in runs)
+        timing.suite = sum(run.seconds for run in runs if run.is_test)
+
+    async def timed_trial(self: Trials, trial: Any) -> Any:
+        began = time.monotonic()
+        try:
+            return await run_trial(self, trial)
+        finally:
+            timing.trials.append(time.monotonic() - began)
+
+    with patch.object(Speculation, "beside", timed_gates), patch.object(Trials, "_run", timed_trial):
+        yield timing
 
 
 @app.command

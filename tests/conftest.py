@@ -1,4 +1,5 @@
 import gc
+import math
 from functools import cache
 
 import jwt.algorithms
@@ -12,7 +13,13 @@ from sandbox.gateway import session
 from sandbox.runner import Sandbox
 
 LEAST_EFFORT = Effort(
-    alone_on_base=0, steady_on_base=0, alone_on_revision=0, reruns=0, needs_canary=False, spare_seconds=0
+    alone_on_base=0,
+    steady_on_base=0,
+    alone_on_revision=0,
+    reruns=0,
+    needs_canary=False,
+    spare_seconds=0,
+    speculate_from_seconds=math.inf,
 )
 
 settings.register_profile(

@@ -41,13 +41,19 @@ async def for_judge(
 
 
 async def for_commands(
-    context: SandboxContext, commit: str, base: str, *, is_merged: bool = False, set_up_as: str | None = None
+    context: SandboxContext,
+    commit: str,
+    base: str,
+    *,
+    is_merged: bool = False,
+    set_up_as: str | None = None,
+    name: str = "scratch",
 ) -> tuple[Workspace, Environment | None, CommandRun | None]:
     """A checkout like a fresh clone of `commit` after `setup`, and the run of `setup` if that failed.
 
-    `set_up_as` is another commit, whose environment serves this one.
+    `set_up_as` is another commit, whose environment serves this one. `name` is the workspace's.
     """
-    workspace = context.workspace("scratch")
+    workspace = context.workspace(name)
     environment, failed = await environments.for_change(context, workspace, set_up_as or commit, base)
     branch = context.base_at(commit if is_merged else base)
     await workspace.checkout(commit, clean=True, base=branch, environment=environment, with_edits=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from controller.context import checkouts
 from controller.context.faults import TaskFailed
 from controller.context.sandbox import SandboxContext
 from policy.gates.experiments.plan import paths_to_read
-from policy.gates.experiments.trials import Effort, Experiment, TestedChange, Trial
+from policy.gates.experiments.trials import CheckoutCost, Effort, Experiment, TestedChange, Trial
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun
 from policy.model.holds import Reason
@@ -30,8 +30,10 @@ class Trials:
     """Runs experiments on one commit, whose change starts from `base`.
 
     `start` is the base with the tests of a pull request's author. The trials then alter that tree, and the
-    description's claims are the author's to prove.
+    description's claims are the author's to prove. `run_early` gives a trial's run, if it has been made already.
     """
+
+    workspace = "scratch"
 
     def __init__(
         self,
@@ -41,11 +43,12 @@ class Trials:
         *,
         is_merged: bool = False,
         start: str | None = None,
+        run_early: Callable[[Trial], Awaitable[CommandRun | None]] | None = None,
     ) -> None:
-        self._start = start or base
+        self._start, self._run_early = start or base, run_early
         self._context, self._commit, self._base, self._is_merged = context, commit, base, is_merged
-        self._last: tuple[tuple[object, ...], Workspace] | None = None
-        """The last trial's tree and builds, and their checkout."""
+        self._last: tuple[Hashable, Workspace] | None = None
+        """What the last trial had checked out, and where."""
 
     async def run_experiment(
         self,
@@ -53,7 +56,7 @@ class Trials:
         runs: Sequence[CommandRun],
         baseline: Baseline,
         changes: Sequence[FileChange] = (),
-        checkout_seconds: float = 0,
+        checkout: CheckoutCost | None = None,
     ) -> tuple[T, list[CommandRun]]:
         """Return the verdict, and `runs` without the failures that did not last."""
         workflow = self._context.workflow
@@ -64,7 +67,7 @@ class Trials:
             kind=workflow.brief.kind if workflow.brief else "chore",
             issue=issue_text(self._context) if self._start == self._base else "",
             changes=changes,
-            checkout_seconds=checkout_seconds,
+            checkout=checkout or CheckoutCost(),
             effort=EFFORT,
         )
         if changes or not all(run.passed for run in runs):
@@ -81,10 +84,18 @@ class Trials:
         run = None
         # Planning compares and scans whole files, which must not stall the event loop.
         while trial := await asyncio.to_thread(advance, run):
-            began = time.monotonic()
-            run = await self._run_or_give_up(trial)
-            run = replace(run, name=trial.command.name, seconds=time.monotonic() - began)
+            run = await self.run_trial(trial)
         return verdicts[0], list(tested.runs.values())
+
+    async def run_trial(self, trial: Trial) -> CommandRun:
+        """The run's seconds include those of its checkout."""
+        if self._run_early and (early := await self._run_early(trial)):
+            self._context.log_activity("tool", f"{trial.command.name}: {trial.command.run}")
+            self._context.log_activity("tool_result", early.output)
+            return early
+        began = time.monotonic()
+        run = await self._run_or_give_up(trial)
+        return replace(run, name=trial.command.name, seconds=time.monotonic() - began)
 
     async def _run_or_give_up(self, trial: Trial) -> CommandRun:
         """An altered tree that runs into a limit has failed its trial. Nobody needs to raise the limit for it."""
@@ -102,7 +113,7 @@ class Trials:
             return CommandRun(name=trial.command.name, exit_code=1, output=stop.evidence, tests={})
 
     async def _run(self, trial: Trial) -> CommandRun:
-        context, base, key = self._context, self._base, (trial.changes, trial.builds)
+        context, base, key = self._context, self._base, trial.checkout
         if not (trial.is_repeat and self._last and self._last[0] == key):
             self._last, commit = None, self._commit
             if trial.changes is not None:
@@ -115,6 +126,7 @@ class Trials:
                 base,
                 is_merged=self._is_merged,
                 set_up_as={"base": self._start, "revision": self._commit, None: None}[trial.set_up_as],
+                name=self.workspace,
             )
             for build in trial.builds:
                 if not failed and not (built := await context.command(workspace, build)).passed:

@@ -13,10 +13,13 @@ from controller.context.task import TaskContext, TaskResult
 from controller.effects.experiments import Trials, issue_text
 from controller.effects.given_pull import Shares, shares_of
 from controller.effects.registry import task
+from controller.effects.speculation import Speculation
+from policy.config.keys import GateCommand
 from policy.gates.authors_tests import may_have_lost_tests, run_to_count_against
 from policy.gates.commands import commands_for
 from policy.gates.experiments.parts import split
 from policy.gates.experiments.plan import run_experiments
+from policy.gates.experiments.trials import CheckoutCost
 from policy.gates.flags.gate import judge_diff
 from policy.gates.flags.paths import new_paths
 from policy.gates.integrity import with_test_counts
@@ -61,19 +64,24 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
     if any(gate.state is GateState.FAILED and (not is_review or gate.name == "escape") for gate in gates):
         return gates, context.baseline
     commit = await checkouts.commit_of(context, base, tree)
-    began = time.monotonic()
-    runs = await run_commands(context, commit, base)
-    checkout_seconds = time.monotonic() - began - sum(run.seconds for run in runs)
-    baseline = await baseline_for(context, runs, base)
     start, their_tests = None, split(context.workflow.policy, shares.theirs).tests
     if their_tests:
         # The author's edits to tests count as the base's, so that the experiments blame us only for ours.
         merged = [each for each in their_tests if each.path not in shares.conflicts]
         start = await checkouts.commit_of(context, base, await context.mirror.overlay(base, merged))
         changes = await context.mirror.changes(start, tree)
-    judged, runs = await Trials(context, commit, base, start=start).run_experiment(
-        run_experiments, runs, baseline, changes, checkout_seconds
-    )
+    commands, began = _commands_of_change(context), time.monotonic()
+    workspace, environment, failed_setup = await checkouts.for_commands(context, commit, base)
+    cost = CheckoutCost(time.monotonic() - began, has_run_setup=bool(environment and environment.base))
+    speculation = Speculation(context, commit, base, start=start)
+    async with speculation.beside(() if failed_setup else commands, changes, cost):
+        runs = (
+            [failed_setup] if failed_setup else [await context.command(workspace, each) for each in commands]
+        )
+        speculation.hand_over()
+        baseline = await baseline_for(context, runs, base)
+        trials = Trials(context, commit, base, start=start, run_early=speculation.take)
+        judged, runs = await trials.run_experiment(run_experiments, runs, baseline, changes, cost)
     pairs = [(run, baseline.run_of(run.name)) for run in runs]
     if their_tests and any(may_have_lost_tests(*pair) for pair in pairs):
         given = await checkouts.commit_of(context, base, shares.given)
@@ -131,13 +139,7 @@ async def run_commands(
     whatever_the_paths: bool = False,
 ) -> list[CommandRun]:
     """Run the commands in a clean checkout, so that nothing outside the tree can make one pass."""
-    workflow = context.workflow
-    paths = workflow.revision.patch.paths if workflow.revision else ()
-    commands = (
-        workflow.policy.commands
-        if whatever_the_paths
-        else commands_for(workflow.policy, context.brief.paths, paths)
-    )
+    commands = context.workflow.policy.commands if whatever_the_paths else _commands_of_change(context)
     workspace, environment, failed_setup = await checkouts.for_commands(
         context, commit, base, is_merged=is_merged
     )
@@ -148,6 +150,12 @@ async def run_commands(
         results = Baseline(commit=commit, runs=tuple(runs), ran_at=context.now)
         await environments.cache_results(context, environment, results)
     return runs
+
+
+def _commands_of_change(context: SandboxContext) -> tuple[GateCommand, ...]:
+    workflow = context.workflow
+    paths = workflow.revision.patch.paths if workflow.revision else ()
+    return commands_for(workflow.policy, context.brief.paths, paths)
 
 
 async def baseline_for(context: SandboxContext, runs: Sequence[CommandRun], commit: str) -> Baseline:

@@ -59,6 +59,10 @@ class DiskState:
         finally:
             self._jobs -= Counter([workflow])
 
+    def jobs_beside(self, workflow: str) -> int:
+        """How many jobs and speculative runs other workflows have in this process."""
+        return self._jobs.total() - self._jobs[workflow]
+
     @contextmanager
     def track_busy(self) -> Iterator[set[str]]:
         """Yield the workflows that have a job in this process. The set gains new ones, and never shrinks."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 from policy.gates.experiments.plan import paths_to_read, run_experiments
-from policy.gates.experiments.trials import Effort, TestedChange
+from policy.gates.experiments.trials import CheckoutCost, Effort, TestedChange
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, TestOutcome
 from tests.policy.gates.builders import blob, policy_from
@@ -27,9 +27,18 @@ class Toy:
     """What each run takes beside that."""
     seed: int = 0
     trials: list[str] = field(default_factory=list)
+    questions: list = field(default_factory=list)
     tested: TestedChange | None = None
+    checkout: CheckoutCost = field(default_factory=CheckoutCost)
+    installs_a_copy: bool = False
+    """Then tests see the `calc.py` of the tree that was set up."""
+    setups: int = 0
 
     def judge(self, edits, kind="fix", issue=""):
+        self.start(edits, kind, issue)
+        return {gate.name: gate for gate in self.run(run_experiments)}
+
+    def start(self, edits, kind="fix", issue=""):
         self._random, revision = random.Random(self.seed), self.base | edits
         policy = policy_from(commands=[{"name": "tests", "run": self.command, "test_paths": ["test_*.py"]}])
         self.tested = TestedChange(
@@ -43,18 +52,27 @@ class Toy:
                 for path, text in edits.items()
             ],
             effort=Effort(),
+            checkout=self.checkout,
         )
+        self._revision = revision
+
+    def run(self, experiment):
+        revision = self._revision
         self.tested.files = {
             path: revision[path].encode() for path in paths_to_read(self.tested) if path in revision
         }
-        steps, run = run_experiments(self.tested), None
+        steps, run = experiment(self.tested), None
         try:
             while trial := steps.send(run):
                 edited = {each.path: each.new.content.decode() for each in trial.changes or ()}
                 self.trials.append(trial.command.run)
+                self.questions.append(trial.question)
+                self.setups += trial.changes is not None and not trial.set_up_as
+                if self.installs_a_copy and trial.set_up_as == "revision":
+                    edited["calc.py"] = revision["calc.py"]
                 run = self._run(revision if trial.changes is None else self.base | edited, trial.command.run)
         except StopIteration as end:
-            return {gate.name: gate for gate in end.value}
+            return end.value
 
     def _run(self, files, command):
         wanted = shlex.split(command)[1:] if command.startswith("pytest") else []

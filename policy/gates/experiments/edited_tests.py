@@ -1,7 +1,7 @@
 """Finds the old tests that a change edits, so that an experiment can run these in place of their whole files."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from policy.config.keys import Policy
 from policy.gates.experiments.parts import exact_text
@@ -9,7 +9,7 @@ from policy.gates.integrity import inventory_of
 from policy.languages.comments import without_comments
 from policy.languages.inventory import TestCase
 from policy.languages.source import TooComplex
-from policy.languages.test_ids import file_of, short_name
+from policy.languages.test_ids import file_of, make_id, short_name
 from policy.model.diff import FileChange
 
 _COMMENT = re.compile(r"\s*+(?:#|//)")
@@ -41,20 +41,55 @@ def edited_cases(policy: Policy, change: FileChange) -> list[TestCase] | None:
 
 def edited_ids(policy: Policy, changes: Iterable[FileChange], tests: Collection[str]) -> set[str]:
     """The ids among `tests` of all the old tests that these changes edit. Empty if not all can be told."""
-    ids, names = set[str](), {test: short_name(test) for test in tests}
+    ids, names = set[str](), _by_short_name(tests)
     for change in (each for each in changes if each.old):
         if (cases := edited_cases(policy, change)) is None:
             return set()
-        end = 0
-        for case in sorted(cases, key=lambda each: each.line):
-            if case.line > end:  # A subtest runs with the test around it.
-                own = {
-                    t for t, name in names.items() if name == case.name and file_of(t) in (None, case.path)
-                }
-                if not own:
-                    return set()
-                ids, end = ids | own, _last_line(case)
+        for case in _outermost(cases):
+            if not (own := _ids_of(case, names)):
+                return set()
+            ids |= own
     return ids
+
+
+def likely_ids(policy: Policy, changes: Iterable[FileChange], tests: Collection[str]) -> set[str]:
+    """Guess the ids of the tests that these changes add or edit, from `tests`, the base's. Empty if one has no clue."""
+    ids, names, has_files = set[str](), _by_short_name(tests), any(map(file_of, tests))
+    for change in changes:
+        try:
+            old, new = (inventory_of(policy, side).cases for side in (change.old, change.new))
+        except TooComplex:
+            return set()
+        neighbours = ((min(own), each.name) for each in old if (own := _ids_of(each, names)))
+        neighbour = next(neighbours, None)
+        for case in _outermost(_without(new, old)):
+            if has_files:
+                ids.add(make_id("::".join((*case.groups, case.name)), file=case.path))
+            elif neighbour:
+                ids.add(neighbour[0].rpartition(neighbour[1])[0] + case.name)
+            else:
+                return set()
+    return ids
+
+
+def _by_short_name(tests: Iterable[str]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for test in tests:
+        names.setdefault(short_name(test), []).append(test)
+    return names
+
+
+def _ids_of(case: TestCase, names: Mapping[str, list[str]]) -> set[str]:
+    return {test for test in names.get(case.name, ()) if file_of(test) in (None, case.path)}
+
+
+def _outermost(cases: Iterable[TestCase]) -> Iterator[TestCase]:
+    """A subtest runs with the test around it."""
+    end = 0
+    for case in sorted(cases, key=lambda each: each.line):
+        if case.line > end:
+            end = _last_line(case)
+            yield case
 
 
 def _declares_a_new_name(line: str, old_text: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from policy.config.keys import GateCommand
 from policy.gates.experiments.parts import Hunk, code_and_tests, hunks_of
-from policy.gates.experiments.trials import Experiment, TestedChange
+from policy.gates.experiments.trials import SCRIPTS, Experiment, TestedChange
 from policy.gates.file_roles import is_program
 from policy.gates.findings import flag, gate_result
 from policy.gates.flags.edits import quoted
@@ -48,6 +48,7 @@ def undo_hunks(
     *,
     least: int = 0,
     is_proven: bool = False,
+    skips_setup: bool = False,
 ) -> Experiment[Undoing]:
     """Undo `least` hunks, and more while there is time. With no `tests`, any new failure counts.
 
@@ -61,17 +62,28 @@ def undo_hunks(
         is_needed = index < least or (index == 0 and hunk.dropped and not tested.is_whole(selected))
         is_routine = is_proven and not hunk.dropped and (result.noticed or len(hunks) > MAX_HUNKS)
         has_time = tested.can_spare if is_routine else tested.can_afford
-        if not (is_needed or has_time(selected, beside=tested.checkout_seconds)):
+        if not (is_needed or has_time(selected, beside=0 if skips_setup else tested.checkout.seconds)):
             break
         others = [each for each in tested.changes if each.path != hunk.path]
         tree = (*others, hunk.undone) if hunk.undone else tuple(others)
-        run = yield from tested.run(tree, selected)
+        run = yield from tested.run(tree, selected, set_up_as="revision" if skips_setup else None)
         is_green = run.passed or (bool(run.failures) and run.failures <= usual.failures)
         if is_green and set(tests) <= run.tests_that(TestOutcome.PASSED):
             result.unnoticed.append(hunk)
         else:
             result.noticed.append((tree, run))
     return result
+
+
+def undo_hunks_cheaply(
+    tested: TestedChange, selected: GateCommand, *, is_proven: bool
+) -> Experiment[Undoing]:
+    """Spare a `setup` for each hunk of a script, if the tests turn out to read the checkout and not a copy."""
+    if tested.checkout.has_run_setup and all(each.path.endswith(SCRIPTS) for each in source_hunks(tested)):
+        undoing = yield from undo_hunks(tested, selected, (), is_proven=is_proven, skips_setup=True)
+        if undoing.noticed:
+            return undoing
+    return (yield from undo_hunks(tested, selected, (), is_proven=is_proven))
 
 
 def judge_hunks(undoing: Undoing, kind: ChangeKind) -> list[GateResult]:

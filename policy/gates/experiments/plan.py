@@ -8,7 +8,7 @@ from policy.gates.commands import judge_command, proof_commands
 from policy.gates.experiments.base_tests import run_base_tests
 from policy.gates.experiments.canary import run_canary
 from policy.gates.experiments.edited_tests import edited_ids
-from policy.gates.experiments.hunks import Undoing, judge_hunks, source_hunks, undo_hunks
+from policy.gates.experiments.hunks import Undoing, judge_hunks, source_hunks, undo_hunks_cheaply
 from policy.gates.experiments.proof import Proof, prove
 from policy.gates.experiments.reruns import rerun_base, rerun_failures
 from policy.gates.experiments.trials import Experiment, TestedChange
@@ -125,7 +125,7 @@ def _undo_hunks(
     is_routine = proof.tests and not any(each.dropped for each in hunks)
     is_quick = (tested.can_spare if is_routine else tested.can_afford)(command, times=len(hunks))
     selected = (by_file or command) if is_quick else (alone or by_file or command)
-    return (yield from undo_hunks(tested, selected, (), is_proven=bool(proof.tests)))
+    return (yield from undo_hunks_cheaply(tested, selected, is_proven=bool(proof.tests)))
 
 
 def _unless_no_hunk_matters(proof: Proof, undoing: Undoing | None) -> Proof:

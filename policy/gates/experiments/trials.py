@@ -1,7 +1,7 @@
 """What experiments are given, how they ask for a run, and how much time they may take."""
 
 import re
-from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeVar
@@ -20,7 +20,7 @@ ROUTINE_SHARE, ROUTINE_SECONDS = 0.4, 1
 FIRST_GUESS_SECONDS = 5
 """What a run of selected tests is taken to cost, until one has been timed."""
 MIN_TIMEOUT_SECONDS, TIMEOUT_IN_SUITES = 60, 5
-_SCRIPTS = (".py", ".rb", ".php")
+SCRIPTS = (".py", ".rb", ".php")
 _PLAIN_CHANCE = re.compile(
     r"(?i)\brand|random|flak|shuffle|secrets|uuid|\btime[.(]|clock|\bnow\b|sleep|thread|concurren|\bgo func|pid\b"
 )
@@ -43,6 +43,8 @@ class Effort:
     needs_canary: bool = True
     spare_seconds: float = 10
     """The budget of a quick suite. Half of its time would not pay for starting its runner once."""
+    speculate_from_seconds: float = 1
+    """Trials run beside commands that take at least this long."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,6 +60,24 @@ class Trial:
     """The tree whose environment serves, since the two differ only in tests that need no build."""
     is_repeat: bool = False
     """It may use the checkout that the last trial left, if that was of the same tree."""
+
+    @property
+    def checkout(self) -> Hashable:
+        """Equal for trials that can share a checkout."""
+        return self.changes, self.builds, self.set_up_as
+
+    @property
+    def question(self) -> Hashable:
+        """Equal for trials that can stand in for each other. Their time limits may differ."""
+        return self.checkout, self.command.name, self.command.run
+
+
+@dataclass(frozen=True, slots=True)
+class CheckoutCost:
+    """What it took to check the revision out. Where `setup` ran again for it, it will for other source too."""
+
+    seconds: float = 0
+    has_run_setup: bool = False
 
 
 T = TypeVar("T")
@@ -82,8 +102,7 @@ class TestedChange:
     effort: Effort = field(default_factory=Effort)
     flaky: set[str] = field(default_factory=set)
     """The tests, or commands, that both failed and passed on the revision."""
-    checkout_seconds: float = 0
-    """What it took to check the revision out. Where `setup` ran again for it, it will for other source too."""
+    checkout: CheckoutCost = field(default_factory=CheckoutCost)
     spent: float = 0
     _slowest: dict[str, float] = field(default_factory=dict)
 
@@ -167,7 +186,12 @@ class TestedChange:
         return command in self.policy.commands
 
     def run(
-        self, changes: Sequence[FileChange] | None, command: GateCommand, *, is_repeat: bool = False
+        self,
+        changes: Sequence[FileChange] | None,
+        command: GateCommand,
+        *,
+        is_repeat: bool = False,
+        set_up_as: Literal["revision"] | None = None,
     ) -> Experiment[CommandRun]:
         """Ask for a run. An altered tree may loop for ever, so its time is limited by that of the suite."""
         seconds = max(MIN_TIMEOUT_SECONDS, round(TIMEOUT_IN_SUITES * self.runs[command.name].seconds))
@@ -175,7 +199,7 @@ class TestedChange:
             changes=None if changes is None else tuple(changes),
             command=command.model_copy(update={"timeout_seconds": min(seconds, command.timeout_seconds)}),
             builds=self._builds_for(command),
-            set_up_as=None if changes is None else self._set_up_as(changes, command),
+            set_up_as=None if changes is None else set_up_as or self._set_up_as(changes, command),
             is_repeat=is_repeat,
         )
         self.spent += run.seconds
@@ -190,7 +214,7 @@ class TestedChange:
 
         def are_scripts(differing: Iterable[FileChange]) -> bool:
             sides = [side for each in differing for side in (each.old, each.new) if side]
-            return all(each.path.endswith(_SCRIPTS) and is_test_file(self.policy, each) for each in sides)
+            return all(each.path.endswith(SCRIPTS) and is_test_file(self.policy, each) for each in sides)
 
         if "--pyargs" in command.run:  # It runs the installed copy of the tests.
             return None
