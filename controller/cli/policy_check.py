@@ -17,6 +17,7 @@ from controller.user_input import UsageError, read_start
 from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy, files_to_read, policy_warnings
 from policy.gates.commands import proof_candidates
+from policy.model.gate_names import GateName
 from policy.text.characters import printable
 
 if sys.platform == "linux":
@@ -135,20 +136,20 @@ def _describe_policy(policy: Policy) -> list[tuple[str, str]]:
         ("budget", f"${policy.budget_usd:,.2f} for one workflow"),
         ("setup", policy.setup + inferred("setup") if policy.setup else "none"),
         *[("service", f"{service.name}: {service.run}") for service in policy.services],
-        ("non-empty", "something must change"),
-        ("forbidden-paths", ", ".join(policy.forbidden_paths)),
-        ("size", f"at most {size}"),
-        ("escape", "no link out of the tree, nested repository or moved submodule"),
-        ("secrets", "no key or token in added content"),
-        ("approval", ", ".join(policy.approval_paths)),
-        ("test-integrity", ", ".join(policy.test_paths)),
+        (GateName.NON_EMPTY, "something must change"),
+        (GateName.FORBIDDEN_PATHS, ", ".join(policy.forbidden_paths)),
+        (GateName.SIZE, f"at most {size}"),
+        (GateName.ESCAPE, "no link out of the tree, nested repository or moved submodule"),
+        (GateName.SECRETS, "no key or token in added content"),
+        (GateName.APPROVAL, ", ".join(policy.approval_paths)),
+        (GateName.TEST_INTEGRITY, ", ".join(policy.test_paths)),
         *(commands or [("commands", "none, so only CI can test a change")]),
         (
-            "proof",
+            GateName.PROOF,
             f"a fix needs a test that fails on the base, run by the command {proof}"
             if proof
             else "a fix needs a person's approval",
         ),
-        ("review", f"no blocker or unmet criterion, in at most {policy.review_rounds} rounds"),
-        ("ci", "green for exactly the pushed commit"),
+        (GateName.REVIEW, f"no blocker or unmet criterion, in at most {policy.review_rounds} rounds"),
+        (GateName.CI, "green for exactly the pushed commit"),
     ]

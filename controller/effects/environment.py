@@ -12,6 +12,7 @@ from policy.config.keys import POLICY_FILE
 from policy.config.toml_file import BadConfig
 from policy.model.diff import Blob, FileChange
 from policy.model.evidence import GateResult
+from policy.model.gate_names import GateName
 from policy.model.holds import Reason
 from policy.model.results import SetupProposal, WorkResult
 from policy.model.steps import Step
@@ -49,7 +50,9 @@ async def rehearse(context: TaskContext) -> TaskResult:
     revision = context.revision
     changes = await context.mirror.changes(revision.tree_ref.merge_base, revision.tree)
     leaks = [
-        each for each in await static_gates(context, changes) if each.name == "secrets" and not each.passed
+        each
+        for each in await static_gates(context, changes)
+        if each.name == GateName.SECRETS and not each.passed
     ]
     gates = tuple(leaks or await _rehearse(context))
     return TaskResult(

@@ -15,6 +15,7 @@ from policy.engine.decide import seconds_until_overdue
 from policy.gates import outcome
 from policy.gates.commands import is_tested
 from policy.gates.reproductions import mark_in_words
+from policy.model.gate_names import GateName
 from policy.model.holds import AWAITS_APPROVAL, NO_CHANGE, End, Hold, Reason
 from policy.model.status import status_of
 from policy.stages import await_ci, split
@@ -65,6 +66,7 @@ _TEMPLATES.filters |= {
     "plural": _safe(counted),
 }
 _TEMPLATES.globals |= {
+    "GateName": GateName,
     "Reason": Reason,
     "NO_CHANGE": NO_CHANGE,
     "split": split,

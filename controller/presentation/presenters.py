@@ -21,6 +21,7 @@ from policy.engine.budgets import workflow_budget
 from policy.forge_state.consent import plan_id
 from policy.gates.outcome import flag_text, flags_of, gates_of
 from policy.model.evidence import GateState
+from policy.model.gate_names import GateName
 from policy.model.holds import NO_CHANGE, Reason, ReasonKind
 from policy.model.request import LOCAL
 from policy.model.status import Status, needs_person, reporting_error, status_of
@@ -74,7 +75,7 @@ def _gate_views(workflow: Workflow, now: float) -> list[GateView]:
         states = {"passed": GateState.PASSED, "not_run": GateState.NOTED, "pending": GateState.NOTED}
         names = f": {', '.join(verdict.names)}" if verdict.names else ""
         ci = GateView(
-            name="ci",
+            name=GateName.CI,
             passed=verdict.state in ("passed", "not_run"),
             state=states.get(verdict.state, GateState.FAILED),
             summary=f"{verdict.state.replace('_', ' ').capitalize()}{names}.",

@@ -13,6 +13,7 @@ from policy.gates import small_changes
 from policy.gates.outcome import flags_of, gates_of
 from policy.gates.reproductions import MAX_PER_JUDGE, SECONDS, mark_in_words
 from policy.model.forge import APPROVED_LABEL, READY_LABEL
+from policy.model.gate_names import GateName
 from policy.model.pipeline_names import BARE, REVIEW
 from policy.model.results import AgentStep, SessionLine
 from policy.model.workflow import Workflow
@@ -69,6 +70,7 @@ _TEMPLATES.tests |= {
     "own_label": lambda label: label in (READY_LABEL, APPROVED_LABEL) or label.startswith("ai:")
 }
 _TEMPLATES.globals |= {
+    "GateName": GateName,
     "DIFF_FILE": DIFF_FILE,
     "SINCE_FILE": SINCE_FILE,
     "PROMPT_FILE": PROMPT_FILE,

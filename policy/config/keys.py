@@ -19,18 +19,13 @@ from pydantic.json_schema import SkipJsonSchema
 from policy.branch_names import typed_name
 from policy.days import DAY
 from policy.languages.runner_commands import looks_like_tests
+from policy.model.gate_names import GateName
 from policy.path_patterns import clean_pattern, matches
 from policy.text.merge_holds import USUAL_HOLD_LABELS
 
 POLICY_FILE = ".mergewright.toml"
 
-RESERVED_NAMES = frozenset(
-    {
-        *("non-empty", "forbidden-paths", "size", "escape", "secrets", "approval", "test-integrity"),
-        *("proof", "review", "ci", "conflicts", "setup", "pre-commit"),
-        *("diff-flags", "flaky-tests", "base-tests", "hunks", "kept"),
-    }
-)
+RESERVED_NAMES = frozenset({*GateName, "pre-commit"})
 """The built-in gates and steps. Any other gate is a named command."""
 
 DEFAULT_APPROVAL_PATHS = (

@@ -15,11 +15,11 @@ from policy.languages.source import TooComplex
 from policy.languages.syntax import OTHER, language_of
 from policy.model.diff import SUBMODULE, Blob, FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState
+from policy.model.gate_names import GateName
 from policy.model.results import Finding
 from policy.path_patterns import matches
 from policy.text.phrases import counted, name_list
 
-NAME = "test-integrity"
 MAX_FLAGS_PER_FILE = 3
 """The reviewer answers each flag, so a sweeping edit must not make hundreds."""
 
@@ -159,11 +159,18 @@ def _verdict(findings: Iterable[Finding]) -> GateResult:
     if blockers := [finding for finding in findings if finding.severity == "blocker"]:
         places = name_list(finding.path for finding in blockers if finding.path)
         summary = f"Existing tests may now check less: {places}." if places else blockers[0].message
-        return gate_result(NAME, GateState.NEEDS_APPROVAL, summary, findings)
+        return gate_result(GateName.TEST_INTEGRITY, GateState.NEEDS_APPROVAL, summary, findings)
     if findings:
         places = name_list(finding.path for finding in findings if finding.path)
-        return gate_result(NAME, GateState.FLAGGED, f"What the tests check has changed: {places}.", findings)
-    return gate_result(NAME, GateState.PASSED, "No existing test was removed, switched off or emptied.")
+        return gate_result(
+            GateName.TEST_INTEGRITY,
+            GateState.FLAGGED,
+            f"What the tests check has changed: {places}.",
+            findings,
+        )
+    return gate_result(
+        GateName.TEST_INTEGRITY, GateState.PASSED, "No existing test was removed, switched off or emptied."
+    )
 
 
 def _leaves_tests(policy: Policy, change: FileChange) -> bool:

@@ -8,9 +8,9 @@ from policy.gates.additions import text_of
 from policy.gates.findings import blocker, flag, gate_result
 from policy.model.diff import Blob, FileChange
 from policy.model.evidence import GateResult, GateState
+from policy.model.gate_names import GateName
 from policy.model.results import Finding
 
-KEPT = "kept"
 _VERSION = re.compile(
     r"(?<![\w.])v?(\d++(?:\.\d++)++|[0-9a-f]{40,64}\b)|(?:[@^~=]v?|(?<=[a-z]):|\bv)(\d++)(?![\w.])"
 )
@@ -30,16 +30,18 @@ def judge_kept(theirs: Sequence[FileChange], whole: Sequence[FileChange], *, is_
         is_emptied = len(undone) == len(theirs)
         findings = [blocker("This undoes the whole pull request.", path) for path in undone if is_emptied]
     if any(each.severity == "blocker" for each in findings):
-        return gate_result(KEPT, GateState.FAILED, "The author's change was taken back.", findings)
+        return gate_result(GateName.KEPT, GateState.FAILED, "The author's change was taken back.", findings)
     if findings:
-        return gate_result(KEPT, GateState.FLAGGED, "The update goes further than was proposed.", findings)
+        return gate_result(
+            GateName.KEPT, GateState.FLAGGED, "The update goes further than was proposed.", findings
+        )
     if undone:
         notes = [
             Finding(severity="minor", message="The author's change to this file is undone.", path=path)
             for path in undone
         ]
-        return gate_result(KEPT, GateState.NOTED, "A part of the author's change is undone.", notes)
-    return gate_result(KEPT, GateState.PASSED, "The author's change still stands.")
+        return gate_result(GateName.KEPT, GateState.NOTED, "A part of the author's change is undone.", notes)
+    return gate_result(GateName.KEPT, GateState.PASSED, "The author's change still stands.")
 
 
 def _versions_taken_back(theirs: FileChange, now: Mapping[str, FileChange]) -> Iterator[Finding]:

@@ -10,12 +10,12 @@ from policy.gates.findings import flag
 from policy.gates.reproductions import unconfirmed, unmended
 from policy.gates.review import judge_review, outside_plan
 from policy.model.evidence import GateResult, GateState
+from policy.model.gate_names import GateName
 from policy.model.results import CriterionVerdict, Finding
 from policy.model.revision import Revision
 from policy.model.workflow import Workflow, require
 
-PROOF = "proof"
-REVIEW = "review"
+PROOF = GateName.PROOF
 MAX_PATHS_NAMED = 60
 MAX_FLAG_CRITERIA = 20
 _OPENING_NAME = re.compile(r"`(?:[^`\[]*(?:::| > ))?([^`\[]+)")
@@ -126,7 +126,7 @@ def _with_trust(workflow: Workflow, gate: GateResult) -> GateResult:
     is_trusted = workflow.request.from_stranger and not workflow.is_untrusted
     if (
         is_trusted
-        and gate.name == "approval"
+        and gate.name == GateName.APPROVAL
         and not (gate.passed or any(each.path for each in gate.findings))
     ):
         return replace(gate, state=GateState.PASSED, summary="A maintainer has vouched for the issue.")
@@ -156,7 +156,7 @@ def paths_objected_to(workflow: Workflow) -> set[str]:
 def paths_to_approve(workflow: Workflow) -> list[str]:
     """The paths whose diff an approver must read. An empty list stands for the whole change."""
     unmet = _unmet(workflow)
-    if workflow.is_untrusted or any(gate.name in (PROOF, REVIEW) for gate in unmet):
+    if workflow.is_untrusted or any(gate.name in (GateName.PROOF, GateName.REVIEW) for gate in unmet):
         return []
     all_have_paths = all(finding.path for gate in unmet for finding in gate.findings)
     return sorted(paths_objected_to(workflow)) if all_have_paths else []

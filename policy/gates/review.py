@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from policy.gates.findings import blocker, gate_result
 from policy.gates.reproductions import transcript, unconfirmed, unmended, weighed
 from policy.model.evidence import GateResult, GateState, Reproduction
+from policy.model.gate_names import GateName
 from policy.model.results import Finding, ReviewResult
 from policy.path_patterns import matches, usable_patterns
 from policy.text.phrases import counted
@@ -55,7 +56,7 @@ def judge_review(
         state, summary, findings = GateState.FLAGGED, "A blocker is neither confirmed nor settled.", flags
     else:
         state, summary = GateState.PASSED, "Every criterion is met, and nobody found a blocker."
-    return gate_result("review", state, summary, findings, transcript(reproductions))
+    return gate_result(GateName.REVIEW, state, summary, findings, transcript(reproductions))
 
 
 def outside_plan(planned_globs: Sequence[str], changed_paths: Iterable[str]) -> list[str]:

@@ -3,8 +3,9 @@
 A plan can only propose it. What counts is the diff, so a change that grows is judged in full from then on.
 """
 
-from policy.gates.outcome import REVIEW, flags_of, gates_of
+from policy.gates.outcome import flags_of, gates_of
 from policy.model.evidence import GateResult, GateState
+from policy.model.gate_names import GateName
 from policy.model.results import ReviewResult
 from policy.model.workflow import Workflow
 from policy.path_patterns import matches
@@ -39,7 +40,7 @@ def is_small(workflow: Workflow) -> bool:
 
 def _finds_nothing(gate: GateResult) -> bool:
     """A stranger's issue needs approval whatever the diff, and the gate then names no path."""
-    return gate.passed or (gate.name == "approval" and not gate.findings)
+    return gate.passed or (gate.name == GateName.APPROVAL and not gate.findings)
 
 
 def review_of_merged(workflow: Workflow, tree: str) -> ReviewResult | None:
@@ -48,7 +49,9 @@ def review_of_merged(workflow: Workflow, tree: str) -> ReviewResult | None:
     if not (revision and revision.reviewer and is_small(workflow)):
         return None
     last = revision.last_round("reviewer")
-    has_passed = any(gate.name == REVIEW and gate.state is GateState.PASSED for gate in gates_of(workflow))
+    has_passed = any(
+        gate.name == GateName.REVIEW and gate.state is GateState.PASSED for gate in gates_of(workflow)
+    )
     if not (last and last.tree == tree and has_passed):
         return None
     verdicts = tuple(each for each in revision.reviewer.criteria if each.id in workflow.criteria)

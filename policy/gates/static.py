@@ -10,6 +10,7 @@ from policy.gates.findings import blocker, gate_result
 from policy.gates.integrity import judge_integrity
 from policy.model.diff import SUBMODULE, SYMLINK, FileChange, LeftOut
 from policy.model.evidence import GateResult, GateState
+from policy.model.gate_names import GateName
 from policy.model.results import Finding
 from policy.path_patterns import layered, matches
 from policy.text.phrases import counted, name_list
@@ -38,14 +39,14 @@ def judge_changes(
     return (
         _non_empty(changes, left_out),
         _fails_on(
-            "forbidden-paths",
+            GateName.FORBIDDEN_PATHS,
             _findings_for_paths(forbidden, changes, "The policy forbids changes to this path. Undo them."),
             fault="Forbidden paths changed",
             otherwise="No forbidden path changed.",
         ),
         _size(policy, changes),
         _fails_on(
-            "escape",
+            GateName.ESCAPE,
             _escapes(changes, left_out, symlinks),
             fault="Something leads out of the tree",
             otherwise="Nothing leads out of the tree.",
@@ -76,7 +77,10 @@ def conflict_gate(
         elif change.new and change.new.mode != SUBMODULE:
             findings += _markers_left(change.path, change.new.content)
     return _fails_on(
-        "conflicts", findings, fault="The resolution is not clean", otherwise="Every conflict is resolved."
+        GateName.CONFLICTS,
+        findings,
+        fault="The resolution is not clean",
+        otherwise="Every conflict is resolved.",
     )
 
 
@@ -109,9 +113,9 @@ def _fails_on(name: str, faults: Iterable[Finding], *, fault: str, otherwise: st
 
 def _non_empty(changes: Sequence[FileChange], left_out: Sequence[LeftOut]) -> GateResult:
     if changes:
-        return gate_result("non-empty", GateState.PASSED, f"{counted(len(changes), 'file')} changed.")
+        return gate_result(GateName.NON_EMPTY, GateState.PASSED, f"{counted(len(changes), 'file')} changed.")
     findings = (blocker(f"This is not part of the change ({each.why}).", each.path) for each in left_out)
-    return gate_result("non-empty", GateState.FAILED, "Nothing changed.", findings)
+    return gate_result(GateName.NON_EMPTY, GateState.FAILED, "Nothing changed.", findings)
 
 
 def _findings_for_paths(
@@ -144,9 +148,9 @@ def _size(policy: Policy, changes: Sequence[FileChange]) -> GateResult:
         new_files = sum(change.old is None for change in changes)
         is_sweep = len(findings) == 1 and new_files <= policy.max_changed_files < len(changes)
         state = GateState.NEEDS_APPROVAL if is_sweep else GateState.FAILED
-        return gate_result("size", state, f"The change is too large: {findings[0].message}", findings)
+        return gate_result(GateName.SIZE, state, f"The change is too large: {findings[0].message}", findings)
     return gate_result(
-        "size", GateState.PASSED, f"{counted(len(changes), 'file')}, {counted(total, 'byte')} added."
+        GateName.SIZE, GateState.PASSED, f"{counted(len(changes), 'file')}, {counted(total, 'byte')} added."
     )
 
 
@@ -171,9 +175,9 @@ def _secrets(
     )
     if found and are_fixtures and not unscanned:
         summary = f"A person must confirm that the keys in {name_list(each.path or '' for each in found)} are not real."
-        return gate_result("secrets", GateState.NEEDS_APPROVAL, summary, found)
+        return gate_result(GateName.SECRETS, GateState.NEEDS_APPROVAL, summary, found)
     return _fails_on(
-        "secrets",
+        GateName.SECRETS,
         [*found, *unscanned],
         fault="Added content is not shown to be free of secrets",
         otherwise="No secret was found in the added content.",
@@ -202,9 +206,9 @@ def _approval(policy: Policy, changes: Sequence[FileChange], from_stranger: bool
         *([f"it changes {name_list(finding.path or '' for finding in findings)}"] if findings else []),
     ]
     if not reasons:
-        return gate_result("approval", GateState.PASSED, "No sensitive path changed.")
+        return gate_result(GateName.APPROVAL, GateState.PASSED, "No sensitive path changed.")
     summary = f"A person must approve this revision, because {' and '.join(reasons)}."
-    return gate_result("approval", GateState.NEEDS_APPROVAL, summary, findings)
+    return gate_result(GateName.APPROVAL, GateState.NEEDS_APPROVAL, summary, findings)
 
 
 def _escapes(

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, PlainSerializer
 from pydantic_core import from_json, to_json
 
+from policy.model.gate_names import GateName
 from policy.model.results import Finding
 
 
@@ -48,7 +49,7 @@ class GateResult:
         """What a person must see before a merge. Those of `test-integrity` outlast a waiver of its blockers."""
         if self.state is GateState.FLAGGED:
             return self.findings or (Finding(severity="minor", message=self.summary),)
-        is_integrity = self.name == "test-integrity"
+        is_integrity = self.name == GateName.TEST_INTEGRITY
         return tuple(each for each in self.findings if is_integrity and each.severity == "minor")
 
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from policy.config.keys import Mode
 from policy.forge_state.review_requests import is_reviewed
-from policy.gates.outcome import PROOF, REVIEW, flag_text, gates_of
+from policy.gates.outcome import flag_text, gates_of
 from policy.model.evidence import GateResult, GateState
 from policy.model.family import Child
+from policy.model.gate_names import GateName
 from policy.model.holds import AWAITS_APPROVAL, End, Hold, Reason
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require
@@ -134,7 +135,7 @@ def with_candidate(workflow: Workflow, candidate: Workflow) -> Workflow:
 def _failed(workflow: Workflow) -> list[GateResult]:
     """The gates that another attempt could pass. One that only needs approval would need it again."""
     unmet = (gate for gate in gates_of(workflow) if not gate.passed)
-    return [gate for gate in unmet if gate.state is GateState.FAILED or gate.name == REVIEW]
+    return [gate for gate in unmet if gate.state is GateState.FAILED or gate.name == GateName.REVIEW]
 
 
 def _faults(workflow: Workflow) -> tuple[int, ...]:
@@ -142,7 +143,7 @@ def _faults(workflow: Workflow) -> tuple[int, ...]:
     revision, failed = require(workflow.revision), _failed(workflow)
     return (
         not revision.patch.paths,
-        sum(gate.name not in (PROOF, REVIEW) for gate in failed),
+        sum(gate.name not in (GateName.PROOF, GateName.REVIEW) for gate in failed),
         revision.reviewer is None,
         len(failed),
         sum(finding.severity == "blocker" for gate in failed for finding in gate.findings),

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from policy.gates.outcome import PROOF
 from policy.model.evidence import GateState
+from policy.model.gate_names import GateName
 from policy.model.holds import End, Reason
 from policy.model.revision import Cause, PatchSummary, TreeRef
 from policy.model.steps import Step
@@ -29,7 +29,7 @@ def _after_proof(workflow: Workflow) -> Decision | None:
     """A backport gets no test that the original lacks, so a missing proof is a flag, and goes to no agent."""
     revision = require(workflow.revision)
     gates = revision.gates or ()
-    proof, backport = next((gate for gate in gates if gate.name == PROOF), None), workflow.backport
+    proof, backport = next((gate for gate in gates if gate.name == GateName.PROOF), None), workflow.backport
     if proof is None:
         return None
     has_failed, why = proof.state is GateState.FAILED, "it has no test that fails without it"

@@ -13,8 +13,8 @@ from policy.config.keys import POLICY_FILE, Policy
 from policy.gates.commands import judge_command
 from policy.gates.findings import gate_result
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
+from policy.model.gate_names import GateName
 from policy.model.holds import End, Reason
-from policy.model.pipeline_names import SETUP
 from policy.model.results import SetupProposal
 from policy.model.stage_state import Brief
 from policy.model.steps import Step
@@ -67,7 +67,7 @@ OFFER = Stage(lambda workflow, now: End(Reason.SETUP_OFFERED))
 
 
 def unusable(why: str, output: str = "") -> GateResult:
-    return gate_result(SETUP, GateState.FAILED, why, output=output)
+    return gate_result(GateName.SETUP, GateState.FAILED, why, output=output)
 
 
 def judge_rehearsal(policy: Policy, runs: Sequence[CommandRun], hosts: Sequence[str]) -> list[GateResult]:
@@ -77,7 +77,7 @@ def judge_rehearsal(policy: Policy, runs: Sequence[CommandRun], hosts: Sequence[
         return [unusable("None of the commands runs a test."), *results]
     summary = "It passes" if policy.setup else "There is nothing to install"
     reached = f", and downloads from {', '.join(hosts)}" if hosts else ""
-    return [gate_result(SETUP, GateState.PASSED, f"{summary}{reached}."), *results]
+    return [gate_result(GateName.SETUP, GateState.PASSED, f"{summary}{reached}."), *results]
 
 
 def _judge(run: CommandRun) -> GateResult:

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from policy.gates.outcome import PROOF, with_waivers
+from policy.gates.outcome import with_waivers
 from policy.model.evidence import GateState
+from policy.model.gate_names import GateName
 from policy.model.holds import End, Hold, Reason
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require
@@ -21,7 +22,7 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     names = ", ".join(gate.name for gate in failed)
     if not may_rework(workflow, failed):
         return Hold(Reason.PUSHED_CHANGE_FAILS, names)
-    if any(gate.name != PROOF for gate in failed):
+    if any(gate.name != GateName.PROOF for gate in failed):
         return request_local_repair(workflow, failed) or End(Reason.GATES_FAILED, names)
     return request_local_repair(workflow, failed) if revision.no_change_reason is None else None
 

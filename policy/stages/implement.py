@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from policy.gates.outcome import REVIEW, is_amendment_disputed, unmet_gates
+from policy.gates.outcome import is_amendment_disputed, unmet_gates
 from policy.gates.reproductions import to_run_again
 from policy.model.diff import LeftOut
 from policy.model.engine_state import Counters
 from policy.model.events import Topic
 from policy.model.evidence import GateResult
 from policy.model.forge_state import PendingAnswer
+from policy.model.gate_names import GateName
 from policy.model.holds import Hold, Reason
 from policy.model.request import Feedback
 from policy.model.results import WorkResult
@@ -49,7 +50,7 @@ STAGE = Stage(decide, on_retry)
 
 def request_work(workflow: Workflow, cause: Cause, failures: Sequence[GateResult] = ()) -> Workflow:
     revision = workflow.revision
-    is_unresolved = any(failure.name == "conflicts" for failure in failures)
+    is_unresolved = any(failure.name == GateName.CONFLICTS for failure in failures)
     conflict = revision.conflict if revision and is_unresolved else None
     ref = next_tree_ref(workflow)
     request = WorkRequest(cause=cause, tree_ref=ref, failures=tuple(failures), conflict=conflict)
@@ -68,7 +69,8 @@ def may_rework(workflow: Workflow, failed: Sequence[GateResult] = ()) -> bool:
     """An agent does not rework what a person pushed, unless a person asks for that."""
     theirs = workflow.publication.adopted_paths
     blames_them = theirs and any(
-        gate.name == "size" or any(finding.path in theirs for finding in gate.findings) for gate in failed
+        gate.name == GateName.SIZE or any(finding.path in theirs for finding in gate.findings)
+        for gate in failed
     )
     is_theirs = require(workflow.revision).cause is Cause.PERSON or blames_them
     return workflow.counters.repair_forced or workflow.is_fix or not is_theirs
@@ -176,7 +178,7 @@ def with_work(
             workflow = workflow.with_ci(reruns=0, logs=None).mark_stale(Topic.CI)
             return workflow.with_implementation(work_request=None)
         is_feedback = request.cause is Cause.FEEDBACK
-        if is_feedback and REVIEW in unmet_gates(workflow):
+        if is_feedback and GateName.REVIEW in unmet_gates(workflow):
             # Feedback may settle an objection without any change, so the judges are asked again.
             last = replace(last, tester=None, reviewer=None)
         last = replace(last, no_change_reason=None if is_feedback else work.summary)

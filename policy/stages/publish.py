@@ -6,9 +6,10 @@ from dataclasses import replace
 from policy.config.keys import Mode
 from policy.forge_state.consent import with_new_patch
 from policy.forge_state.refresh import force_refresh, refresh
-from policy.gates.outcome import REVIEW, unmet_gates
+from policy.gates.outcome import unmet_gates
 from policy.model.events import Topic
 from policy.model.forge import READY_LABEL, Comment, Conversation, Mergeability, Pull, Review
+from policy.model.gate_names import GateName
 from policy.model.holds import End, Hold, Reason
 from policy.model.stage_state import CiState
 from policy.model.steps import Step
@@ -26,7 +27,9 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     if unmet := gates.decide(workflow, now):
         return unmet
     if names := unmet_gates(workflow):
-        return Hold(Reason.REVIEW_UNRESOLVED if REVIEW in names else Reason.APPROVAL, ", ".join(names))
+        return Hold(
+            Reason.REVIEW_UNRESOLVED if GateName.REVIEW in names else Reason.APPROVAL, ", ".join(names)
+        )
     if not workflow.should_push and not (workflow.is_fix and workflow.is_published):
         return End(Reason.PATCH_READY)
     commit, pull = require(workflow.revision).commit, workflow.pull

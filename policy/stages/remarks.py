@@ -9,9 +9,10 @@ from hashlib import sha256
 from policy.config.keys import RESERVED_NAMES
 from policy.forge_state.markers import marker_of
 from policy.gates.findings import flag
-from policy.gates.outcome import PROOF, answered_flags
+from policy.gates.outcome import answered_flags
 from policy.model.evidence import GateResult, GateState, ReproductionMark
 from policy.model.forge import Person, ReviewThread
+from policy.model.gate_names import GateName
 from policy.model.pull_review import Remark, ReviewOutcome
 from policy.model.results import Finding, cited_path
 from policy.model.revision import Revision
@@ -26,7 +27,13 @@ MAX_SAID = 200
 MAX_MESSAGE = 1500
 MAX_SUGGESTED_LINES = 10
 SAME_WORDS = 0.8
-LIMITS_ON_AGENTS = ("non-empty", "forbidden-paths", "size", "escape", "approval")
+LIMITS_ON_AGENTS = (
+    GateName.NON_EMPTY,
+    GateName.FORBIDDEN_PATHS,
+    GateName.SIZE,
+    GateName.ESCAPE,
+    GateName.APPROVAL,
+)
 """The gates that bound what an agent may do unasked. A person may do all that, so a review only mentions them."""
 _MARKER = "finding:"
 
@@ -52,7 +59,7 @@ def choose(workflow: Workflow, lines: DiffLines, changed: DiffLines | None) -> R
         standing=tuple(standing),
         failed_gates=tuple(gate.name for gate in revision.gates or () if is_blocking(gate)),
         has_run_commands=any(
-            gate.name not in RESERVED_NAMES or gate.name == "setup" for gate in revision.gates or ()
+            gate.name not in RESERVED_NAMES or gate.name == GateName.SETUP for gate in revision.gates or ()
         ),
         dismissed_blockers=dismissed,
         left_out=left_out,
@@ -61,7 +68,7 @@ def choose(workflow: Workflow, lines: DiffLines, changed: DiffLines | None) -> R
 
 def is_blocking(gate: GateResult) -> bool:
     """Whether a gate counts as a blocker. Proof does not, since only the title says that the change is a fix."""
-    return gate.state is GateState.FAILED and gate.name not in (*LIMITS_ON_AGENTS, PROOF)
+    return gate.state is GateState.FAILED and gate.name not in (*LIMITS_ON_AGENTS, GateName.PROOF)
 
 
 def _from_gates(workflow: Workflow, lines: DiffLines) -> Iterator[Remark]:

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from policy.gates.outcome import REVIEW, flags_to_review, gates_of
+from policy.gates.outcome import flags_to_review, gates_of
 from policy.model.evidence import Judge, Reproduction, ReproductionMark
+from policy.model.gate_names import GateName
 from policy.model.results import Finding, ReviewResult, cited_path
 from policy.model.revision import Cause, JudgedTree, Revision
 from policy.model.steps import Step
@@ -17,7 +18,7 @@ def decide(workflow: Workflow, now: float) -> Decision | None:
     revision = require(workflow.revision)
     if revision.reviewer is None or len(flags_to_review(revision)) > len(revision.reviewed_flags):
         return Step.REVIEW
-    gate = next(gate for gate in gates_of(workflow) if gate.name == REVIEW)
+    gate = next(gate for gate in gates_of(workflow) if gate.name == GateName.REVIEW)
     rounds = workflow.counters.review_rounds + 1
     if gate.passed or rounds >= workflow.policy.review_rounds or not is_repair_worthwhile(workflow):
         return None

@@ -21,6 +21,7 @@ from controller.web.errors import BadField, RequestError
 from controller.web.streams import KEEP_ALIVE_SECONDS
 from policy.errors import Refused
 from policy.model.forge import repo_key_of
+from policy.model.gate_names import GateName
 from policy.model.holds import Reason
 from policy.model.request import LOCAL
 from policy.model.status import Status
@@ -163,7 +164,9 @@ async def patch(context: RequestContext) -> Response:
 
 def may_have_patch(context: RequestContext) -> bool:
     gates = context.workflow.revision and context.workflow.revision.gates
-    return context.viewer.is_admin or any(gate.name == "secrets" and gate.passed for gate in gates or ())
+    return context.viewer.is_admin or any(
+        gate.name == GateName.SECRETS and gate.passed for gate in gates or ()
+    )
 
 
 @ENDPOINTS.add("GET", "/workflows/{id}/milestones/{mid}/session")

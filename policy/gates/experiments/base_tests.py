@@ -12,10 +12,10 @@ from policy.gates.inert import is_inert
 from policy.languages.test_ids import file_of, name_of, scope_of
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
+from policy.model.gate_names import GateName
 from policy.path_patterns import matches
 from policy.text.phrases import name_list
 
-NAME = "base-tests"
 LEAST_RERUNS = 1
 MAX_MESSAGE = 300
 SMALL_SHARE = 0.1
@@ -55,9 +55,11 @@ def run_base_tests(tested: TestedChange) -> Experiment[Breaks]:
         outputs += [run.output] if failing else []
     if flags:
         summary = f"The base's version of these tests fails on this change: {name_list(sorted(broken))}."
-        return Breaks([gate_result(NAME, GateState.FLAGGED, summary, flags, outputs[0])], broken)
+        return Breaks(
+            [gate_result(GateName.BASE_TESTS, GateState.FLAGGED, summary, flags, outputs[0])], broken
+        )
     summary = "The tests that this change edits pass on its code as the base has them, too."
-    return Breaks([gate_result(NAME, GateState.PASSED, summary)] if has_run else [], broken)
+    return Breaks([gate_result(GateName.BASE_TESTS, GateState.PASSED, summary)] if has_run else [], broken)
 
 
 def _loses_lines(change: FileChange) -> bool:

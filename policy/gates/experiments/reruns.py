@@ -7,9 +7,9 @@ from policy.config.keys import GateCommand
 from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.findings import flag, gate_result
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
+from policy.model.gate_names import GateName
 from policy.text.phrases import name_list
 
-NAME = "flaky-tests"
 WHOLE_RERUNS = 2
 """How often a command whose tests cannot be selected is run again, whatever that costs."""
 RUNS_TO_COMPARE, FAILURES_TO_BLAME = 14, 2
@@ -41,7 +41,9 @@ def rerun_failures(tested: TestedChange) -> Experiment[list[GateResult]]:
         )
         for name in never_passed
     ]
-    return [gate_result(NAME, GateState.FLAGGED if flags else GateState.NOTED, summary, flags)]
+    return [
+        gate_result(GateName.FLAKY_TESTS, GateState.FLAGGED if flags else GateState.NOTED, summary, flags)
+    ]
 
 
 def _made_flaky(tested: TestedChange, command: GateCommand) -> Experiment[set[str]]:

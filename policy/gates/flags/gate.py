@@ -17,10 +17,9 @@ from policy.gates.flags.special_cases import magic_values, special_cases
 from policy.gates.issue_examples import reports_a_bug
 from policy.model.diff import FileChange
 from policy.model.evidence import GateResult, GateState
+from policy.model.gate_names import GateName
 from policy.model.results import ChangeKind, Finding
 from policy.text.phrases import counted
-
-NAME = "diff-flags"
 
 
 def flags_by_rule(
@@ -63,6 +62,8 @@ def judge_diff(
         if (found := list(flags))
     }
     if not raised:
-        return gate_result(NAME, GateState.PASSED, "Nothing in the diff is flagged.")
+        return gate_result(GateName.DIFF_FLAGS, GateState.PASSED, "Nothing in the diff is flagged.")
     flags = [each for found in raised.values() for each in found]
-    return gate_result(NAME, GateState.FLAGGED, f"{counted(len(flags), 'flag')}: {', '.join(raised)}.", flags)
+    return gate_result(
+        GateName.DIFF_FLAGS, GateState.FLAGGED, f"{counted(len(flags), 'flag')}: {', '.join(raised)}.", flags
+    )
