@@ -10,7 +10,7 @@ from controller.effects.history import is_base_rewritten, requires_passed_gates
 from controller.effects.registry import effect
 from controller.messages.pull_body import pull_body
 from policy.branch_names import pull_branch
-from policy.forge_state.review_requests import counts_as_unreviewed
+from policy.engine.scheduling import counts_as_unreviewed
 from policy.git import commits
 from policy.model.forge import Conversation, Pull
 from policy.model.holds import End, Hold, Reason

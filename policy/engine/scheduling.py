@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from policy.forge_state.review_requests import counts_as_unreviewed
+from policy.forge_state.review_requests import is_reviewed, opens_pull
+from policy.gates.outcome import is_held_by_flags
 from policy.model.holds import Reason, ReasonKind
 from policy.model.status import Status, status_of
+from policy.model.steps import Step
 from policy.model.workflow import Workflow
 
 LETS_BATCH_GO_ON = (Status.COMPLETED, Status.FAILED, Status.WAITING)
@@ -35,6 +37,22 @@ class Contender:
 
 def waits_for_scheduler(workflow: Workflow) -> bool:
     return workflow.reason is not None and workflow.reason.kind is ReasonKind.SCHEDULER
+
+
+def counts_as_unreviewed(workflow: Workflow) -> bool:
+    """Whether it takes one of `max_unreviewed` places. Work that is on its way to a pull request takes one too."""
+    if workflow.ended or workflow.is_merged or is_reviewed(workflow) or not opens_pull(workflow):
+        return False
+    if workflow.base is None:
+        return workflow.engine.has_slot
+    hold, rules = workflow.hold, workflow.observed.rules
+    waits_for_person = workflow.is_paused or (hold is not None and hold.needs_person)
+    if workflow.should_merge and not (rules and rules.required_reviews) and not is_held_by_flags(workflow):
+        return workflow.pull is not None and waits_for_person
+    if workflow.engine.step is Step.OPEN_PULL:
+        return True  # Its last hold is kept until the next, and others must see that it is taking a place.
+    is_under_way = hold is None or hold.reason is Reason.QUEUED or hold.reason.kind is ReasonKind.TIMER
+    return workflow.pull is not None or (workflow.should_push and is_under_way and not waits_for_person)
 
 
 def needs_rescheduling(before: Workflow, after: Workflow) -> bool:

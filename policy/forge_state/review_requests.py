@@ -1,7 +1,7 @@
-"""Gets our pull requests reviewed: one request, one reminder, and a bound on how many wait at once."""
+"""Gets our pull requests reviewed: one request, and one reminder."""
 
 from policy.days import DAY
-from policy.model.holds import Reason, ReasonKind
+from policy.model.holds import Reason
 from policy.model.steps import Step
 from policy.model.workflow import Workflow, require
 
@@ -34,19 +34,3 @@ def steps_due(workflow: Workflow) -> dict[Step, float]:
 def opens_pull(workflow: Workflow) -> bool:
     """Whether the workflow's pull request is, or would be, one of ours."""
     return not (workflow.subject.is_local or workflow.is_on_given_pull)
-
-
-def counts_as_unreviewed(workflow: Workflow) -> bool:
-    """Whether it takes one of `max_unreviewed` places. Work that is on its way to a pull request takes one too."""
-    if workflow.ended or workflow.is_merged or is_reviewed(workflow) or not opens_pull(workflow):
-        return False
-    if workflow.base is None:
-        return workflow.engine.has_slot
-    hold, rules = workflow.hold, workflow.observed.rules
-    waits_for_person = workflow.is_paused or (hold is not None and hold.needs_person)
-    if workflow.should_merge and not (rules and rules.required_reviews):
-        return workflow.pull is not None and waits_for_person
-    if workflow.engine.step is Step.OPEN_PULL:
-        return True  # Its last hold is kept until the next, and others must see that it is taking a place.
-    is_under_way = hold is None or hold.reason is Reason.QUEUED or hold.reason.kind is ReasonKind.TIMER
-    return workflow.pull is not None or (workflow.should_push and is_under_way and not waits_for_person)

@@ -6,8 +6,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, select, true
 
-from policy.engine.scheduling import Caps, Contender, grant_merge_locks, grant_slots, granted
-from policy.forge_state.review_requests import counts_as_unreviewed
+from policy.engine.scheduling import (
+    Caps,
+    Contender,
+    counts_as_unreviewed,
+    grant_merge_locks,
+    grant_slots,
+    granted,
+)
 from policy.model.holds import Reason
 from policy.model.status import Status
 from policy.model.workflow import require

@@ -132,3 +132,19 @@ async def test_work_that_gave_up_its_place_waits_for_one_before_it_opens_its_pul
 
     await world.after(world.site.review(pull.number, "approved"))
     assert len(await world.site.pulls()) == 2
+
+
+@pytest.mark.world(policy={"max_unreviewed": 1, "mode": "merge"})
+async def test_flagged_work_that_was_to_merge_by_itself_waits_for_a_place_too(world):
+    world.agent.will("plan", result=plan(size="small", questions=["Which?"]))
+    world.agent.always("plan", result=plan(size="small"))
+    world.agent.always("implement", shell=f"{FIX}; echo x > changelog.MD")
+    await world.labels_issue()
+    asking = await world.workflow()
+    await world.labels_issue("Another", project.BODY)
+    await world.says("/ai start", on=asking.conversations[0])
+    (pull,) = await world.site.pulls()
+    assert (await world.runtime.store.workflows.get(asking.id)).reason == "review_backlog"
+
+    await world.after(world.site.review(pull.number, "approved"))
+    assert len(await world.site.pulls()) == 2

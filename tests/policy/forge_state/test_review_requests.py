@@ -5,10 +5,11 @@ import pytest
 from policy.days import DAY
 from policy.forge_state.code_owners import owners_of
 from tests.support.scenario.driver import PULL, STRANGER
-from tests.support.scenario.events import comment, control, planned, pull_merged, reach, review, wait
+from tests.support.scenario.events import comment, control, gated, planned, pull_merged, reach, review, wait
 from tests.support.tables import row, table
 
 IN_REVIEW = reach("in_review")
+FLAGGED = (reach("gates"), gated(diff_flags="flagged"))
 
 
 @table(
@@ -43,6 +44,16 @@ def test_the_request_and_the_reminder(row):
     row("not while it waits for an answer", reach("plan"), planned(questions=("Why?",)), unreviewed=False),
     row("nor if it pushes nothing", reach("write"), given={"mode": "no-push"}, unreviewed=False),
     row("nor if it merges by itself", reach("ci_running"), given={"mode": "merge"}, unreviewed=False),
+    row("which a flagged change cannot", *FLAGGED, reach("review"), given={"mode": "merge"}, unreviewed=True),
+    row("so it counts during CI", *FLAGGED, reach("ci_running"), given={"mode": "merge"}, unreviewed=True),
+    row(
+        "until a person asks for the merge",
+        *FLAGGED,
+        reach("flagged"),
+        control("merge"),
+        given={"mode": "merge"},
+        unreviewed=False,
+    ),
     row("a pull request counts", IN_REVIEW, unreviewed=True),
     *(
         row(f"until it is {name}", IN_REVIEW, event, unreviewed=False, reschedules=True)

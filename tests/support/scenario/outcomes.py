@@ -1,9 +1,10 @@
 """What a row can expect of a scenario."""
 
+from policy.engine import scheduling
 from policy.engine.budgets import workflow_budget
 from policy.engine.decide import wake_at
 from policy.engine.scheduling import needs_rescheduling
-from policy.forge_state import reporting, review_requests, routing
+from policy.forge_state import reporting, routing
 from policy.forge_state.refresh import wakes_on
 from policy.gates import outcome as gate_outcome
 from policy.model.status import needs_person, status_of
@@ -96,7 +97,7 @@ OUTCOMES = {
     # The forge.
     "review_requested": lambda s, w: w.reported.review_request is not None,
     "reminders": lambda s, w: s.reminders,
-    "unreviewed": lambda s, w: review_requests.counts_as_unreviewed(w),
+    "unreviewed": lambda s, w: scheduling.counts_as_unreviewed(w),
     "label": lambda s, w: w.reported.label,
     "check": lambda s, w: w.reported.check and w.reported.check[1],
     "draft": lambda s, w: s.pull.draft,
