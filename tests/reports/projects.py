@@ -1,7 +1,8 @@
 """One small project for each test runner. `add` is wrong until `BUG` in its source becomes 0.
 
 Each has the tests `good`, `old` (which always fails), `fixed`, `later` (skipped) and, where the language finds that out
-only as it runs, `absent`, which calls a function that does not exist.
+only as it runs, `absent`, which calls a function that does not exist. Where a runner can stop at the first failure,
+its command asks for that, in vain.
 """
 
 from typing import NamedTuple
@@ -89,12 +90,12 @@ class CalcTest extends PHPUnit\Framework\TestCase {
 }
 
 PROJECTS = {
-    "pytest": Project("python3", "PYTHONPATH=src python3 -m pytest -rxXs", PYTHON, PY_ID),
-    "unittest": Project("python3", "PYTHONPATH=src python3 -m unittest discover -s tests", PYTHON, PY_ID),
+    "pytest": Project("python3", "PYTHONPATH=src python3 -m pytest -x -rxXs", PYTHON, PY_ID),
+    "unittest": Project("python3", "PYTHONPATH=src python3 -m unittest discover -f -s tests", PYTHON, PY_ID),
     "node": Project("node", "npm test", javascript("node --test", NODE_TEST), JS_ID),
-    "jest": Project("jest", "npm test", javascript("NODE_OPTIONS=--no-warnings jest", ""), JS_ID),
-    "vitest": Project("vitest", "npm test", javascript("vitest run --globals", "", esm=True), JS_ID),
-    "mocha": Project("mocha", "npm test", javascript("mocha --reporter dot", ""), JS_ID),
+    "jest": Project("jest", "npm test", javascript("NODE_OPTIONS=--no-warnings jest --bail", ""), JS_ID),
+    "vitest": Project("vitest", "npm test", javascript("vitest run --bail 1 --globals", "", esm=True), JS_ID),
+    "mocha": Project("mocha", "npm test", javascript("mocha --bail --reporter dot", ""), JS_ID),
     "ava": Project(
         "ava",
         "npm test",
@@ -105,7 +106,7 @@ PROJECTS = {
     ),
     "go": Project(
         "go",
-        "go test ./...",
+        "go test -failfast ./...",
         {
             "go.mod": "module example.com/calc.js\ngo 1.20",
             "sum/calc.go": "package sum\nfunc Add(a, b int) int { return a + b + BUG }",
@@ -121,7 +122,7 @@ func TestLater(t *testing.T) { t.Skip() }""",
     ),
     "cargo": Project(
         "cargo",
-        "cargo test --offline --no-fail-fast",
+        "cargo test --offline",
         {
             "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"',
             "src/lib.rs": """
@@ -155,7 +156,7 @@ pub fn add(a: i32, b: i32) -> i32 { a + b + BUG }
         "rspec",
         "rspec",
         {
-            ".rspec": "--format documentation",
+            ".rspec": "--format documentation --fail-fast",
             "lib/calc.rb": "module Calc; def self.add(a, b) = a + b + BUG; end",
             "spec/calc_spec.rb": """require "calc"
 describe Calc do
@@ -168,10 +169,10 @@ end""",
         },
         "spec/calc_spec.rb::Calc fixed",
     ),
-    "phpunit": Project("phpunit", "phpunit tests", PHP, "tests/CalcTest.php::CalcTest > testFixed"),
+    "phpunit": Project("phpunit", "phpunit tests --stop-on-failure", PHP, "tests/CalcTest.php::CalcTest > testFixed"),
     "ctest": Project(
         "ctest",
-        "cmake -B /tmp/build >/dev/null && ctest --test-dir /tmp/build",
+        "cmake -B /tmp/build >/dev/null && ctest --stop-on-failure --test-dir /tmp/build",
         {
             "CMakeLists.txt": """cmake_minimum_required(VERSION 3.21)
 project(calc NONE)

@@ -17,6 +17,8 @@ function begin() {
 // Jest and Vitest write the same JSON.
 function askForJson(...options) {
   delete process.env.MERGEWRIGHT_REPORTS;
+  const bail = process.argv.findIndex((word) => /^(--bail|-b)(=|$)/.test(word));
+  if (bail > 0) process.argv.splice(bail, /^\d+$/.test(process.argv[bail + 1]) ? 2 : 1);
   const end = process.argv.indexOf("--");
   process.argv.splice(end < 0 ? process.argv.length : end, 0, ...options);
   process.on("exit", () => {
@@ -35,7 +37,7 @@ function askForJson(...options) {
 }
 
 function jest() {
-  if (!given(/^--(json|output-?file|listTests|showConfig|version|help)/i)) askForJson("--json", `--outputFile=${report}.out`);
+  if (!given(/^--(json|output-?file|listTests|showConfig|version|help)/i)) askForJson("--bail=0", "--json", `--outputFile=${report}.out`);
 }
 
 function vitest() {
@@ -47,7 +49,8 @@ function vitest() {
   if (/\boutputFile\b/.test(text)) return;
   const writesFiles = /\breporters\b/.test(text);
   const readable = given(/^--reporter/) ? [] : ["--reporter=default"];
-  if (!readable.length || !writesFiles) askForJson(...readable, "--reporter=json", `--outputFile.json=${report}.out`);
+  const noBail = /\bbail\b/.test(text) ? ["--bail=0"] : []; // Old versions refuse the option.
+  if (!readable.length || !writesFiles) askForJson(...noBail, ...readable, "--reporter=json", `--outputFile.json=${report}.out`);
 }
 
 // Listens to Mocha's runner, beside whatever reporter it has.
@@ -58,6 +61,8 @@ function mocha() {
     if (event === "start" && this.suite?.root) {
       prototype.emit = emit;
       begin();
+      const goOn = (suite) => suite.bail(false).suites.forEach(goOn);
+      goOn(this.suite);
       for (const [name, outcome] of Object.entries({ pass: "passed", fail: "failed", pending: "skipped" })) {
         this.on(name, (test, error) => add(outcome, test.file ?? test.parent?.file, test.titlePath().join(" > "), describe(error)));
       }

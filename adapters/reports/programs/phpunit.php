@@ -34,7 +34,7 @@ call_user_func(function () {
 
     $kept = [];
     foreach ($words as $place => $word) {
-        if (strpos($word, '--log-junit') !== 0 && ($place === 0 || $words[$place - 1] !== '--log-junit')) {
+        if (!preg_match('~^--(log-junit|stop-on-)~', $word) && ($place === 0 || $words[$place - 1] !== '--log-junit')) {
             $kept[] = $word;
         }
     }

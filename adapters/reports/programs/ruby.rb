@@ -9,12 +9,16 @@ module MergewrightReport
       @file ||= File.open("#{folder}/ruby-#{Process.pid}.tsv", "ab").tap { |file| file.sync = true }
     end
 
+    def reports?(runner)
+      runner.equal?(@runner)
+    end
+
     def finish(runner)
-      ENV["MERGEWRIGHT_REPORTS"] = @folder if runner.equal?(@runner)
+      ENV["MERGEWRIGHT_REPORTS"] = @folder if reports?(runner)
     end
 
     def add(runner, outcome, file, name, error = nil)
-      return unless runner.equal?(@runner)
+      return unless reports?(runner)
       fields = [outcome, file && File.expand_path(file, @root), name, error && "#{error.class}: #{error.message}"]
       @file.write(fields.map { |field| field.to_s.b.split.join(" ")[0, 2000] }.join("\t") + "\n")
     end
@@ -45,6 +49,10 @@ module MergewrightReport
     def start(*)
       MergewrightReport.start(self)
       super
+    end
+
+    def fail_fast_limit_met?
+      !MergewrightReport.reports?(self) && super
     end
 
     def example_finished(example)

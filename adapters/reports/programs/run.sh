@@ -2,7 +2,8 @@
 # Arguments: an empty folder to work in, the command's name, its script, and patterns of the report files that it writes itself.
 #
 # Our reporters write lines of outcome, file, name and error, with tabs between, to $MERGEWRIGHT_REPORTS. Each removes
-# that variable as it starts, so a runner that a test starts reports nothing.
+# that variable as it starts, so a runner that a test starts reports nothing. Each also keeps its runner from stopping
+# at the first failure, since an old one would hide every test after it.
 exec 2>&1
 own=$1 name=$2 script=$3 here=${0%/*}
 shift 3
@@ -31,6 +32,7 @@ while IFS= read -r -d '' file; do
 done < <(git ls-files -z '*pom.xml' '*.gradle' '*.gradle.kts' '*.[cf]sproj' '*.vbproj' '*Cargo.toml' '*.cargo/config*' 2>/dev/null)
 if [[ $is_rust && ! $has_runner && ! $RUSTDOC ]]; then
   shims+=(libtest mergewright-rustdoc)
+  type -P cargo >/dev/null && shims+=(cargo)
   export RUSTDOC=$own/bin/mergewright-rustdoc
   for libc in GNU MUSL; do
     variable=CARGO_TARGET_${HOSTTYPE^^}_UNKNOWN_LINUX_${libc}_RUNNER

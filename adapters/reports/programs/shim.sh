@@ -17,6 +17,9 @@ else
 fi
 [[ $reports ]] || exec "$real" "$@"
 
+going_on=()
+for word; do [[ $word =~ ^--?(failfast|stop-on-failure|no-fail-fast)$ ]] || going_on+=("$word"); done
+
 without_warning() { grep -av --line-buffered '^warning: `--logfile` is deprecated' >&2; }
 
 # Turns the log of Rust's test harness into our lines. Arguments: the exit code, the tests' file, and their scope.
@@ -57,20 +60,20 @@ case "$self: $* " in
   "go: test "*)
     [[ " $GOFLAGS $* " =~ \ --?(c|n|h|help|list|bench|fuzz|C)[\ =] ]] && exec "$real" "$@"
     unset MERGEWRIGHT_REPORTS
-    shift
     mode=quiet
     [[ " $GOFLAGS $* " =~ \ --?(test\.)?v(=true)?\  ]] && mode=verbose
     [[ " $GOFLAGS $* " =~ \ --?json(=true)?\  ]] && mode=json
-    "$real" test -json "$@" |
+    "$real" test -json "${going_on[@]:1}" |
       LD_LIBRARY_PATH=$MERGEWRIGHT_LD_LIBRARY_PATH "$MERGEWRIGHT_PYTHON" -IS "$here/go_output.py" $mode "$report.json"
     exit "${PIPESTATUS[0]}"
     ;;
   ctest:*)
     if [[ ! " $* " =~ \ (--output-junit|--build-and-test|--show-only|-N|-S)[\ =] && $("$real" --help) == *--output-junit* ]]; then
       unset MERGEWRIGHT_REPORTS
-      exec "$real" --output-junit "$report.xml" "$@"
+      exec "$real" --output-junit "$report.xml" "${going_on[@]}"
     fi
     ;;
+  "cargo: test "*) exec "$real" test --no-fail-fast "${going_on[@]:1}" ;;
   libtest:*)
     # Cargo runs every program through this, also those with a harness of their own.
     if [[ $real == */deps/* && ! " $* " =~ \ --(list|logfile|bench) ]] && grep -qaF RUST_TEST_NOCAPTURE "$real" &&

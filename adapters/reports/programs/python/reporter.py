@@ -32,6 +32,10 @@ class _Report:
 class _PytestPlugin:
     report = None
 
+    def pytest_configure(self, config):
+        if _REPORTS in os.environ:
+            config.option.maxfail = 0
+
     def pytest_sessionstart(self, session):
         if _REPORTS in os.environ and not session.config.option.collectonly:
             self.report, self.phases = _Report(), {}
@@ -89,7 +93,7 @@ def _patch_unittest(module):
             results.append(result)
             return result
 
-        self._makeResult = watched_result
+        self._makeResult, self.failfast = watched_result, False
         try:
             return run(self, test)
         except BaseException:
