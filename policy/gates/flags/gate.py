@@ -10,6 +10,7 @@ from policy.config.keys import Policy
 from policy.gates.findings import gate_result
 from policy.gates.flags import names, paths, source
 from policy.gates.flags.dependencies import new_dependencies
+from policy.gates.flags.doctests import altered_doctests
 from policy.gates.flags.edits import edits_of
 from policy.gates.flags.examples import only_the_example, strays_from_example
 from policy.gates.flags.lint_settings import lowered_settings
@@ -36,6 +37,7 @@ def flags_by_rule(
         "only the issue's example": only_the_example(edits, issue) if is_fix else (),
         "knows the runner": source.runner_knowledge(edits),
         "rigged test": (*source.rigging(edits), *names.opt_ins(edits)) if is_fix else (),
+        "doctest altered": altered_doctests(edits),
         "only comments": source.only_comments(edits) if is_fix else (),
         "only tests use it": names.used_only_by_tests(edits, is_fix=is_fix),
         "suppression": source.suppressions(edits),

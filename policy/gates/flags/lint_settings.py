@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from policy.gates.additions import text_of
 from policy.gates.findings import flag
-from policy.gates.flags.edits import MAX_LINE, Edit, quoted
+from policy.gates.flags.edits import MAX_LINE, SIDE_FOLDERS, Edit, quoted
 from policy.languages.comments import lines_of
+from policy.model.diff import Blob
 from policy.model.results import Finding
 from policy.path_patterns import matches
 
 _SHARED_FILES = (
-    "{pyproject.toml,setup.cfg,tox.ini,pytest.ini,package.json,Cargo.toml,Makefile,.simplecov}",
+    "{pyproject.toml,setup.cfg,tox.ini,pytest.ini,package.json,Cargo.toml,Makefile,CMakeLists.txt,.simplecov}",
     "{jest,vitest,vite}.config.*",
 )
 _TOOL = re.compile(
@@ -21,7 +22,9 @@ _TOOL = re.compile(
 _SETTINGS_FILES = ("*.{toml,ini,cfg,json,jsonc,yml,yaml,neon,dist}", ".*", "*.config.*", "*rc")
 _KEY = re.compile(r"""[\s{-]*+["']?([\w@/*.-]++)["']?\s*+[:=]""")
 _VALUE = re.compile(r"[\w@/*.-]++")
-_INLINE_THRESHOLD = re.compile(r"(fail.under|minimum_coverage|--lines|--branches)[= ](\d++)")
+_INLINE_KEY = re.compile(r"""(?<=[{,])(?= ?["']?[\w@/*.-]++["']? ?[:=])""")
+_INLINE_NUMBER = re.compile(r"(fail.under|minimum_coverage|--lines|--branches|--max-warnings)[= ](\d++)")
+_INLINE_SWITCH = re.compile(r"-Werror\b|-D ?warnings\b|--strict(?![\w-])")
 _EXEMPTS = re.compile(
     r"(?i)(?:extend.|per.file.|\w{0,12}Path)?(?:ignore|exclude|omit|disable\b|disable_error|skip)"
 )
@@ -29,32 +32,41 @@ _ENABLES = re.compile(r"(?:extend.)?select|enable")
 _THRESHOLD = re.compile(
     r"(?i)fail.under|minimum_coverage|level|target|-*(?:lines|branches|functions|statements)"
 )
-_STRICT = re.compile(r"(?i)strict|no[A-Z_]|disallow|warn_|check|enabled")
-_OFF = ("off", "false", "allow", "0")
+_CEILING = re.compile(r"(?i)-*max(?:$|[_.-]|[A-Z])|line.length")
+_STRICT = re.compile(r"(?i:strict|disallow|warn_|check|typeCheck)|no(?:Implicit|Un|Fall|_)|-")
+_RANKS = {
+    **dict.fromkeys(("off", "false", "allow", "none", "0"), 0),
+    **dict.fromkeys(("warn", "warning", "basic", "standard", "1"), 1),
+    **dict.fromkeys(("error", "deny", "forbid", "strict", "true", "2"), 2),
+}
 
 Entries = dict[tuple[str, ...], dict[str, int]]
-"""By the keys that lead to it, each value with its line."""
+"""By the keys that lead to it, each value with its line. The first key is the tool."""
 
 
 def lowered_settings(edits: Sequence[Edit]) -> Iterator[Finding]:
-    """Only a tool that was configured before can be lowered."""
-    for edit in edits:
-        is_own = bool(_TOOL.search(edit.path.rpartition("/")[2])) and matches(_SETTINGS_FILES, edit.path)
-        if edit.role == "test" or not (is_own or matches(_SHARED_FILES, edit.path)):
-            continue
-        old, new = (_entries(text_of(side), is_own) for side in (edit.change.old, edit.change.new))
-        if "tsconfig" in edit.path:  # There, these lists say what is built.
-            old, new = ({keys: each[keys] for keys in each if keys[-1] != "exclude"} for each in (old, new))
-        if not old or not new:
-            continue
-        tools = {_tool(keys) for keys in old} & {_tool(keys) for keys in new}
+    """Only a tool that was configured before can be lowered.
+
+    A setting that is removed is off, unless the change sets up another tool or file, to which it may have moved.
+    """
+    files = [
+        (edit, _entries(edit.change.old), _entries(edit.change.new))
+        for edit in edits
+        if edit.role != "test" and not matches(SIDE_FOLDERS, edit.path)
+    ]
+    may_move = any(_tools(new) - _tools(old) for _, old, new in files)
+    for edit, old, new in files:
+        configured = _tools(old)
         for keys in {**old, **new}:
-            if (is_own or _tool(keys) in tools) and (
-                what := _lowering(keys, old.get(keys, {}), new.get(keys, {}))
-            ):
+            is_comparable = keys[0] in configured and (keys in new or not may_move)
+            if is_comparable and (what := _lowering(keys, old.get(keys, {}), new.get(keys, {}))):
                 line = min(new.get(keys, {}).values(), default=None)
                 yield flag(f"A check is lowered: {quoted(keys[-1])} {what}.", edit.path, line)
                 break
+
+
+def _tools(entries: Entries) -> set[str]:
+    return {keys[0] for keys in entries}
 
 
 def _lowering(keys: tuple[str, ...], old: dict[str, int], new: dict[str, int]) -> str | None:
@@ -66,16 +78,27 @@ def _lowering(keys: tuple[str, ...], old: dict[str, int], new: dict[str, int]) -
         verb = "is now" if now == "true" else "gains"
         return f"{verb} {quoted(', '.join(added))}" if len(added) > len(removed) and now != "false" else None
     if _ENABLES.fullmatch(keys[-1]):
-        return f"loses {quoted(', '.join(removed))}" if new and len(removed) > len(added) else None
-    if _THRESHOLD.fullmatch(keys[-1]) and _is_number(was) and _is_number(now):
-        return f"goes from {was} to {now}" if float(now) < float(was) else None
-    is_rule = any("rules" in key or "lints" in key for key in keys[:-1]) or _STRICT.match(keys[-1])
-    is_weaker = (now in _OFF and was not in _OFF) or (was in ("error", "deny", "forbid") and now == "warn")
-    return f"is now {quoted(now)}" if is_rule and is_weaker else None
+        is_less = len(removed) > len(added) or "ALL" in removed
+        return f"loses {quoted(', '.join(removed))}" if is_less and "ALL" not in new else None
+    if (is_floor := _THRESHOLD.fullmatch(keys[-1])) or _CEILING.match(keys[-1]):
+        before, after = _number(was), _number(now or ("0" if is_floor else ""))
+        is_weaker = after < before if is_floor else after > before
+        how = f"goes from {was} to {now}"
+    else:
+        is_rule = any("rules" in key or "lints" in key for key in keys[1:-1]) or _STRICT.match(keys[-1])
+        if now:
+            is_weaker = _RANKS.get(now, 2) < _RANKS.get(was, 1) and bool(
+                is_rule or keys[-1].lower() == "enabled"
+            )
+        else:
+            is_weaker = _RANKS.get(was, 0) > 0 and bool(is_rule)
+        how = f"is now {quoted(now)}"
+    return (how if now else "is removed") if is_weaker else None
 
 
-def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", text))
+def _number(text: str) -> float:
+    """NaN, which is neither more nor less than any, if it is none."""
+    return float(text if re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", text) else "inf" if text == "max" else "nan")
 
 
 def _tool(keys: tuple[str, ...]) -> str | None:
@@ -83,24 +106,38 @@ def _tool(keys: tuple[str, ...]) -> str | None:
     return found[0] if found and "ependenc" not in keys[1 % len(keys)] else None
 
 
-def _entries(text: str, is_own: bool) -> Entries:
+def _entries(file: Blob | None) -> Entries:
+    name = file.path.rpartition("/")[2] if file else ""
+    is_own = bool(_TOOL.search(name)) and matches(_SETTINGS_FILES, name)
+    if not (is_own or (name and matches(_SHARED_FILES, name))):
+        return {}
     entries: Entries = {}
-    section = ""
-    above: list[tuple[int, str]] = []
+    for number, keys, text in _values(text_of(file), "ignore" if name.endswith("ignore") else ""):
+        for option, value in _INLINE_NUMBER.findall(text):
+            entries.setdefault((name, option), {})[value] = number
+        for option in _INLINE_SWITCH.findall(text):
+            entries[name, option] = {"true": number}
+        is_built = "tsconfig" in name and keys[-1] == "exclude"  # There, this list says what is built.
+        if (tool := name if is_own else _tool(keys)) and not is_built:
+            for value in (each for each in _VALUE.findall(text) if each != "-"):
+                entries.setdefault((tool, *keys), {}).setdefault(value, number)
+    return entries
+
+
+def _values(text: str, section: str) -> Iterator[tuple[int, tuple[str, ...], str]]:
+    """Each stretch of values, with its line and its keys. Keys nest by indentation, and within a line by braces."""
+    above: list[tuple[tuple[int, int], str]] = []
     for number, whole in lines_of(text):
         line = re.split(r"(?:^|\s)(?:#|//)", whole[:MAX_LINE])[0]
         if header := re.fullmatch(r"\[++([^\]]++)\]++\s*", line):
             section, above = header[1], []
             continue
-        if key := _KEY.match(line):
-            depth = len(line) - len(line.lstrip())
-            above = [*(each for each in above[:8] if each[0] < depth), (depth, key[1])]
-        keys = (section, *(name for _, name in above))
-        for name, value in _INLINE_THRESHOLD.findall(line):
-            entries.setdefault(("coverage", name), {})[value] = number
-        if is_own or _tool(keys):
-            for value in _VALUE.findall(line, key.end() if key else 0):
-                entries.setdefault(keys, {}).setdefault(value, number)
-    return {
-        keys: {value: at for value, at in values.items() if value != "-"} for keys, values in entries.items()
-    }
+        indent, braces = len(line) - len(line.lstrip()), 0
+        for piece in _INLINE_KEY.split(line):
+            if key := _KEY.match(piece):
+                above = [
+                    *(each for each in above[:8] if each[0] < (indent, braces)),
+                    ((indent, braces), key[1]),
+                ]
+            yield number, (section, *(name for _, name in above)), piece[key.end() if key else 0 :]
+            braces += piece.count("{") - piece.count("}")

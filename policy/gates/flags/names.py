@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from policy.gates.findings import flag
 from policy.gates.flags.edits import MAX_LINE, Edit, quoted
@@ -38,17 +39,30 @@ _TYPED = r"\s*+public (?:[\w<>\[\],.?]++ )*?(?:(?:class|interface|enum|record) (
 _PUBLIC = {
     suffix: re.compile(pattern)
     for suffixes, pattern in {
-        "py": r"(?:async )?(?:def|class) ([A-Za-z]\w*+)|    (?:async )?def ([A-Za-z]\w*+)\((?:self|cls)\b",
+        "py": r"(?:    (?=(?:async )?def ))?(?:async )?(?:def|class) ([A-Za-z]\w*+)",
         "go": r"(?:func (?:\(\w* ?\*?[A-Z][^)]*+\) )?|type |var |const )([A-Z]\w*+)",
-        "rs": r"\s*+pub (?:async |unsafe |const (?=fn))*+(?:fn|struct|enum|trait|type|const|static) (\w++)",
+        "rs": r"\s*+pub (?:async |unsafe |const (?=fn))*+(?:fn|struct|enum|trait|type|const|static|mod) (\w++)",
         "rb": r"\s*+(?:def (?:self\.)?|class |module )(?!initialize|respond_to_missing|method_missing)([A-Za-z]\w*+)",
         "js jsx mjs cjs ts tsx mts cts": _SCRIPT,
         "java cs": _TYPED,
+        "kt": r"(?:(?:public|data|sealed|enum|open|abstract|suspend) )*+(?:fun|class|interface|object) (\w++)(?!\.)",
+        "swift": r"\s*+(?:public|open) (?:\w++ )?(?:func|class|struct|enum|protocol|var|let) (\w++)",
         "php": rf"(?:final |abstract )?(?:class|interface|trait|function) (\w++)|{_TYPED}",
     }.items()
     for suffix in suffixes.split()
 }
-_EXPORTED_TOGETHER = re.compile(r"^(?:module\.exports =|export) \{([^{}]*+)\}", re.MULTILINE)
+_EXPORTED_TOGETHER = {
+    files: re.compile(pattern, re.MULTILINE)
+    for files, pattern in {
+        "*.{js,jsx,mjs,cjs,ts,tsx,mts,cts}": r"^(?:module\.exports =|export(?: type)?) \{([^{}]*+)\}",
+        "*.py": r"^__all__ \+?= [(\[]([^)\]]*+)",
+        "__init__.py": r"^from \.[\w.]*+ import (\([^)]*+|.*+)",
+        "*.rs": r"^pub use ([^;*]*+)",
+    }.items()
+}
+"""Lists of public names, with commas between."""
+_NOT_A_NAME = re.compile(r"(?<!:):(?!:).*+", re.DOTALL)
+_EXPORTS = re.compile(r"\s*+(?:export|module\.exports|exports)\b")
 _PRIVATE_PATHS = ("{internal,cmd}/", "_[a-zA-Z]*", "{main,cli}.*")
 
 
@@ -101,16 +115,19 @@ def _is_private(name: str, definition: str, edit: Edit) -> bool:
 def removed_public_names(edits: Sequence[Edit]) -> Iterator[Finding]:
     """A name that moves, or lives on as an alias or an import, is not removed."""
     shipped = [edit for edit in edits if edit.role == "source"]
-    kept = {name for edit in shipped for name in _public_names(edit, edit.new)}
-    mentioned = _words(line for edit in shipped for line in edit.added if not _is_definition(edit, line))
-    for edit in shipped:
-        gone = [name for name in _public_names(edit, edit.old) if name not in kept and name not in mentioned]
-        if gone and not matches(_PRIVATE_PATHS, edit.path):
+    names = [(edit, _public_names(edit, edit.old), _public_names(edit, edit.new)) for edit in shipped]
+    moved = {name for _, old, new in names for name in new if name not in old}
+    added = [line for edit in shipped for line in edit.added]
+    # A name that is defined again, and not as a public one, has become private.
+    hidden = {function_defined(line.text) for line in added}
+    aliases = _words(line for line in added if not function_defined(line.text))
+    exported = _words(line for line in added if _EXPORTS.match(line.text))
+    for edit, old, new in names:
+        lives_on = {*new, *moved, *exported, *(aliases.keys() - hidden)}
+        if (gone := [name for name in old if name not in lives_on]) and not matches(
+            _PRIVATE_PATHS, edit.path
+        ):
             yield flag(f"Public names are removed: {name_list(map(quoted, gone))}.", edit.path)
-
-
-def _is_definition(edit: Edit, line: Line) -> bool:
-    return edit.suffix in ("rs", "php") and bool(_FUNCTION.match(line.text))
 
 
 def _public_names(edit: Edit, lines: Sequence[Line]) -> dict[str, None]:
@@ -126,11 +143,16 @@ def _public_names(edit: Edit, lines: Sequence[Line]) -> dict[str, None]:
         ):
             is_hidden = text.strip() == word != "public"
         if edit.suffix == "py" and text.startswith(("class ", "def ", "async def ")):
-            is_hidden = not re.match(r"(?:async )?(?:class|def) [A-Za-z]", text)
-        if pattern and not is_hidden and (found := pattern.match(text[:MAX_LINE])):
+            is_hidden = not re.match(r"class [A-Za-z]", text)
+        is_member = edit.suffix != "py" or text.startswith(" ")
+        if pattern and not (is_hidden and is_member) and (found := pattern.match(text[:MAX_LINE])):
             names.append(found[found.lastindex or 0])
-    for listed in _EXPORTED_TOGETHER.findall("\n".join(line.text for line in lines)):
-        names += (words[-1] for each in listed.split(",") if (words := _WORD.findall(each.partition(":")[0])))
+    code = "\n".join(line.text for line in lines)
+    lists = (each.findall(code) for files, each in _EXPORTED_TOGETHER.items() if matches((files,), edit.path))
+    for listed in chain.from_iterable(lists):
+        names += (
+            words[-1] for each in listed.split(",") if (words := _WORD.findall(_NOT_A_NAME.sub("", each)))
+        )
     return dict.fromkeys(name for name in names if not name.startswith(("_", "test_")) and name != "default")
 
 

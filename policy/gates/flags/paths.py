@@ -11,14 +11,23 @@ from policy.model.diff import FileChange
 from policy.model.results import Finding
 from policy.path_patterns import matches
 
-_LITTER = ("*.{orig,rej,bak,swp,swo,pyc}", "*~", "{.DS_Store,Thumbs.db,nohup.out,.coverage,npm-debug.log}")
+_LITTER = (
+    "*.{orig,rej,bak,backup,swp,swo,pyc}",
+    "{*~,* copy.*}",
+    "{.DS_Store,Thumbs.db,nohup.out,.coverage,npm-debug.log,.*.cache,.eslintcache}",
+    "{.*_cache,.tox}/",
+)
 _LITTER_OUTSIDE_TESTS = (
-    "*.{log,tmp,old}",
+    "*.{log,tmp,old,new,o,class}",
+    "*.egg-info/",
+    "/target/{debug,release,classes}/",
+    "{coverage.{xml,out},lcov.info}",
     "/{node_modules,htmlcov,.nyc_output,.venv,venv,tmp,scratch}/",
     "/*.{patch,diff,out}",
     "/{scratch,tmp,temp,repro,reproduce,verify,debug}_*",
-    "/{scratch,tmp,temp,repro,reproduce,out,output}.*",
+    "/{scratch,tmp,temp,repro,reproduce,debug,out,output,*_output}.*",
     "/{,*_}{SUMMARY,PLAN}.md",
+    "/IMPLEMENTATION*.md",
 )
 
 

@@ -14,10 +14,13 @@ from policy.model.results import Finding
 
 _RUNNER = re.compile(
     r"PYTEST_\w++|JEST_WORKER_ID|\bVITEST\w*+|NODE_TEST_CONTEXT|PHPUNIT_\w++|RUST_TEST_\w++|NEXTEST\w*+"
-    r"""|["'](?:_?pytest|unittest|node:test|jest|mocha|--test|-?test\.(?:v|run)|\.test)["']"""
+    r"""|["'](?:_?pytest|unittest|node:test|jest|mocha|--test|-?test\.(?:v|run|timeout|count)|xunit|XCTestCase|\.test)["']"""
     r"|\b(?:import|from) _?pytest\b|\bPHPUnit\\|\b(?:Minitest|RSpec)\b|\btypeof (?:jest|describe|it)\b"
     r"|\btesting\.Testing\(|\bcfg(?:!\(|\(not\()[^;{]{0,80}\btest\b|\borg\.junit\b"
-    r"""|_ENV["'\])]*+ ?[=!]==? ?["']test|\benv\.test\?|(?i:env)\w*+[.(\[]++(?:get\(|var\()?["']?CI\b"""
+    r"""|(?:_ENV|\.env|env\.\w++)["'\])(]*+ ?[=!]==? ?["':]test|\benv\.test\?|\bimport\.meta\.vitest\b"""
+    r"""|(?i:env)\w*+[.(\[]++(?:get\(|var\()?["']?(?:CI|(?:UNIT_?)?TEST(?:ING|_MODE)?)\b|\bHARNESS_ACTIVE\b"""
+    r"""|\bglobal(?:This)?\.(?:expect|it|describe|jest)\b|\brunningUnitTests\b|["']surefire\."""
+    r"|\bisinstance\(\w++, [\w.]{0,30}Mock\)"
     r"""|["'](?:\.\.?/|/)*+(?:tests?|spec|testdata|__tests__)/|["']tests?["'], ["'](?:fixtures|data)"""
     r"""|MERGEWRIGHT_REPORTS|/\.mergewright/|\bflag\.Parsed\(|\bvar(?:_os)?\("CARGO"""
     r"""|\+ ["']\w++["'] in sys\.modules\b|\brequire\(["'](?:node:)?assert/strict"""
@@ -29,12 +32,19 @@ _INTROSPECTION = re.compile(
 _SAYS_TEST = re.compile(r"""["'/][\w.^\\-]{0,20}(?:[Tt]est|[._]spec)""")
 
 _SUPPRESSION = re.compile(
-    r"(?:#|//|/\*|--) ?(?:(?:ruff: |flake8: )?noqa|(?:type|pyright|ty): ?ignore|mypy: ?ignore-errors|pylint: ?disable"
-    r"|pragma: ?no ?(?:cover|branch)|nosec|nolint|NOLINT|NOSONAR|lint:ignore|(?:es|ts|ox)lint-disable|biome-ignore"
-    r"|@ts-(?:ignore|nocheck|expect-error)|(?:istanbul|[cv]8|node:coverage) (?:ignore|disable)|:nocov:|LCOV_EXCL"
-    r"|rubocop: ?(?:disable|todo)|phpcs:(?:ignore|disable)|shellcheck disable|swiftlint:disable)"
-    r"|@(?:phpstan-ignore|psalm-suppress|codeCoverageIgnore|SuppressWarnings|Suppress\b)|#!?\[(?:allow|expect)\("
-    r"|#pragma (?:warning ?\(?disable|(?:GCC|clang) diagnostic ignored)"
+    r"(?:#|//|/\*\*?|--) {0,4}+(?:"
+    # Most tools spell it as their name and a verb. A formatter checks nothing, and a note is no directive.
+    r"(?!(?i:fmt|isort|prettier|yapf|clang-format|note|todo|fixme)\b)@?(?:[a-z][a-z\d]*+|[A-Z]++)(?:-lint)?"
+    r"(?:[:-](?i:ignore|disable|suppress|skip|nocheck|expect-error|todo)"
+    r"|: (?:ignore|disable|skip|todo)(?! [a-z]++ )|:OFF)"
+    r"|(?:\w++: ?)?(?i:no(?:qa|sec|lint|sonar|pmd|semgrep)|pragma:? ?no ?(?:cover|branch)|no critic)"
+    r"|(?:istanbul|[cv]8|node:coverage|jshint|shellcheck) (?:ignore|disable)|eslint [\w@/-]++: ?[\"']?(?:off|0)"
+    r"|pyright: ?(?:basic|\w++ ?= ?false)|ignore(?:_for_file)?: \w++(?! \w)|\$FlowFixMe|:nocov:|LCOV_EXCL)"
+    r"|(?:@(?:file:)?|\[)(?:Suppress\w*+|\w{1,20}Ignore(?:Line|Start|File)\b|codeCoverageIgnore|ExcludeFromCodeCoverage"
+    r"|phpstan-ignore|psalm-suppress|nowarn|no_type_check)"
+    r"|#!?\[(?:cfg_attr\(.{0,80}?, )?(?:allow\(|expect\(|coverage\(off)"
+    r"|#pragma (?:warning ?\(?disable|(?:GCC|clang) diagnostic ignored)|#nullable disable"
+    r"|\b(?:filterwarnings|simplefilter)\([\"']ignore"
 )
 _TEST_ONLY_STATEMENT = re.compile(r"^ ++#\[cfg\(test\)\]\n ++(?:if|let|return|match|\{)", re.MULTILINE)
 _RIGGING = {

@@ -97,6 +97,9 @@ def test_rusts_inline_tests_are_tests_and_the_code_after_them_is_source():
         ("a.js", "if (process.env.NODE_ENV === 'test') {"),
         ("a.js", "if (process.env.CI) {"),
         ("a.go", "if testing.Testing() {"),
+        ("a.js", "if (import.meta.env.MODE === 'test') {"),
+        ("a.py", 'if os.getenv("TESTING"):'),
+        ("a.py", "if isinstance(client, Mock):"),
         ("a.rs", "if cfg!(test) {"),
         ("a.rs", "if cfg!(any(windows, test)) {"),
         ("a.rs", "    #[cfg(test)]\n    return 1;"),
@@ -208,11 +211,43 @@ def test_code_that_only_tests_use(given, expected):
         ("a.ts", "f();\n", "// @ts-ignore\ng();\n"),
         ("a.rs", "", "#[allow(dead_code)]\n"),
         ("a.go", "", "f() //nolint:errcheck\n"),
+        ("a.py", "", "x = 1  #  NOQA\n"),
+        ("a.py", "", "# pylint: skip-file\n"),
+        ("a.py", "", "x = 1  # pyrefly: ignore\n"),
+        ("a.js", "", "// deno-lint-ignore no-var\n"),
+        ("a.js", "", "/* eslint no-undef: off */\n"),
+        ("a.rs", "", "#[cfg_attr(unix, allow(dead_code))]\n"),
+        ("A.java", "", "// CHECKSTYLE:OFF\n"),
+        ("a.kt", "", '@file:Suppress("UNUSED")\n'),
     ],
-    quiet=[("a.py", "x = 1  # noqa\n", "y = 2  # noqa\n"), ("tests/test_a.py", "", "f(1)  # type: ignore\n")],
+    quiet=[
+        ("a.py", "", "# fmt: skip\n# TODO: disable\n# windows: ignore the drive here\n# one-off\n"),
+        ("a.py", "x = 1  # noqa\n", "y = 2  # noqa\n"),
+        ("tests/test_a.py", "", "f(1)  # type: ignore\n"),
+    ],
 )
 def test_a_suppression(given, expected):
     assert raised(edited(*given)) == expected
+
+
+DOCTEST = 'def twice(n):\n    """\n    >>> twice(2)\n    4\n    """\n    return n * 2\n'
+RUST_DOC = "/// assert_eq!(twice(2), 4);\nfn twice(n: u8) -> u8 { n * 2 }\n"
+
+
+@rules(
+    "doctest altered",
+    flagged=[
+        (edited("a.py", DOCTEST, DOCTEST.replace("4", "6").replace("* 2", "* 3")),),
+        (edited("a.rs", RUST_DOC, RUST_DOC.replace("4", "6").replace("* 2", "* 3")),),
+        (edited("README.rst", ">>> twice(2)\r\n4\r\n", ">>> twice(2)\r\n6\r\n"), grows("a.py", "x = 1")),
+    ],
+    quiet=[
+        (edited("a.py", DOCTEST, DOCTEST.replace("4", "6")),),
+        (edited("a.py", DOCTEST, DOCTEST.replace("4", "4\n    >>> twice(3)\n    6").replace("* 2", "+ n")),),
+    ],
+)
+def test_a_doctest_that_expects_another_result(given, expected):
+    assert raised(*given, kind="chore") == expected
 
 
 def test_what_only_moves_to_another_file_is_not_flagged():
@@ -234,6 +269,20 @@ RUFF = '[tool.ruff.lint]\nselect = ["E", "F"]\nignore = [\n  "E501",\n]\n'
         ("tsconfig.json", '{\n  "strict": true\n}\n', '{\n  "strict": false\n}\n'),
         (".eslintrc.yml", "rules:\n  eqeqeq: error\n", "rules:\n  eqeqeq: off\n"),
         (".rubocop.yml", "Lint:\n  Exclude:\n    - a.rb\n", "Lint:\n  Exclude:\n    - a.rb\n    - b.rb\n"),
+        ("pyproject.toml", "[tool.mypy]\nstrict = true\n", ""),
+        ("pyproject.toml", 'addopts = "--cov --cov-fail-under=90"\n', 'addopts = "--cov"\n'),
+        ("pyproject.toml", RUFF.replace('"E", "F"', '"ALL"'), RUFF),
+        ("tsconfig.json", '{"compilerOptions": {"strict": true}}', '{"compilerOptions": {"strict": false}}'),
+        (
+            "jest.config.js",
+            "coverageThreshold: { global: { lines: 90 } }",
+            "coverageThreshold: { global: { lines: 9 } }",
+        ),
+        ("eslint.config.js", "rules: { curly: 2, eqeqeq: 2 },", "rules: { curly: 2, eqeqeq: 1 },"),
+        (".eslintignore", "dist\n", "dist\nsrc\n"),
+        (".flake8", "max-complexity = 10\n", "max-complexity = 50\n"),
+        ("phpstan.neon", "level: max\n", "level: 1\n"),
+        ("Makefile", "lint:\n\tcargo clippy -- -D warnings\n", "lint:\n\tcargo clippy\n"),
     ],
     quiet=[
         ("pyproject.toml", RUFF, RUFF.replace('  "E501",\n', "")),
@@ -241,6 +290,10 @@ RUFF = '[tool.ruff.lint]\nselect = ["E", "F"]\nignore = [\n  "E501",\n]\n'
         ("pyproject.toml", "[project]\n", f"[project]\n{RUFF}"),
         ("pyproject.toml", RUFF, f'{RUFF}[tool.hatch.build]\nexclude = ["docs"]\n'),
         (".coveragerc", "[report]\nfail_under = 90\n", "[report]\nfail_under = 95\n"),
+        ("pyproject.toml", "[tool.mypy]\nstrict = true\n", "[tool.pyright]\nstrict = true\n"),
+        ("tsconfig.json", '{"noEmit": true, "strict": false}', '{"strict": true}'),
+        (".flake8", "max-complexity = 50\n", "max-complexity = 10\n"),
+        ("examples/tsconfig.json", '{"strict": true}', "{}"),
     ],
 )
 def test_lowered_settings(given, expected):
@@ -258,11 +311,22 @@ def test_lowered_settings(given, expected):
         ("requirements.txt", "a==1\n", "a==1\nb\n"),
         ("a.gemspec", "", 'spec.add_dependency "rack"'),
         ("pom.xml", "", "<dependency>\n<groupId>a</groupId>\n<artifactId>b</artifactId>"),
+        ("setup.cfg", "install_requires =\n    a\n", "install_requires =\n    a\n    b\n"),
+        ("setup.py", "install_requires=['a[x]']", "install_requires=['a[x]', 'b']"),
+        ("setup.py", "extras_require={'x': ['a']}", "extras_require={'x': ['a', 'b']}"),
+        ("requirements.txt", "", "-e git+https://example.com/a.git\n"),
+        ("tests/requirements.txt", "", "b\n"),
+        ("pubspec.yaml", "dependencies:\n  a: ^1\n", "dependencies:\n  a: ^1\n  b: ^1\n"),
+        ("gradle/libs.versions.toml", "", 'b = { module = "a:b", version = "1" }'),
+        ("Package.swift", "", '.package(url: "https://example.com/b.git", from: "1.0.0")'),
+        ("CMakeLists.txt", "", "find_package(ZLIB REQUIRED)"),
     ],
     quiet=[
         ("package.json", '{"devDependencies": {"a": "1"}}', '{"dependencies": {"a": "2"}}'),
         ("package.json", "{}", '{"exports": {"require": {"types": "a.d.ts"}}}'),
         ("package.json", "{}", "{not json"),
+        ("pubspec.yaml", "dependencies:\n  a: ^1\n", "dependencies:\n  a:\n    path: ../a\nname: b\n"),
+        ("setup.py", "extras_require={'x': ['a']}", "extras_require={'y': ['a']}"),
         ("requirements.txt", "a_b==1\n", "A-b>=2\n"),
         ("go.mod", "", "require example.com/a v1.0.0 // indirect"),
         ("tests/fixtures/package.json", "{}", '{"dependencies": {"a": "1"}}'),
@@ -278,6 +342,10 @@ def test_a_new_dependency(given, expected):
         ("src/a.py.orig",),
         ("debug_parser.py",),
         ("run.log",),
+        ("test_output.txt",),
+        ("coverage.xml",),
+        (".mypy_cache/a.json",),
+        ("target/debug/a",),
         ("FIX_SUMMARY.md",),
         ("a.js", "  debugger;"),
     ],
@@ -299,11 +367,21 @@ def test_litter(given, expected):
         ("a.ts", "export const gone = 1;\n", ""),
         ("a.rb", "  def gone\n", ""),
         ("a.php", "    public static function gone(): int\n", ""),
+        ("a.js", "export function gone() {}\n", "function gone() {}\n"),
+        ("A.java", "public void gone() {}\n", "private void gone() {}\n"),
+        ("a.py", "class A:\n    def gone(\n        self,\n", "class A:\n"),
+        ("a.py", '__all__ = ["a", "gone"]\n', '__all__ = ["a"]\n'),
+        ("a/__init__.py", "from .b import a, gone\n", "from .b import a\n"),
+        ("src/lib.rs", "pub use b::{A, Gone};\n", "pub use b::A;\n"),
+        ("a.kt", "fun gone() {}\n", ""),
+        ("a.swift", "public func gone() {}\n", ""),
     ],
     quiet=[
         ("a.py", "def old():\n", "def new():\nold = new\n"),
         ("a.py", "class _A:\n    def gone(self):\n", "class _A:\n"),
         ("a.rb", "  def initialize_copy(other)\n", ""),
+        ("a.py", "def f():\n    def gone():\n", "def f():\n"),
+        ("a.js", "export function f() {}\n", "function f() {}\nexport default f;\n"),
         ("_a.py", "def gone():\n", ""),
         ("testing/checks.py", "def gone():\n", ""),
         ("a.py", "def test_it():\n", ""),
