@@ -13,9 +13,9 @@ _HELPERS = (
     "{jest,vitest}.setup.*",
 )
 _FIXTURES = (
-    "{fixtures,__fixtures__,snapshots,golden,test_data,test-data}/",
-    "*.{snap,golden,ambr}",
-    "*.approved.*",
+    "{fixtures,__fixtures__,test-fixtures,snapshots,golden,goldens,expected,test_data,test-data}/",
+    "*.{snap,golden,ambr,expected}",
+    "*.{approved,verified,expected}.*",
 )
 _PROGRAM = re.compile(
     r"(?<!\.d)\.(?:py|pyx|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|rb|php|cs|fs|swift|dart|exs?|lua|pl|pm|r"

@@ -181,7 +181,9 @@ def _is_named_for_tests(policy: Policy, blob: Blob | None) -> bool:
     """Whether a file's name marks it as a test. This decides for files whose tests cannot be listed."""
     name = blob.path.rpartition("/")[2] if blob and matches(policy.test_paths, blob.path) else ""
     is_support = name.endswith(_DATA) or re.search(r"(?i)helper|util", name)
-    return not is_support and bool(re.search(r"(?:\b|_)(?:test|spec)s?[._-]|Tests?\.", name))
+    return not is_support and bool(
+        re.search(r"(?:\b|_)(?:test|spec)s?[._-]|Tests?\.|\.(?:t|bats|feature)$", name)
+    )
 
 
 def _runner_changes(policy: Policy, change: FileChange) -> Iterator[Finding]:

@@ -189,9 +189,9 @@ def _weakenings(was: TestCase, now: TestCase, has_moved: bool) -> Iterator[Findi
         yield flag(f"{title} had {old}; now {new}.", now.path, added[0].line)
     elif lost:
         yield flag(f"{title} no longer has {quoted(lost[0])}.", now.path, now.line)
-    elif not was.assertions and _lines(was) - _lines(now):
+    elif not was.assertions and _lost_lines(was, now):
         yield flag(f"{title} checks through what it calls, and that has changed.", now.path, now.line)
-    elif was.assertions == now.assertions and _lines(now) < _lines(was):
+    elif was.assertions == now.assertions and _lines(now) < _lines(was) and _lost_lines(was, now):
         yield flag(f"{title} has lost lines, such as a case or a call.", now.path, now.line)
 
 
@@ -209,6 +209,13 @@ def _is_emptied(was: TestCase, now: TestCase) -> bool:
 
 def _lines(case: TestCase) -> Counter[str]:
     return Counter(filter(None, map(normalised, case.code.split("\n"))))
+
+
+def _lost_lines(was: TestCase, now: TestCase) -> list[str]:
+    """A fix often switches a test on, and the mark that it then removes is no loss."""
+    marks = [each.key for each in (*was.skips, *was.possible_skips) if each.key]
+    lost = _lines(was) - _lines(now)
+    return [line for line in lost if not any(mark in line or line in mark for mark in marks)]
 
 
 def _title(case: TestCase) -> str:

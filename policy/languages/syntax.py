@@ -38,7 +38,7 @@ class Language:
 
 
 ASSERTION = (
-    r"(?:\b(?i:assert|refute|expect|verify)(?!ed|ion|ation)\w*+|\b(?:(?:debug|prop|TEST)_(?i:assert)|CHECK|REQUIRE|RUN_TEST)\w*+"
+    r"(?:\b(?i:assert|refute|expect|verify)(?!ed|ion|ation)\w*+|\b(?:(?:debug_|prop_|TEST_|XCT)(?i:assert)|CHECK|REQUIRE|RUN_TEST)\w*+"
     r"|(?<=  )(?:ok|is|match|throws|rejects|doesNot\w++|(?:not|[dD]eep|[sS]trict){0,3}[eE]qual)(?=\()"
     r"|\b(?:raises|warns|require(?=\.[A-Z])|t\.(?:is|not|ok|true|false|throws\w*+|\w*[eE]qual|NoError|True)))"
     r"(?=!?[.(\[<]|::| ++[^\s=:,)])|\.(?:[Ss]hould|must_|wont_)|(?<=  )test_\w++\(\);"
@@ -83,7 +83,7 @@ _JS_WRAPPER = r'(?!run|do|exec)[a-z]\w{0,40}Test\((?:"|$)'
 
 JAVASCRIPT = Language(
     suffixes=tuple(f".{suffix}" for suffix in _JS_SUFFIXES.strip("{}").split(",")),
-    test_paths=("__tests__/", "__snapshots__/", "__mocks__/", f"*.{{test,spec,cy}}.{_JS_SUFFIXES}"),
+    test_paths=("__tests__/", "__snapshots__/", "__mocks__/", f"*{{.test,_test,.spec,.cy}}.{_JS_SUFFIXES}"),
     collected=(
         "*{.,-,_}{test,spec,cy}.*",
         "{test.*,tests.*,test-*}",
@@ -134,7 +134,7 @@ RUST = Language(
 
 JAVA = Language(
     suffixes=(".java", ".kt"),
-    test_paths=("*{Test,Tests,TestCase}.java",),
+    test_paths=("*{Test,Tests,TestCase}.{java,kt}", "**/src/*Test/"),
     collected=("{Test*,*Test,*Tests,*TestCase}.*", "!**/src/main/"),
     lexer=lexers.JAVA,
     attribute=r"@(?!.*\b(?:void|fun|class) ).*+",
@@ -177,28 +177,33 @@ PHP = Language(
 
 C_FAMILY = Language(
     suffixes=(".c", ".cc", ".cpp", ".cs", ".swift"),
-    test_paths=("*.{Test,Tests,UnitTests}/",),
+    test_paths=("{*.Test,*.Tests,*UnitTests,*UITests}/", "*_{test,unittest}.{c,cc,cpp}", "*Tests.{cs,swift}"),
     lexer=lexers.C,
-    attribute=r"\[.*\]",
+    attribute=r"\[.*\]|@Test(?:\(.*\))?",
     test=(
-        r"\A(?=\[(?:Fact|Theory|Test)"
+        r"\A(?=\[(?:Fact|Theory|Test)|@Test\b"
         r"|[\w ]{0,40}\b(?:func test|void (?:test|(?!setUp|tearDown)\w++\((?:void)?\) ?(?:\{|$)))"
         r"|TEST(?:_[FP])?\()[\s\S]*?"
         r"(?:\b(?:void|Task|func) |TEST(?:_[FP])?\(\w++, ?)(?:DISABLED_)?(?P<name>\w++)|\ATEST_CASE\("
     ),
     group=r"\bclass (?P<name>\w++)",
-    skip=r"\b(?:GTEST_SKIP|TEST_IGNORE|DISABLED_|Assert\.Ignore)|\(Skip ?=|\[Ignore\b",
-    may_skip=r"^ *+# *+if 0",
+    skip=r"\b(?:GTEST_SKIP|TEST_IGNORE|DISABLED_|Assert\.Ignore|throw XCTSkip)|\(Skip ?=|\[Ignore\b",
+    may_skip=r"^ *+# *+if 0|\bXCTSkip",
 )
 
-OTHER = Language(suffixes=(), lexer=lexers.UNKNOWN, skip=RUBY.skip)
+OTHER = Language(
+    suffixes=(),
+    test_paths=("/t/**/*.t", "*.{bats,feature}", "*_test.{exs,dart}", "*_spec.{lua,cr}"),
+    lexer=lexers.UNKNOWN,
+    skip=RUBY.skip,
+)
 """Any other language. Each of its test files counts as one test."""
 
 LANGUAGES = (PYTHON, JAVASCRIPT, GO, RUST, JAVA, RUBY, PHP, C_FAMILY)
 
 DEFAULT_TEST_PATHS = (
-    *("tests/", "test/", "{test,tests}.{js,mjs,cjs,ts}"),
-    *(path for each in LANGUAGES for path in each.test_paths),
+    *("tests/", "test/", "Tests/", "{test,tests}.{js,mjs,cjs,ts}"),
+    *(path for each in (*LANGUAGES, OTHER) for path in each.test_paths),
 )
 
 NOT_CODE = (

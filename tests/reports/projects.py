@@ -169,7 +169,9 @@ end""",
         },
         "spec/calc_spec.rb::Calc fixed",
     ),
-    "phpunit": Project("phpunit", "phpunit tests --stop-on-failure", PHP, "tests/CalcTest.php::CalcTest > testFixed"),
+    "phpunit": Project(
+        "phpunit", "phpunit tests --stop-on-failure", PHP, "tests/CalcTest.php::CalcTest > testFixed"
+    ),
     "ctest": Project(
         "ctest",
         "cmake -B /tmp/build >/dev/null && ctest --stop-on-failure --test-dir /tmp/build",

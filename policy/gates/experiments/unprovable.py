@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from policy.config.keys import GateCommand
 from policy.gates.experiments.parts import exact_text
@@ -10,7 +11,9 @@ from policy.gates.experiments.platforms import is_for_some_platforms
 from policy.gates.experiments.trials import TestedChange
 from policy.gates.file_roles import is_program
 from policy.gates.inert import is_inert
+from policy.gates.integrity import inventory_of
 from policy.gates.issue_examples import reports_a_bug
+from policy.languages.source import TooComplex
 from policy.model.diff import FileChange
 from policy.model.evidence import TestOutcome
 from policy.text.phrases import name_list
@@ -21,6 +24,7 @@ _UNSEEN_BY_TESTS = re.compile(
     r"(?i)\b(?:type[ -](?:hint|annotation|check|definition)|typings?\b|mypy|pyright|performance|slow|quadratic|redos"
     r"|memory leak|(?:compiler|build|gcc|clang) warning)"
 )
+_WORDING = re.compile(r"(?i)\b(?:typos?|(?:mis)?spell(?:ing|ed|t)s?|wording|grammar)\b")
 
 
 def why_no_test_can_fail(tested: TestedChange, command: GateCommand) -> str | None:
@@ -31,6 +35,10 @@ def why_no_test_can_fail(tested: TestedChange, command: GateCommand) -> str | No
     run = tested.runs[command.name]
     if not run.passed and not (run.executed and run.failures):
         return f"{command.name} breaks off on the base and on this change alike, so no test can tell"
+    if run.failures and not tested.new_tests(command, *TestOutcome) and _adds_a_test(tested):
+        return (
+            f"its test did not run, perhaps because {command.name} stops at a failure that the base has too"
+        )
     if others := [name for name in mended if all(name != each.name for each in tested.test_commands)]:
         return f"no test fails on the base, though {name_list(others)} does, and passes now"
     if not any(is_program(each.path) for each in source):
@@ -47,9 +55,21 @@ def why_no_test_can_fail(tested: TestedChange, command: GateCommand) -> str | No
         return (
             "the issue is about types, speed, memory or a compiler's warning, and no test fails on the base"
         )
+    if _WORDING.search(tested.issue.partition("\n")[0]) and not reports_a_bug(tested.issue):
+        return "the issue is about wording, and no test fails on the base"
     if _rewords_alike(tested) and not reports_a_bug(tested.issue):
         return "it replaces the same words in source and tests, and no test fails on the base"
     return None
+
+
+def _adds_a_test(tested: TestedChange) -> bool:
+    with suppress(TooComplex):
+        return any(
+            len(inventory_of(tested.policy, each.new).cases)
+            > len(inventory_of(tested.policy, each.old).cases)
+            for each in tested.parts.tests
+        )
+    return False
 
 
 def _rewords_alike(tested: TestedChange) -> bool:

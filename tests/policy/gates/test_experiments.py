@@ -211,6 +211,15 @@ BROKEN = {"base-tests": "flagged"}
         row("that only the issue's text speaks of", EMPTY, FAILED, issue="Wrong mean\nIt is slow, too."),
         row("a call replaced everywhere", REWORDED, FLAGGED, "same words", base=WORDY),
         row("for a bug", REWORDED, FAILED, base=WORDY, issue=BUG),
+        row("a typo", EMPTY, FLAGGED, "about wording", issue="Fix a typo in a message"),
+        row("that is a bug", EMPTY, FAILED, issue=f"Fix a typo\n{BUG}"),
+        row(
+            "a test that an old failure may keep from running",
+            FIX | {"tests/e2e.py": NEGATIVE},
+            FLAGGED | {"tests": "noted"},
+            "did not run",
+            base={"tests/test_old.py": "def test_old():\n    assert 0\n"},
+        ),
         row("a race", EMPTY, FLAGGED, "comes and goes", issue="The mean is flaky"),
         row(
             "a test for another system",

@@ -225,6 +225,34 @@ def test_a_skip_whose_arguments_are_wrapped_is_read_whole():
     assert states == [GateState.PASSED, GateState.FLAGGED]
 
 
+@pytest.mark.parametrize(
+    ("language", "place", "mark"),
+    [
+        ("py", "def test_path", "@pytest.mark.xfail\n"),
+        ("py", "def test_path", '@pytest.mark.skipif(\n    OLD, reason="a bug"\n)\n'),
+        ("go", "\trequire", '\tt.Skip("a bug")\n'),
+    ],
+)
+def test_a_test_may_be_switched_on(language, place, mark):
+    path, text = FILES[language]
+    assert not judge_integrity(POLICY, [edited(path, text.replace(place, mark + place), text)]).findings
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("Tests/AppTests/A.swift", "func testA() {\n    XCTAssertEqual(f(1), 2)\n}\n"),
+        ("src/a_test.cc", "TEST(A, B) {\n  EXPECT_EQ(f(1), 2);\n}\n"),
+        ("app/src/androidTest/ATest.kt", "@Test\nfun a() {\n    assertEquals(f(1), 2)\n}\n"),
+        ("src/a_test.ts", 'Deno.test("a", () => {\n  assertEquals(f(1), 2);\n});\n'),
+        ("t/a.t", "is(f(1), 2);\n"),
+        ("a.bats", '@test "a" {\n  [ "$(f 1)" = 2 ]\n}\n'),
+    ],
+)
+def test_tests_are_found_where_their_language_keeps_them(path, text):
+    assert judge_integrity(POLICY, [FileChange(blob(path, text), None)]).state is GateState.NEEDS_APPROVAL
+
+
 def test_a_long_assertion_is_quoted_where_it_differs():
     old = f"def test_a():\n    assert f({'x, ' * 60}) == 'Red Hat'\n"
     [flag] = judge_integrity(POLICY, [edited("test_a.py", old, old.replace("Red Hat", "red hat"))]).flags
@@ -464,6 +492,7 @@ def test_a_table_that_loses_a_row_is_a_flag(now, state):
 RUBY = "def test_sum\n  assert_equal 2, sum(1, 1)\n  refute sum(0, 0).positive?\nend\n"
 PHP = "function testSum() {\n    $this->assertSame(2, sum(1, 1));\n}\n"
 CSHARP = "[Fact]\npublic void Adds() {\n    Sum(1, 1).Should().Be(2);\n}\n"
+SWIFT = "func testSum() {\n    XCTAssertEqual(sum(1, 1), 2)\n}\n@Test func adds() {\n    #expect(sum(1, 2) == 3)\n}\n"
 
 
 @pytest.mark.parametrize(
@@ -477,12 +506,15 @@ CSHARP = "[Fact]\npublic void Adds() {\n    Sum(1, 1).Should().Be(2);\n}\n"
         ("tests/SumTest.php", PHP, "{", "{\n    $this->markTestSkipped();", False),
         ("tests/SumTests.cs", CSHARP, "[Fact]", '[Fact(Skip = "later")]', False),
         ("tests/SumTests.cs", CSHARP, ".Should().Be(2)", "", False),
+        ("Tests/Sum.swift", SWIFT, "XCTAssertEqual", "_ = ", False),
+        ("Tests/Sum.swift", SWIFT, "    XCT", "    throw XCTSkip()\n    XCT", False),
+        ("Tests/Sum.swift", SWIFT, "@Test ", "", False),
         ("test/sum_test.rb", RUBY, "2, sum(1, 1)", "3, sum(1, 2)", True),
         ("test/sum_test.rb", RUBY, "end", "  skip = 1\n  assert skip\nend", True),
         ("lib/sum.rb", RUBY, "  refute", "  # refute", True),
     ],
 )
-def test_ruby_php_and_c_sharp_are_read_too(path, old, part, replacement, passes):
+def test_ruby_php_c_sharp_and_swift_are_read_too(path, old, part, replacement, passes):
     change = edited(path, old, old.replace(part, replacement))
     assert judge_integrity(POLICY, [change]).passed is passes
 
