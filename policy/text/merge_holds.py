@@ -1,6 +1,7 @@
 """The labels and titles by which people say that a pull request is not to be merged yet."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 USUAL_HOLD_LABELS = (
@@ -23,7 +24,7 @@ def holding_labels(labels: Collection[str], hold_labels: Collection[str]) -> lis
 
 
 def _normalise(label: str) -> str:
-    return re.sub(r"[\W_]", "", label.casefold()) or label
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", label).casefold()) or label
 
 
 def is_holding_title(title: str) -> bool:

@@ -35,3 +35,4 @@ def test_a_label_holds_in_any_spelling_or_scope():
     others = ["unblocked", "threshold", "automerge", "ai-ready", "🎉"]
     assert holding_labels([*holding, *others], USUAL_HOLD_LABELS) == sorted(holding)
     assert holding_labels(["🎉", "⛔"], ["⛔"]) == ["⛔"]
+    assert holding_labels(["pr\u00fcfen"], ["pru\u0308fen"]) == ["pr\u00fcfen"]
