@@ -85,4 +85,9 @@ async def from_instances(
             patch=each.patch,
             test_patch=each.test_patch,
         )
-        yield (past if base else Skipped(past.id, past.title, "The repository lacks its base commit."))
+        if not base:
+            yield Skipped(past.id, past.title, "The repository lacks its base commit.")
+        elif not past.title:
+            yield Skipped(past.id, past.title, "Its problem_statement is empty.")
+        else:
+            yield past

@@ -10,6 +10,7 @@ from policy.stages.duplicates import closes
 
 _TRAILER = re.compile(r"(?im)^[\w-]+-(?:by|id): .*\n?|^\(cherry picked from commit \w+\)\n?")
 MAX_ISSUES = 5
+_SPANS_LINES = re.compile(r"\s*+(?:\[|\{[ \t\r]*+\n)")
 
 
 class Instance(BaseModel):
@@ -27,8 +28,13 @@ def parse_instances(text: str) -> list[Instance]:
     try:
         whole = json.loads(text)
         entries = whole if isinstance(whole, list) else [whole]
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        # Read line by line, a document of several lines would always be blamed on its first.
+        if _SPANS_LINES.match(text):
+            raise ValueError(str(error)) from None
         entries = [line for line in text.split("\n") if line.strip()]
+    if not entries:
+        raise ValueError("it holds no instance")
     instances: dict[str, Instance] = {}
     for number, entry in enumerate(entries, 1):
         try:

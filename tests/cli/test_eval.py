@@ -125,7 +125,8 @@ def test_swe_bench_instances_give_predictions_for_each_agent(repo):
         "test_patch": git(repo, "diff", base, "--", "test").decode(),
     }
     elsewhere = instance | {"instance_id": "acme__other-1", "base_commit": "1" * 40}
-    file.write_text(f"\ufeff{json.dumps(instance)}\r\n\r\n{json.dumps(elsewhere)}\r\n")
+    blank = instance | {"instance_id": "acme__blank-1", "problem_statement": "\n"}
+    file.write_text("\ufeff" + "\r\n\r\n".join(map(json.dumps, (instance, elsewhere, blank))) + "\r\n")
     with set_up(repo.parent, repo, ["v2"]) as setting:
         command = ("eval", "--cases", file, "--agent=true", "--bare", "--json")
         card = result_of(run(repo, setting.settings, *command, "--yes"))
@@ -133,7 +134,7 @@ def test_swe_bench_instances_give_predictions_for_each_agent(repo):
         assert result_of(run(repo, setting.settings, *command, *options)) == card
 
     assert [(each["name"], each["resolved"]) for each in card["agents"]] == [("true", 1), ("true (bare)", 1)]
-    assert [each["id"] for each in card["skipped"]] == ["acme__other-1"]
+    assert [each["id"] for each in card["skipped"]] == ["acme__other-1", "acme__blank-1"]
     assert json.loads((repo.parent / "out-true-bare.jsonl").read_text()) == {
         "instance_id": "acme__halves-7",
         "model_name_or_path": "mergewright-true-bare",

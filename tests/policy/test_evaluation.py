@@ -188,6 +188,20 @@ def test_a_bad_instance_is_named(text):
         sources.parse_instances(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[\n  {"instance_id": "a"}\n  {"instance_id": "b"}\n]', "line 3 column 3"),
+        ('{\r\n  "instance_id": "a",\r\n  patch: ""\r\n}', "line 3 column 3"),
+        ("\n", "no instance"),
+        ("[]", "no instance"),
+    ],
+)
+def test_a_bad_file_of_instances_is_explained(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        sources.parse_instances(text)
+
+
 def test_predictions_are_a_list_in_a_json_file():
     written = json.loads(sources.predictions("m", {"a": "diff"}, as_lines=False))
     assert written == [{"instance_id": "a", "model_name_or_path": "m", "model_patch": "diff"}]
