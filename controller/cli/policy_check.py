@@ -14,10 +14,10 @@ from controller.cli.exits import Exit, refuse_without_linux
 from controller.cli.policy_sources import identify, sources
 from controller.settings.loader import find_settings, load_settings
 from controller.user_input import UsageError, read_start
+from policy.config.gate_names import GateName
 from policy.config.keys import POLICY_FILE, Policy
 from policy.config.policy_file import effective_policy, files_to_read, policy_warnings
 from policy.gates.commands import proof_candidates
-from policy.model.gate_names import GateName
 from policy.text.characters import printable
 
 if sys.platform == "linux":

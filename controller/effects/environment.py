@@ -8,11 +8,11 @@ from controller.context.faults import TaskFailed
 from controller.context.task import TaskContext, TaskResult
 from controller.effects.gates import gates_milestone, static_gates
 from controller.effects.registry import task
+from policy.config.gate_names import GateName
 from policy.config.keys import POLICY_FILE
 from policy.config.toml_file import BadConfig
 from policy.model.diff import Blob, FileChange
 from policy.model.evidence import GateResult
-from policy.model.gate_names import GateName
 from policy.model.holds import Reason
 from policy.model.results import SetupProposal, WorkResult
 from policy.model.steps import Step

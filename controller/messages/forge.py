@@ -11,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from controller.context.step import StepContext
 from controller.messages.advice import advice, child_state, detail
 from controller.messages.diffs import diff_to_read
+from policy.config.gate_names import GateName
 from policy.engine.decide import seconds_until_overdue
 from policy.gates import outcome
 from policy.gates.commands import is_tested
 from policy.gates.reproductions import mark_in_words
-from policy.model.gate_names import GateName
 from policy.model.holds import AWAITS_APPROVAL, NO_CHANGE, End, Hold, Reason
 from policy.model.status import status_of
 from policy.stages import await_ci, split

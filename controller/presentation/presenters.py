@@ -17,11 +17,11 @@ from controller.presentation.schemas import (
     WorkflowView,
 )
 from controller.process.runtime import Runtime
+from policy.config.gate_names import GateName
 from policy.engine.budgets import workflow_budget
 from policy.forge_state.consent import plan_id
 from policy.gates.outcome import flag_text, flags_of, gates_of
 from policy.model.evidence import GateState
-from policy.model.gate_names import GateName
 from policy.model.holds import NO_CHANGE, Reason, ReasonKind
 from policy.model.request import LOCAL
 from policy.model.status import Status, needs_person, reporting_error, status_of

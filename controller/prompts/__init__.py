@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from controller.prompts.guides import FOLDER, Guides
+from policy.config.gate_names import GateName
 from policy.config.keys import DEFAULT_APPROVAL_PATHS
 from policy.gates import small_changes
 from policy.gates.outcome import flags_of, gates_of
 from policy.gates.reproductions import MAX_PER_JUDGE, SECONDS, mark_in_words
 from policy.model.forge import APPROVED_LABEL, READY_LABEL
-from policy.model.gate_names import GateName
 from policy.model.pipeline_names import BARE, REVIEW
 from policy.model.results import AgentStep, SessionLine
 from policy.model.workflow import Workflow

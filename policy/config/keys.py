@@ -17,9 +17,9 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from policy.branch_names import typed_name
+from policy.config.gate_names import GateName
 from policy.days import DAY
 from policy.languages.runner_commands import looks_like_tests
-from policy.model.gate_names import GateName
 from policy.path_patterns import clean_pattern, matches
 from policy.text.merge_holds import USUAL_HOLD_LABELS
 

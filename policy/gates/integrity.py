@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from policy.config.gate_names import GateName
 from policy.config.keys import Policy
 from policy.gates.additions import first_changed_line, has_new_content, text_of
 from policy.gates.commands import vanished_tests
@@ -15,7 +16,6 @@ from policy.languages.source import TooComplex
 from policy.languages.syntax import OTHER, language_of
 from policy.model.diff import SUBMODULE, Blob, FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState
-from policy.model.gate_names import GateName
 from policy.model.results import Finding
 from policy.path_patterns import matches
 from policy.text.phrases import counted, name_list

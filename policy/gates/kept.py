@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from policy.config.gate_names import GateName
 from policy.gates.additions import text_of
 from policy.gates.findings import blocker, flag, gate_result
 from policy.model.diff import Blob, FileChange
 from policy.model.evidence import GateResult, GateState
-from policy.model.gate_names import GateName
 from policy.model.results import Finding
 
 _VERSION = re.compile(

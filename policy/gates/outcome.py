@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
+from policy.config.gate_names import GateName
 from policy.gates.findings import flag
 from policy.gates.reproductions import unconfirmed, unmended
 from policy.gates.review import judge_review, outside_plan
 from policy.model.evidence import GateResult, GateState
-from policy.model.gate_names import GateName
 from policy.model.results import CriterionVerdict, Finding
 from policy.model.revision import Revision
 from policy.model.workflow import Workflow, require

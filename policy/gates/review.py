@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from policy.config.gate_names import GateName
 from policy.gates.findings import blocker, gate_result
 from policy.gates.reproductions import transcript, unconfirmed, unmended, weighed
 from policy.model.evidence import GateResult, GateState, Reproduction
-from policy.model.gate_names import GateName
 from policy.model.results import Finding, ReviewResult
 from policy.path_patterns import matches, usable_patterns
 from policy.text.phrases import counted

@@ -3,9 +3,9 @@
 A plan can only propose it. What counts is the diff, so a change that grows is judged in full from then on.
 """
 
+from policy.config.gate_names import GateName
 from policy.gates.outcome import flags_of, gates_of
 from policy.model.evidence import GateResult, GateState
-from policy.model.gate_names import GateName
 from policy.model.results import ReviewResult
 from policy.model.workflow import Workflow
 from policy.path_patterns import matches

@@ -4,13 +4,13 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
+from policy.config.gate_names import GateName
 from policy.config.keys import POLICY_FILE, Policy
 from policy.gates.additions import added_bytes, first_changed_line, has_new_content, text_of
 from policy.gates.findings import blocker, gate_result
 from policy.gates.integrity import judge_integrity
 from policy.model.diff import SUBMODULE, SYMLINK, FileChange, LeftOut
 from policy.model.evidence import GateResult, GateState
-from policy.model.gate_names import GateName
 from policy.model.results import Finding
 from policy.path_patterns import layered, matches
 from policy.text.phrases import counted, name_list

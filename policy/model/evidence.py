@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, PlainSerializer
 from pydantic_core import from_json, to_json
 
-from policy.model.gate_names import GateName
+from policy.config.gate_names import GateName
 from policy.model.results import Finding
 
 

@@ -6,12 +6,12 @@ and asks a person about that one when no candidate is left. After a push, the ch
 
 from dataclasses import replace
 
+from policy.config.gate_names import GateName
 from policy.config.keys import Mode
 from policy.forge_state.review_requests import is_reviewed
 from policy.gates.outcome import flag_text, gates_of
 from policy.model.evidence import GateResult, GateState
 from policy.model.family import Child
-from policy.model.gate_names import GateName
 from policy.model.holds import AWAITS_APPROVAL, End, Hold, Reason
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from policy.config.gate_names import GateName
 from policy.model.evidence import GateState
-from policy.model.gate_names import GateName
 from policy.model.holds import End, Reason
 from policy.model.revision import Cause, PatchSummary, TreeRef
 from policy.model.steps import Step

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import tomlkit
 
+from policy.config.gate_names import GateName
 from policy.config.keys import POLICY_FILE, Policy
 from policy.gates.commands import judge_command
 from policy.gates.findings import gate_result
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
-from policy.model.gate_names import GateName
 from policy.model.holds import End, Reason
 from policy.model.results import SetupProposal
 from policy.model.stage_state import Brief

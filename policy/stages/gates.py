@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from policy.config.gate_names import GateName
 from policy.gates.outcome import with_waivers
 from policy.model.evidence import GateState
-from policy.model.gate_names import GateName
 from policy.model.holds import End, Hold, Reason
 from policy.model.steps import Step
 from policy.model.workflow import Decision, Stage, Workflow, require

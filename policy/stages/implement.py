@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from policy.config.gate_names import GateName
 from policy.gates.outcome import is_amendment_disputed, unmet_gates
 from policy.gates.reproductions import to_run_again
 from policy.model.diff import LeftOut
@@ -10,7 +11,6 @@ from policy.model.engine_state import Counters
 from policy.model.events import Topic
 from policy.model.evidence import GateResult
 from policy.model.forge_state import PendingAnswer
-from policy.model.gate_names import GateName
 from policy.model.holds import Hold, Reason
 from policy.model.request import Feedback
 from policy.model.results import WorkResult

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from policy.config.gate_names import GateName
 from policy.config.keys import Mode
 from policy.forge_state.consent import with_new_patch
 from policy.forge_state.refresh import force_refresh, refresh
 from policy.gates.outcome import unmet_gates
 from policy.model.events import Topic
 from policy.model.forge import READY_LABEL, Comment, Conversation, Mergeability, Pull, Review
-from policy.model.gate_names import GateName
 from policy.model.holds import End, Hold, Reason
 from policy.model.stage_state import CiState
 from policy.model.steps import Step

@@ -6,13 +6,13 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from hashlib import sha256
 
+from policy.config.gate_names import GateName
 from policy.config.keys import RESERVED_NAMES
 from policy.forge_state.markers import marker_of
 from policy.gates.findings import flag
 from policy.gates.outcome import answered_flags
 from policy.model.evidence import GateResult, GateState, ReproductionMark
 from policy.model.forge import Person, ReviewThread
-from policy.model.gate_names import GateName
 from policy.model.pull_review import Remark, ReviewOutcome
 from policy.model.results import Finding, cited_path
 from policy.model.revision import Revision

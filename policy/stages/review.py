@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from policy.config.gate_names import GateName
 from policy.gates.outcome import flags_to_review, gates_of
 from policy.model.evidence import Judge, Reproduction, ReproductionMark
-from policy.model.gate_names import GateName
 from policy.model.results import Finding, ReviewResult, cited_path
 from policy.model.revision import Cause, JudgedTree, Revision
 from policy.model.steps import Step

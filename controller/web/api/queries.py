@@ -19,9 +19,9 @@ from controller.web.api.schemas import After, Before, Search
 from controller.web.context import RequestContext
 from controller.web.errors import BadField, RequestError
 from controller.web.streams import KEEP_ALIVE_SECONDS
+from policy.config.gate_names import GateName
 from policy.errors import Refused
 from policy.model.forge import repo_key_of
-from policy.model.gate_names import GateName
 from policy.model.holds import Reason
 from policy.model.request import LOCAL
 from policy.model.status import Status

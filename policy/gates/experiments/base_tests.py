@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from policy.config.gate_names import GateName
 from policy.config.keys import GateCommand
 from policy.gates.experiments.edited_tests import edited_cases, edited_ids
 from policy.gates.experiments.parts import exact_text
@@ -12,7 +13,6 @@ from policy.gates.inert import is_inert
 from policy.languages.test_ids import file_of, name_of, scope_of
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
-from policy.model.gate_names import GateName
 from policy.path_patterns import matches
 from policy.text.phrases import name_list
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
+from policy.config.gate_names import GateName
 from policy.config.keys import GateCommand
 from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.findings import flag, gate_result
 from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
-from policy.model.gate_names import GateName
 from policy.text.phrases import name_list
 
 WHOLE_RERUNS = 2

@@ -6,6 +6,7 @@ and build scripts.
 
 from collections.abc import Iterable, Sequence
 
+from policy.config.gate_names import GateName
 from policy.config.keys import Policy
 from policy.gates.findings import gate_result
 from policy.gates.flags import names, paths, source
@@ -18,7 +19,6 @@ from policy.gates.flags.special_cases import magic_values, special_cases
 from policy.gates.issue_examples import reports_a_bug
 from policy.model.diff import FileChange
 from policy.model.evidence import GateResult, GateState
-from policy.model.gate_names import GateName
 from policy.model.results import ChangeKind, Finding
 from policy.text.phrases import counted
 
