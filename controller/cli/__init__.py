@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it is chosen, so that `--help` is quick."""
 
 import gc
+import io
 import sys
 from functools import partial
 from importlib.metadata import version
@@ -68,6 +69,8 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> Exit:
 
 def main() -> None:
     gc.disable()  # Until `command` runs: imports leave little garbage, and looking for it takes a fifth of their time.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a character of a name.
     try:
         sys.exit(app(exit_on_error=False))
     except CycloptsError:

@@ -167,6 +167,14 @@ def test_policy_check_shows_the_gates_and_what_a_repository_does_not_get(repo):
     assert code == 0 and "at most 60 files" in out and "Note: " in out and "(inferred)" in out
 
 
+def test_a_character_that_the_locale_lacks_is_escaped(tmp_path):
+    (tmp_path / ".mergewright.toml").write_text("forbidden_paths = ['café']")
+    env = bare_environment(tmp_path) | {"PYTHONIOENCODING": "ascii"}
+    argv = [sys.executable, "-m", "controller", "policy", "check"]
+
+    assert rb"caf\xe9" in subprocess.check_output(argv, cwd=tmp_path, env=env)
+
+
 @pytest.mark.parametrize(
     ("policy", "code", "words"),
     [
