@@ -175,8 +175,14 @@ def _pip(folder: Folder, tox: ToxEnv, needed: list[str]) -> tuple[str, ...]:
         project = table(folder.toml("pyproject.toml"), "project")
         own = strings(project, "dependencies")
         own += [line for extra in extras for line in strings(project, "optional-dependencies", extra)]
-    arguments = [*needed, *map(shlex.quote, own), *_options("--group", groups), *_requirements(folder, tox)]
-    install = [f"{_PIP} {' '.join(dict.fromkeys(arguments))}"] if arguments else []
+    project_itself, beside = (
+        [*map(shlex.quote, own), *_options("--group", groups)],
+        _requirements(folder, tox),
+    )
+    # As in tox, which installs the project last: a tool among the `deps` may pin another version of it.
+    is_staged = tox.deps and _is_package(folder)
+    calls = [[*needed, *beside], project_itself] if is_staged else [[*needed, *project_itself, *beside]]
+    install = [f"{_PIP} {' '.join(dict.fromkeys(arguments))}" for arguments in calls if arguments]
     return (f"{_PIP} 'pip>=25.1'", *install) if groups else tuple(install)
 
 

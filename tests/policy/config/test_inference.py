@@ -61,7 +61,7 @@ PROJECTS = [
             "commands = pytest {posargs:tests}",
             "tests/test_a.py": "",
         },
-        "pytest -e . -r ./ci.txt\0",
+        "pytest -r ./ci.txt\n.venv/bin/pip install -q -e .\0",
         "-m pytest -o testpaths=tests",
     ),
     ({"tox.ini": "[testenv]\ncommands = {envpython} runtests.py {posargs}"}, None, "python3 runtests.py"),
