@@ -153,6 +153,7 @@ def test_what_cannot_be_judged_exits_2_with_a_remedy(repo, tmp_path):
         (["Add a parser", "Fix the parser"], "feature"),
         (["Use a prefix tree\n\nFixes nothing."], "feature"),
         (["Fix a typo", "ci: fix the cache", "Fix flaky tests", "Fix clippy errors"], "chore"),
+        (["Apply the fixes of pre-commit hooks", "Autofixes"], "chore"),
         (["Use named constants and fix tests"], "feature"),
     ],
 )
