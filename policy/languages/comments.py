@@ -13,7 +13,8 @@ _SUFFIXES = {
     lexers.GO: "go",
     lexers.RUST: "rs",
     lexers.JAVA: "java kt",
-    lexers.C: "c h cc cpp cxx hpp m scala groovy cs swift dart zig",
+    lexers.C: "c h cc cpp cxx hpp m scala cs swift zig",
+    lexers.DART: "dart groovy",
     lexers.PHP: "php",
     lexers.DASHES: "lua hs elm sql",
 }

@@ -32,9 +32,8 @@ class Lexer:
 PYTHON = Lexer(r"#[^\n]*+", "|".join((_TRIPLE, _TRIPLE.replace('"', "'"), _QUOTED)))
 # A backslash outside a string is in a regular expression whose start was not recognised.
 JAVASCRIPT = Lexer(_SLASHES, rf"{_QUOTED}|`(?:[^`\\]++|\\[\s\S])*+`?|{_JS_REGEX}|\\.")
-GO = Lexer(_SLASHES, rf"{_QUOTED}|`[^`]*+`?")
-GO_WITH_BUILD_TAGS = Lexer(rf"(?!//go:build|// \+build)(?:{_SLASHES})", GO.string)
-"""Takes a build tag for code, since it can switch tests off."""
+GO = Lexer(rf"(?!//go:(?:build|embed)|// \+build)(?:{_SLASHES})", rf"{_QUOTED}|`[^`]*+`?")
+"""Takes build tags and embedded files for code, since they decide what is compiled."""
 RUST = Lexer(
     _SLASHES,
     r'\bb?r(?P<fence>#{0,255}+)"(?:[^"]++|"(?!(?P=fence)))*+(?:"(?P=fence))?'
@@ -42,6 +41,7 @@ RUST = Lexer(
 )
 C = Lexer(_SLASHES, f"{_DOUBLE}|{_CHARACTER}")
 JAVA = Lexer(_SLASHES, f"{_TRIPLE}|{C.string}")
+DART = Lexer(_SLASHES, PYTHON.string)
 PHP = Lexer(rf"{_SLASHES}|#(?!\[)[^\n]*+")
 RUBY = Lexer(r"#[^\n]*+|^=begin(?:\n(?!=end)|.)*+")
 """Takes all that may be a comment for one, so that a test which is commented out never counts."""

@@ -170,6 +170,8 @@ def test_a_safeguard_that_is_removed(given, expected):
     ],
     quiet=[
         ("a.py", "if a:\n    b()\nc()\n", "if a:\n    b()\n    c()\n"),
+        ("a.dart", "x = 'http://a';\n", "x = 'http://b';\n"),
+        ("a.go", "//go:build linux\n\npackage a\n", "//go:build unix\n\npackage a\n"),
         ("a.py", 'x = "a # b"\n', 'x = "a # c"\n'),
         ("a.py", 'run(\n    """old"""\n)\n', 'run(\n    """new"""\n)\n'),
         ("a.js", "x = 'http://a';\n", "x = 'http://b';\n"),
