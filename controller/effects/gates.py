@@ -14,6 +14,7 @@ from controller.effects.experiments import Trials, issue_text
 from controller.effects.given_pull import Shares, shares_of
 from controller.effects.registry import task
 from controller.effects.speculation import Speculation
+from policy.config.gate_names import GateName
 from policy.config.keys import GateCommand
 from policy.gates.authors_tests import may_have_lost_tests, run_to_count_against
 from policy.gates.commands import commands_for
@@ -58,10 +59,12 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
     gates = await static_gates(context, shares.ours)
     if context.workflow.is_fix:
         kept = judge_kept(shares.theirs, changes, is_update=context.request.pipeline == UPDATE)
-        gates = [*(gate for gate in gates if gate.name != "non-empty"), kept]
+        gates = [*(gate for gate in gates if gate.name != GateName.NON_EMPTY), kept]
     # An agent mends these before anything is run. A review has one turn to say all that there is.
     is_review = context.request.pipeline == REVIEW
-    if any(gate.state is GateState.FAILED and (not is_review or gate.name == "escape") for gate in gates):
+    if any(
+        gate.state is GateState.FAILED and (not is_review or gate.name == GateName.ESCAPE) for gate in gates
+    ):
         return gates, context.baseline
     commit = await checkouts.commit_of(context, base, tree)
     start, their_tests = None, split(context.workflow.policy, shares.theirs).tests
@@ -89,7 +92,9 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
             run.name: run for run in (await run_commands(context, given, base) if shares.ours else runs)
         }
         pairs = [(run, run_to_count_against(theirs.get(run.name), old, their_tests)) for run, old in pairs]
-    gates = [with_test_counts(gate, pairs) if gate.name == "test-integrity" else gate for gate in gates]
+    gates = [
+        with_test_counts(gate, pairs) if gate.name == GateName.TEST_INTEGRITY else gate for gate in gates
+    ]
     return [*gates, *judged], baseline
 
 

@@ -15,7 +15,6 @@ from policy.model.results import CriterionVerdict, Finding
 from policy.model.revision import Revision
 from policy.model.workflow import Workflow, require
 
-PROOF = GateName.PROOF
 MAX_PATHS_NAMED = 60
 MAX_FLAG_CRITERIA = 20
 _OPENING_NAME = re.compile(r"`(?:[^`\[]*(?:::| > ))?([^`\[]+)")

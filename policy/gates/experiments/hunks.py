@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+from policy.config.gate_names import GateName
 from policy.config.keys import GateCommand
 from policy.gates.experiments.parts import Hunk, code_and_tests, hunks_of
 from policy.gates.experiments.trials import SCRIPTS, Experiment, TestedChange
@@ -15,7 +16,6 @@ from policy.model.evidence import CommandRun, GateResult, GateState, TestOutcome
 from policy.model.results import ChangeKind
 from policy.text.phrases import counted, name_list
 
-NAME = "hunks"
 MAX_HUNKS = 7
 
 
@@ -107,8 +107,12 @@ def judge_hunks(undoing: Undoing, kind: ChangeKind) -> list[GateResult]:
             )
             for hunk in dropping
         )
-        return [gate_result(NAME, GateState.FLAGGED, summary, flags)]
-    return [gate_result(NAME, GateState.NOTED if findings or left else GateState.PASSED, summary, findings)]
+        return [gate_result(GateName.HUNKS, GateState.FLAGGED, summary, flags)]
+    return [
+        gate_result(
+            GateName.HUNKS, GateState.NOTED if findings or left else GateState.PASSED, summary, findings
+        )
+    ]
 
 
 def _is_in_tests(change: FileChange, hunk: Hunk) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from policy.config.gate_names import GateName
 from policy.config.keys import GateCommand
 from policy.gates.commands import judge_command, proof_commands
 from policy.gates.experiments.base_tests import run_base_tests
@@ -15,7 +16,6 @@ from policy.gates.experiments.trials import Experiment, TestedChange
 from policy.gates.findings import gate_result
 from policy.gates.inert import is_inert, is_prose
 from policy.gates.issue_examples import reports_a_bug
-from policy.gates.outcome import PROOF
 from policy.languages.runner_commands import package_json_path
 from policy.languages.test_ids import file_of
 from policy.model.evidence import GateResult, GateState, TestOutcome
@@ -66,7 +66,7 @@ def run_experiments(tested: TestedChange) -> Experiment[list[GateResult]]:
         elif tested.kind != "chore" and undoing is None:
             undoing = yield from _undo_hunks(tested, command, tests, proof)
             proof = _unless_no_hunk_matters(proof, undoing)
-    result = gate_result(PROOF, proof.state, proof.summary, output=proof.output)
+    result = gate_result(GateName.PROOF, proof.state, proof.summary, output=proof.output)
     result = replace(result, passing_on_base=tuple(sorted(proof.passing_on_base)[:10]))
     return [*gates, *breaks.gates, *(judge_hunks(undoing, tested.kind) if undoing else ()), result]
 
