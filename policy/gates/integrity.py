@@ -62,7 +62,7 @@ def _findings(policy: Policy, changes: Sequence[FileChange]) -> Iterator[Finding
         [case for _, old, _ in files for case in old.cases],
         [case for _, _, new in files for case in new.cases],
         {change.old.path: change.new.path for change in changes if change.old and change.new},
-        _new_lines_beside_tests(files),
+        _new_lines_beside_tests(policy, files),
     )
     kept = {each for _, _, new in files for each in new.assertions}
     kept |= {each for _, _, new in files for case in new.cases for each in case.assertions}
@@ -81,8 +81,10 @@ def _findings(policy: Policy, changes: Sequence[FileChange]) -> Iterator[Finding
                 yield flag(f"A helper of the tests no longer has {quoted(each)}.", path)
 
 
-def _new_lines_beside_tests(files: Sequence[tuple[FileChange, Inventory, Inventory]]) -> list[str]:
-    """The code that files of tests gain outside their tests, such as the rows of a table."""
+def _new_lines_beside_tests(
+    policy: Policy, files: Sequence[tuple[FileChange, Inventory, Inventory]]
+) -> list[str]:
+    """What tests' files, helpers and data gain outside the tests, such as the rows of a table."""
 
     def lines(blob: Blob | None, path: str) -> list[str]:
         code = without_comments(text_of(blob), path)
@@ -91,10 +93,11 @@ def _new_lines_beside_tests(files: Sequence[tuple[FileChange, Inventory, Invento
     old_tests = [case for _, old, _ in files for case in old.cases]
     if not old_tests:
         return []
-    known = {line for change, old, _ in files if old.cases for line in lines(change.old, change.path)}
+    files = [each for each in files if matches(policy.test_paths, each[0].path)]
+    known = {line for change, _, _ in files for line in lines(change.old, change.path)}
     gained_lines = []
     for change, _, new in files:
-        if new.cases and not language_of(change.path).tests_in_source:
+        if not language_of(change.path).tests_in_source:
             within = {case.line + each for case in new.cases for each in range(case.code.count("\n") + 1)}
             numbered = enumerate(lines(change.new, change.path), 1)
             gained_lines += [line for number, line in numbered if number not in within and line not in known]

@@ -25,7 +25,7 @@ MIN_VALUES, MIN_SHARE_OF_VALUES, MAX_ROWS = 2, 0.8, 200
 
 _VALUE = re.compile(f"{STRING}|{NUMBER}")
 _CALL = re.compile(
-    r"\b(?!(?:function|async|if|print\w*+|[Ll]og\w*+|(?i:assert|expect)\w*+|to[A-Z]\w*+)\b)(\w++)!?\("
+    r"\b(?<![Aa]ssert\.)(?!(?:function|async|if|print\w*+|[Ll]og\w*+|(?i:assert|expect)\w*+|to[A-Z]\w*+)\b)(\w++)!?\("
 )
 
 # The most specific first.
@@ -134,7 +134,7 @@ def _values(case: TestCase) -> Counter[str]:
 
 
 def _is_in_a_table(was: TestCase, beside: Sequence[str], new_values: Counter[str], kept: set[str]) -> bool:
-    """Whether one new row has just a test's values, or new code has those that no test which stays had.
+    """Whether one new row has a test's title or just its values, or new code has those that no other test had.
 
     Values keep their spelling when all around them is rewritten.
     """
@@ -143,7 +143,10 @@ def _is_in_a_table(was: TestCase, beside: Sequence[str], new_values: Counter[str
         own
     ):
         return True
-    rows = (set(_VALUE.findall(line)) for line in beside[:MAX_ROWS])
+    rows = [set(_VALUE.findall(line)) for line in beside[:MAX_ROWS]]
+    titles = (value[1:-1] for row in rows for value in row if " " in value)
+    if any(was.name.endswith(title) and 2 * len(title) > len(was.name) for title in titles):
+        return True
     return len(values) >= MIN_VALUES and any(values <= row and len(row - values) < 2 for row in rows)
 
 

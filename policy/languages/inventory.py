@@ -15,8 +15,14 @@ _GUARD = re.compile(r"(?:if|elif|else|unless|while|try|begin|def|fn|function|wit
 _BRANCH = re.compile(r"(?:if|else|elif|unless|return)\b")
 _WORD = re.compile(r"\b(?!end\b)\w")
 _NEVER = re.compile(r"(?:if|while)[ (]*+(?:[Ff]alse|0|None|nil|not True|!true)[ ):{]*+$")
+_STOCK_ASSERTION = (
+    r"(?i:assert(?:ions|_|not|equals?|eq|ne|true|false|same|nil|null|none|instance|in|is|that|empty|includes|contains"
+    r"|match(?:es)?|regexp?|array|list|dict|set|tuple|string|almost|strict|deep|greater|less|than|or|count|delta|kind|of"
+    r"|operator|predicate|identical){0,8})"
+)
+"""The assertions that test frameworks bring. Any other is a mock's or a helper, and can fail on constants alone."""
 _MATCHER_WORDS = re.compile(
-    r"\b(?:(?:[Aa]ssert|expect|to[A-Z]|is[A-Z])\w*+|[Tt]rue|[Ff]alse|None|null|nil|undefined|not|is|in|and|or|to"
+    rf"\b(?:{_STOCK_ASSERTION}|(?:expect|to[A-Z]|is[A-Z])\w*+|[Tt]rue|[Ff]alse|None|null|nil|undefined|not|is|in|and|or|to"
     r"|be|t|ok|require|\w*[Ee]qual|\d\w*+)\b"
 )
 _WRAPPED_CALL = re.compile(
@@ -176,9 +182,8 @@ class _Reader:
 
     def _can_fail(self, start: int, end: int) -> bool:
         bare = self.source.bare[start:end]
-        # A mock's `assert_called_with(1)` names no variable, and can fail all the same.
         is_chained = self.source.bare[start - 1 : start + 6] == ".expect"  # As in `request(app).expect(200)`.
-        if len(bare) > 300 or is_chained or re.match(r"assert_\w++\(|expect\.|expect[A-Z]", bare):
+        if len(bare) > 300 or is_chained or re.match(r"expect\.|expect[A-Z]", bare):
             return True
         is_constant = not re.search(r"[^\W\d]", _MATCHER_WORDS.sub("", bare))
         return not is_constant and not _ALWAYS_TRUE.fullmatch(normalised(self.source.code[start:end]))

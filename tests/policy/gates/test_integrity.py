@@ -511,6 +511,17 @@ SWIFT = "func testSum() {\n    XCTAssertEqual(sum(1, 1), 2)\n}\n@Test func adds(
         ("Tests/Sum.swift", SWIFT, "@Test ", "", False),
         ("test/sum_test.rb", RUBY, "2, sum(1, 1)", "3, sum(1, 2)", True),
         ("test/sum_test.rb", RUBY, "end", "  skip = 1\n  assert skip\nend", True),
+        ("test/sum_test.rb", "def test_a\n  assert sum(1)\nend\n", "assert sum(1)", 'assert_sums "1"', True),
+        (
+            "test/sum_test.rb",
+            "def test_a\n  assert sum(1)\nend\n",
+            "assert sum(1)",
+            "assert_equal 1, 2",
+            False,
+        ),
+        ("test/sum_test.rb", "def test_a\n  assert sum(1)\nend\n", "assert sum(1)", "assert_nil(nil)", False),
+        ("tests/SumTests.cs", CSHARP, "Sum(1, 1).Should().Be(2)", "AssertSums(1, 1, 2)", True),
+        ("tests/SumTests.cs", CSHARP, "Sum(1, 1).Should().Be(2)", "Assert.True(true)", False),
         ("lib/sum.rb", RUBY, "  refute", "  # refute", True),
     ],
 )
@@ -545,6 +556,21 @@ TABLE = "ROWS = [\n    (3, 4),\n]\ndef test_rows():\n    assert all(f(a) == b fo
 def test_a_test_may_become_a_row_of_a_table(row, state):
     old, new = f"{TABLE}def test_nothing():\n    assert f(0) == 1\n", TABLE.replace("]", f"    {row}\n]")
     assert judge_integrity(POLICY, [edited("tests/test_a.py", old, new)]).state == state
+
+
+@pytest.mark.parametrize(("row", "state"), [("[0, 1]", "flagged"), ("[0, 2]", "needs_approval")])
+def test_a_test_may_become_a_row_of_a_data_file(row, state):
+    tests = edited("tests/test_a.py", f"{TABLE}def test_nothing():\n    assert f(0) == 1\n", TABLE)
+    data = edited("tests/rows.json", "[\n[3, 4]\n]\n", f"[\n{row},\n[3, 4]\n]\n")
+    assert judge_integrity(POLICY, [tests, data]).state == state
+
+
+@pytest.mark.parametrize(("title", "state"), [("keeps the sign", "flagged"), ("a sign", "needs_approval")])
+def test_a_test_may_give_its_title_to_a_row(title, state):
+    table = "const rows = [\n];\nfor (const [name, x] of rows) {\n  test(name, () => assert.ok(f(x)));\n}\n"
+    old = f"{table}test('f: keeps the sign', () => {{\n  assert.ok(f(-1) < 0);\n}});\n"
+    new = table.replace("];", f"  ['{title}', -7],\n];")
+    assert judge_integrity(POLICY, [edited("test/a.js", old, new)]).state == state
 
 
 def test_a_function_of_the_projects_own_may_declare_a_test():
