@@ -63,12 +63,13 @@ class Speculation(Trials):
         """Speculate on what these commands will give, if that can save time. Nothing is left running afterwards."""
         context = self._context
         baseline = await baselines.with_reports(context) if context.baseline.commit == self._base else None
-        runs = [run for each in commands if baseline and (run := baseline.run_of(each.name))]
+        on_base = [(each, run) for each in commands if baseline and (run := baseline.run_of(each.name))]
         has_room = self._has_room()
-        if not (baseline and has_room and is_worth_predicting(runs, experiments.EFFORT)):
+        if not (baseline and on_base and has_room and is_worth_predicting(on_base, experiments.EFFORT)):
             yield
             return
         with context.runtime.disk.in_job(context.workflow.id):
+            runs = [run for _, run in on_base]
             self._planner = asyncio.create_task(self._plan(runs, baseline, changes, checkout))
             try:
                 yield

@@ -6,15 +6,20 @@ A prediction only chooses trials to run early. No verdict rests on it, so a wron
 from collections.abc import Sequence
 from dataclasses import replace
 
+from policy.config.keys import GateCommand
 from policy.gates.experiments.edited_tests import likely_ids
 from policy.gates.experiments.trials import Effort, Experiment, TestedChange
 from policy.model.evidence import CommandRun
 
+SLOWDOWN = 3
+"""A command must stay within its time limit even if the second sandbox makes it this much slower."""
 
-def is_worth_predicting(on_base: Sequence[CommandRun], effort: Effort) -> bool:
-    """Whether the commands give reports, and take long enough to pay for a second checkout."""
-    seconds = sum(run.seconds for run in on_base)
-    return any(run.tests for run in on_base) and seconds >= effort.speculate_from_seconds
+
+def is_worth_predicting(on_base: Sequence[tuple[GateCommand, CommandRun]], effort: Effort) -> bool:
+    """Whether the commands take long enough to pay for a second checkout, and are far from their time limits."""
+    return sum(run.seconds for _, run in on_base) >= effort.speculate_from_seconds and all(
+        SLOWDOWN * run.seconds < command.timeout_seconds for command, run in on_base
+    )
 
 
 def has_room_to_speculate(*, other_jobs: int, processors: int, workflows: int) -> bool:
@@ -25,19 +30,19 @@ def has_room_to_speculate(*, other_jobs: int, processors: int, workflows: int) -
 def predict_runs(tested: TestedChange) -> Experiment[bool]:
     """Add the outcomes of the change's own tests to `tested.runs`, which start as the base's.
 
-    False if none could be run apart from the suite, or the gates will probably fail.
+    Where those cannot be run apart from the suite, the base's stand. False if the gates will probably fail.
     """
-    paths, has_run = [each.new.path for each in tested.parts.tests if each.new], False
+    paths = [each.new.path for each in tested.parts.tests if each.new]
     for command in tested.test_commands:
         base = tested.on_base[command.name]
         own = [each for each in tested.parts.tests if command.runs(each.path)]
         by_id = tested.only_tests(command, likely_ids(tested.policy, own, base.tests or ()))
-        for selected in dict.fromkeys(filter(None, [by_id, tested.only_files(command, paths)])):
+        selections = [by_id, tested.only_files(command, paths)] if base.tests else []
+        for selected in dict.fromkeys(filter(None, selections)):
             run = yield from tested.run(None, selected)
             if run.executed and run.failures - base.failures:
                 return False
             if run.executed:
                 tested.runs[command.name] = replace(base, tests={**(base.tests or {}), **(run.tests or {})})
-                has_run = True
                 break
-    return has_run
+    return True

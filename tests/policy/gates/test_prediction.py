@@ -1,16 +1,14 @@
 """What is run early, on a prediction of the suite's results, and what spares a `setup`."""
 
-from dataclasses import replace
-
 import pytest
 
 from policy.gates.experiments.edited_tests import likely_ids
 from policy.gates.experiments.plan import run_experiments
 from policy.gates.experiments.prediction import has_room_to_speculate, is_worth_predicting, predict_runs
 from policy.gates.experiments.trials import CheckoutCost, Effort
-from policy.model.evidence import CommandRun, TestOutcome
+from policy.model.evidence import CommandRun
 from tests.policy.gates.builders import added, edited, policy_from
-from tests.policy.gates.test_experiments import BASE, BREAK, EMPTY, FIX, FIXED, MEAN, NEGATIVE, TEST
+from tests.policy.gates.test_experiments import BASE, EMPTY, FIX, FIXED, MEAN, NEGATIVE, TEST
 from tests.support.toy_project import Toy
 
 PYTHON = "class TestA:\n    def test_old(self):\n        assert f(1)\n"
@@ -48,8 +46,8 @@ def test_the_ids_of_a_change_s_tests_are_guessed_from_the_base_s(change, known, 
     assert likely_ids(policy_from(), [change], [known]) == expected
 
 
-def predicting(edits):
-    toy = Toy(BASE, suite_seconds=20)
+def predicting(edits, **options):
+    toy = Toy(BASE, suite_seconds=20, **options)
     toy.start(edits)
     toy.tested.runs = dict(toy.tested.on_base)
     return toy, toy.run(predict_runs)
@@ -75,9 +73,18 @@ def test_a_prediction_asks_for_the_trials_that_the_real_results_do(edits):
     assert early.questions[1:] == real.questions != []
 
 
-@pytest.mark.parametrize("edits", [FIX, EMPTY | TEST, BREAK | {"tests/conftest.py": 'EXPECTED = "a"\n'}])
-def test_nothing_is_predicted_without_passing_tests_of_the_change_s_own(edits):
-    assert not predicting(edits)[1]
+def test_nothing_is_predicted_if_the_change_s_own_test_fails():
+    assert not predicting(EMPTY | TEST)[1]
+
+
+@pytest.mark.parametrize("options", [{"command": "make test"}, {"has_report": False}])
+def test_a_suite_that_cannot_be_narrowed_runs_on_the_base_early(options):
+    edits = FIX | TEST
+    (early, is_predicted), real = predicting(edits, **options), Toy(BASE, suite_seconds=20, **options)
+    early.run(run_experiments)
+    real.judge(edits)
+
+    assert is_predicted and early.questions[0] == real.questions[0]
 
 
 @pytest.mark.parametrize(
@@ -97,11 +104,12 @@ def test_a_second_sandbox_needs_an_idle_processor_and_place(other_jobs, processo
     )
 
 
-def test_a_quick_suite_or_one_with_no_report_is_not_predicted():
-    slow = CommandRun(name="tests", exit_code=0, output="", seconds=2, tests={"a.py::a": TestOutcome.PASSED})
-    runs = [slow, replace(slow, seconds=0.5), replace(slow, tests=None)]
+@pytest.mark.parametrize(("seconds", "expected"), [(0.5, False), (2, True), (19, True), (20, False)])
+def test_a_suite_is_predicted_unless_it_is_quick_or_near_its_time_limit(seconds, expected):
+    [command] = policy_from(commands=[{"name": "tests", "run": "pytest", "timeout_seconds": 60}]).commands
+    run = CommandRun(name="tests", exit_code=0, output="", seconds=seconds)
 
-    assert [is_worth_predicting([run], Effort()) for run in runs] == [True, False, False]
+    assert is_worth_predicting([(command, run)], Effort()) is expected
 
 
 @pytest.mark.parametrize(("installs_a_copy", "setups"), [(False, 0), (True, 2)])
