@@ -74,7 +74,8 @@ async def cost(
             added = timing.with_experiments - timing.alone
             measured, beside = (
                 f"{added:.1f} s, {added / timing.suite:.2f} runs",
-                f"suite {timing.suite:.1f} s, {len(timing.trials)} trials of {sum(timing.trials):.1f} s, proof {proof}",
+                f"suite {timing.suite:.1f} s, {len(timing.trials)} trials of {sum(timing.trials):.1f} s, "
+                f"{timing.early} of them early, proof {proof}",
             )
             rows.append(Row(trial.name, measured, "0.5 runs", added <= timing.suite / 2, beside))
             print(f"    {measured}; {beside}", file=sys.stderr)
@@ -92,6 +93,8 @@ class Timing:
     suite: float = 0
     """Of those, the test commands."""
     trials: list[float] = field(default_factory=list)
+    early: int = 0
+    """How many of the trials started beside the suite."""
 
 
 @contextmanager
@@ -114,6 +117,7 @@ def _timing() -> Iterator[Timing]:
             return await run_trial(self, trial)
         finally:
             timing.trials.append(time.monotonic() - began)
+            timing.early += isinstance(self, Speculation)
 
     with patch.object(Speculation, "beside", timed_gates), patch.object(Trials, "_run", timed_trial):
         yield timing

@@ -81,7 +81,7 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
         runs = (
             [failed_setup] if failed_setup else [await context.command(workspace, each) for each in commands]
         )
-        speculation.hand_over()
+        await speculation.hand_over(runs)
         baseline = await baseline_for(context, runs, base)
         trials = Trials(context, commit, base, start=start, run_early=speculation.take)
         judged, runs = await trials.run_experiment(run_experiments, runs, baseline, changes, cost)

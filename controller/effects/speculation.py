@@ -12,18 +12,24 @@ from contextlib import asynccontextmanager, suppress
 
 import structlog
 
-from controller.context import baselines
-from controller.context.faults import TaskFailed
+from adapters.git.errors import GitError
+from controller.context import baselines, checkouts
 from controller.context.sandbox import SandboxContext
 from controller.effects import experiments
 from controller.effects.experiments import Trials
 from policy.config.keys import GateCommand
 from policy.gates.experiments.plan import run_experiments
-from policy.gates.experiments.prediction import has_room_to_speculate, is_worth_predicting, predict_runs
+from policy.gates.experiments.prediction import (
+    has_room_to_speculate,
+    is_as_predicted,
+    is_worth_predicting,
+    predict_runs,
+)
 from policy.gates.experiments.trials import CheckoutCost, Trial
 from policy.model.diff import FileChange
 from policy.model.evidence import CommandRun
 from policy.model.revision import Baseline
+from sandbox.launch import IsolationUnavailable
 from sandbox.utils import run_to_completion
 
 log = structlog.get_logger()
@@ -51,6 +57,7 @@ class Speculation(Trials):
 
     def __init__(self, context: SandboxContext, commit: str, base: str, *, start: str | None) -> None:
         super().__init__(UnloggedContext(context), commit, base, start=start)
+        self._on_base: list[CommandRun] = []
         self._planner: asyncio.Task[None] | None = None
         self._started: defaultdict[Hashable, list[asyncio.Task[CommandRun]]] = defaultdict(list)
         self._taken = Counter[Hashable]()
@@ -69,15 +76,12 @@ class Speculation(Trials):
             yield
             return
         with context.runtime.disk.in_job(context.workflow.id):
-            runs = [run for _, run in on_base]
-            self._planner = asyncio.create_task(self._plan(runs, baseline, changes, checkout))
+            self._on_base = [run for _, run in on_base]
+            self._planner = asyncio.create_task(self._plan(baseline, changes, checkout))
             try:
                 yield
             finally:
-                tasks = [self._planner, *(task for each in self._started.values() for task in each)]
-                for task in tasks:
-                    task.cancel()
-                await run_to_completion(asyncio.gather(*tasks, return_exceptions=True))
+                await self._discard()
 
     def _has_room(self) -> bool:
         runtime, caps = self._context.runtime, self._context.runtime.settings.scheduler
@@ -87,41 +91,48 @@ class Speculation(Trials):
             workflows=min(caps.workflows, caps.per_worker or caps.workflows),
         )
 
-    def hand_over(self) -> None:
-        """Start no more trials, since the real results are known. One that has begun goes on."""
+    async def hand_over(self, runs: Sequence[CommandRun]) -> None:
+        """Start no more trials, since the real results are known. One that has begun goes on, if it may be of use."""
         if self._planner:
             self._planner.cancel()
         self._taken.clear()
+        if not is_as_predicted(runs, self._on_base):
+            await self._discard()
+
+    async def _discard(self) -> None:
+        tasks = [*filter(None, [self._planner]), *(task for each in self._started.values() for task in each)]
+        self._started.clear()
+        for task in tasks:
+            task.cancel()
+        await run_to_completion(asyncio.gather(*tasks, return_exceptions=True))
 
     async def take(self, trial: Trial) -> CommandRun | None:
-        """The next early run of this trial. None if there is none, or the suite may have starved it."""
+        """The next early run of this trial. None if there is none, or the second workspace broke."""
         if task := self._next(trial):
-            with suppress(TaskFailed):
-                return None if (run := await task).timed_out else run
+            with suppress(GitError, IsolationUnavailable):
+                return await task
         return None
 
     async def run_trial(self, trial: Trial) -> CommandRun:
         if not (task := self._next(trial)):
             task = asyncio.create_task(super().run_trial(trial))
-            self._started[trial.question].append(task)
+            self._started[trial.key].append(task)
         return await asyncio.shield(task)
 
     def _next(self, trial: Trial) -> asyncio.Task[CommandRun] | None:
-        started, index = self._started[trial.question], self._taken[trial.question]
-        self._taken[trial.question] += 1
+        started, index = self._started[trial.key], self._taken[trial.key]
+        self._taken[trial.key] += 1
         return started[index] if index < len(started) else None
 
-    async def _plan(
-        self,
-        runs: list[CommandRun],
-        baseline: Baseline,
-        changes: Sequence[FileChange],
-        checkout: CheckoutCost,
-    ) -> None:
+    async def _plan(self, baseline: Baseline, changes: Sequence[FileChange], checkout: CheckoutCost) -> None:
         try:
-            is_predicted, runs = await self.run_experiment(predict_runs, runs, baseline, changes, checkout)
+            # A first checkout is slow, and must not count as the cost of a trial.
+            await checkouts.for_commands(self._context, self._commit, self._base, name=self.workspace)
+            is_hopeful, runs = await self.run_experiment(
+                predict_runs, self._on_base, baseline, changes, checkout
+            )
             self._taken.clear()
-            if is_predicted:
+            if is_hopeful:
                 await self.run_experiment(run_experiments, runs, baseline, changes, checkout)
         except Exception:
             # The real experiments will meet the same fault, if it concerns them.

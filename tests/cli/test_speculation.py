@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+from collections import Counter
 
 import pytest
 
+from adapters.git.errors import GitError
 from adapters.git.workspaces.workspace import Workspace
 from controller.check.changes import CheckedChange
 from controller.check.judge import check_runtime, judge_change
@@ -28,62 +30,66 @@ BASE = {
     "half.py": "def half(n):\n    return abs(n) / 2\n",
     "test_half.py": TESTS,
 }
+FIX = {"half.py": "def half(n):\n    return n / 2\n", "test_half.py": TESTS + NEW_TEST}
 
 
 @pytest.fixture
 async def judge(tmp_path, monkeypatch):
-    """Judges a change. The suite on the change ends only when `until` returns, so no clock decides the order."""
+    """Judges a change. Events set the order of the two workspaces' launches, so that no clock does."""
     monkeypatch.setattr(experiments, "EFFORT", Effort(spare_seconds=0, speculate_from_seconds=0))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
-    repo, run, beside = make_repo(tmp_path / "app", BASE), Workspace.run, Speculation.beside
-    base = repo.head("main")
+    repo = make_repo(tmp_path / "app", BASE)
+    run, hand_over, base = Workspace.run, Speculation.hand_over, repo.head("main")
 
-    async def judge(files, until):
-        launches, log, speculations = [], [], []
+    async def judge(files, *, early_launches, fault=None):
+        """The suite ends once so many early launches are asked for. The last of them starts only then."""
+        launches, log, asked, handed_over = [], [], asyncio.Event(), asyncio.Event()
 
-        def noted(self, *arguments):
-            speculations.append(self)
-            return beside(self, *arguments)
+        async def late(self, runs):
+            await asked.wait()
+            await hand_over(self, runs)
+            handed_over.set()
+            await asyncio.sleep(0)
 
         async def counted(self, launch, **options):
             launches.append(self._folder.name)
-            result = await run(self, launch, **options)
-            if speculations and self._folder.name == "scratch":
-                await until(speculations[0], launches)
-            return result
+            if launches.count("speculation") == early_launches and not asked.is_set():
+                asked.set()
+                await handed_over.wait()
+                launches.append("went on")
+                if fault:
+                    raise fault
+            return await run(self, launch, **options)
 
-        monkeypatch.setattr(Speculation, "beside", noted)
+        monkeypatch.setattr(Speculation, "hand_over", late)
         monkeypatch.setattr(Workspace, "run", counted)
         head = repo.commit(files, "Fix negative numbers")
         change = CheckedChange(
             base_branch="main", base=base, merge_base=base, head=head, messages=("Fix",), kind="fix"
         )
         gates = await judge_change(runtime, repo.path, change, log.append)
-        return {gate.name: gate.state for gate in gates}, launches, log, speculations[0]
+        return {gate.name: gate.state for gate in gates}, Counter(launches), log
 
     async with check_runtime(Settings(data_dir=tmp_path / "data")) as runtime:
         yield judge
 
 
-async def test_early_trials_prove_a_fix_and_one_that_hangs_is_ended_when_the_suite_fails(judge):
-    async def all_is_done(speculation, launches):
-        await speculation._planner
+async def test_early_trials_are_taken_over_and_logged_once(judge):
+    states, launches, log = await judge(FIX, early_launches=4)
 
-    fix = {"half.py": "def half(n):\n    return n / 2\n", "test_half.py": TESTS + NEW_TEST}
-    states, launches, log, _ = await judge(fix, all_is_done)
-
-    assert states["proof"] == "passed"
     # The suite on the base and on the change; then twice on the base, alone on the change, and falsified.
-    assert sorted(launches) == ["scratch"] * 2 + ["speculation"] * 4
+    assert (states["proof"], launches) == ("passed", {"scratch": 2, "speculation": 4, "went on": 1})
     assert ["test_negative" in line for line in log] == [False] * 2 + [True] * 4
 
-    async def one_has_begun(speculation, launches):
-        while "speculation" not in launches:
-            await asyncio.sleep(0.01)
 
-    hangs = '\n    def test_waits(self):\n        while "-k" in __import__("sys").argv:\n            pass\n'
-    broken = {"half.py": "def half(n):\n    return 0\n", "test_half.py": TESTS + hangs}
-    states, launches, _, speculation = await judge(broken, one_has_begun)
+async def test_a_trial_that_the_second_workspace_fails_is_run_in_the_first(judge):
+    states, launches, _ = await judge(FIX, early_launches=2, fault=GitError("The disk is full."))
 
-    assert (states["tests"], launches.count("speculation")) == ("failed", 1)
-    assert [task.cancelled() for each in speculation._started.values() for task in each] == [True]
+    assert (states["proof"], launches) == ("passed", {"scratch": 5, "speculation": 2, "went on": 1})
+
+
+async def test_early_trials_are_ended_when_the_suite_fails(judge):
+    broken = FIX | {"half.py": "def half(n):\n    return -2\n"}
+    states, launches, _ = await judge(broken, early_launches=1)
+
+    assert (states["tests"], launches["speculation"], launches["went on"]) == ("failed", 1, 0)

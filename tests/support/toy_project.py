@@ -27,7 +27,7 @@ class Toy:
     """What each run takes beside that."""
     seed: int = 0
     trials: list[str] = field(default_factory=list)
-    questions: list = field(default_factory=list)
+    keys: list = field(default_factory=list)
     tested: TestedChange | None = None
     checkout: CheckoutCost = field(default_factory=CheckoutCost)
     installs_a_copy: bool = False
@@ -66,7 +66,7 @@ class Toy:
             while trial := steps.send(run):
                 edited = {each.path: each.new.content.decode() for each in trial.changes or ()}
                 self.trials.append(trial.command.run)
-                self.questions.append(trial.question)
+                self.keys.append(trial.key)
                 self.setups += trial.changes is not None and not trial.set_up_as
                 if self.installs_a_copy and trial.set_up_as == "revision":
                     edited["calc.py"] = revision["calc.py"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from posixpath import dirname
 
 from policy.config.gate_names import GateName
 from policy.config.keys import GateCommand
@@ -27,6 +28,8 @@ class Undoing:
     unnoticed: list[Hunk] = field(default_factory=list)
     noticed: list[tuple[tuple[FileChange, ...], CommandRun]] = field(default_factory=list)
     """The trees on which tests failed or did not load, with the runs."""
+    noticed_in: set[str] = field(default_factory=set)
+    """The folders of those hunks."""
 
 
 def source_hunks(tested: TestedChange) -> list[Hunk]:
@@ -72,17 +75,23 @@ def undo_hunks(
             result.unnoticed.append(hunk)
         else:
             result.noticed.append((tree, run))
+            result.noticed_in.add(dirname(hunk.path))
     return result
 
 
 def undo_hunks_cheaply(
     tested: TestedChange, selected: GateCommand, *, is_proven: bool
 ) -> Experiment[Undoing]:
-    """Spare a `setup` for each hunk of a script, if the tests turn out to read the checkout and not a copy."""
+    """Spare a `setup` for each hunk of a script, where the tests turn out to read the checkout and not a copy.
+
+    A noticed hunk shows that for its folder. No flag rests on it, since `setup` may rewrite single files.
+    """
     if tested.checkout.has_run_setup and all(each.path.endswith(SCRIPTS) for each in source_hunks(tested)):
-        undoing = yield from undo_hunks(tested, selected, (), is_proven=is_proven, skips_setup=True)
-        if undoing.noticed:
-            return undoing
+        spent = tested.spent
+        cheap = yield from undo_hunks(tested, selected, (), is_proven=is_proven, skips_setup=True)
+        if all(dirname(each.path) in cheap.noticed_in and not each.dropped for each in cheap.unnoticed):
+            return cheap
+        tested.spent = spent
     return (yield from undo_hunks(tested, selected, (), is_proven=is_proven))
 
 

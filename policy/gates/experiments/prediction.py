@@ -1,15 +1,16 @@
 """Predicts the commands' runs on a revision, so that experiments can start before the suite has ended.
 
-A prediction only chooses trials to run early. No verdict rests on it, so a wrong one costs nothing but processor time.
+A prediction only chooses trials to run early. No verdict rests on it: the runs of a wrong one are not asked for.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from policy.config.keys import GateCommand
+from policy.gates.commands import judge_command
 from policy.gates.experiments.edited_tests import likely_ids
 from policy.gates.experiments.trials import Effort, Experiment, TestedChange
-from policy.model.evidence import CommandRun
+from policy.model.evidence import CommandRun, GateState
 
 SLOWDOWN = 3
 """A command must stay within its time limit even if the second sandbox makes it this much slower."""
@@ -25,6 +26,12 @@ def is_worth_predicting(on_base: Sequence[tuple[GateCommand, CommandRun]], effor
 def has_room_to_speculate(*, other_jobs: int, processors: int, workflows: int) -> bool:
     """Whether a second sandbox finds an idle processor, and the memory of a workflow that the operator allows."""
     return other_jobs + 2 <= min(processors, workflows)
+
+
+def is_as_predicted(runs: Sequence[CommandRun], on_base: Sequence[CommandRun]) -> bool:
+    """Whether nothing new fails. If it does, it is run again, and must then have the machine to itself."""
+    base = {run.name: run for run in on_base}
+    return all(judge_command(run, base.get(run.name)).state is not GateState.FAILED for run in runs)
 
 
 def predict_runs(tested: TestedChange) -> Experiment[bool]:

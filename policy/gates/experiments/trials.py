@@ -67,7 +67,7 @@ class Trial:
         return self.changes, self.builds, self.set_up_as
 
     @property
-    def question(self) -> Hashable:
+    def key(self) -> Hashable:
         """Equal for trials that can stand in for each other. Their time limits may differ."""
         return self.checkout, self.command.name, self.command.run
 

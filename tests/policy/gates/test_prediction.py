@@ -4,9 +4,14 @@ import pytest
 
 from policy.gates.experiments.edited_tests import likely_ids
 from policy.gates.experiments.plan import run_experiments
-from policy.gates.experiments.prediction import has_room_to_speculate, is_worth_predicting, predict_runs
+from policy.gates.experiments.prediction import (
+    has_room_to_speculate,
+    is_as_predicted,
+    is_worth_predicting,
+    predict_runs,
+)
 from policy.gates.experiments.trials import CheckoutCost, Effort
-from policy.model.evidence import CommandRun
+from policy.model.evidence import CommandRun, TestOutcome
 from tests.policy.gates.builders import added, edited, policy_from
 from tests.policy.gates.test_experiments import BASE, EMPTY, FIX, FIXED, MEAN, NEGATIVE, TEST
 from tests.support.toy_project import Toy
@@ -65,12 +70,12 @@ def predicting(edits, **options):
 )
 def test_a_prediction_asks_for_the_trials_that_the_real_results_do(edits):
     (early, is_predicted), real = predicting(edits), Toy(BASE, suite_seconds=20)
-    [first] = early.questions
+    [first] = early.keys
     early.run(run_experiments)
     real.judge(edits)
 
     assert is_predicted and first[0][0] is None
-    assert early.questions[1:] == real.questions != []
+    assert early.keys[1:] == real.keys != []
 
 
 def test_nothing_is_predicted_if_the_change_s_own_test_fails():
@@ -84,7 +89,7 @@ def test_a_suite_that_cannot_be_narrowed_runs_on_the_base_early(options):
     early.run(run_experiments)
     real.judge(edits)
 
-    assert is_predicted and early.questions[0] == real.questions[0]
+    assert is_predicted and early.keys[0] == real.keys[0]
 
 
 @pytest.mark.parametrize(
@@ -119,3 +124,22 @@ def test_hunks_are_set_up_anew_only_if_the_tests_read_a_copy(installs_a_copy, se
 
     assert (gates["proof"].state, toy.setups) == ("passed", setups)
     assert [each.line for each in gates["hunks"].findings] == [10]
+
+
+@pytest.mark.parametrize("has_run_setup", [False, True])
+def test_hunks_that_are_undone_twice_still_raise_their_flag(has_run_setup):
+    twice = {"calc.py": f"{FIXED}\n\ndef mean(values):\n    return sum(values) / len(values)\n"}
+    toy = Toy(BASE, suite_seconds=20, start_seconds=1, checkout=CheckoutCost(0.1, has_run_setup))
+
+    assert "whichever hunk" in toy.judge(twice | TEST)["proof"].summary
+
+
+@pytest.mark.parametrize(("failing", "expected"), [("", True), ("old", True), ("new", False)])
+def test_only_a_new_failure_refutes_the_prediction(failing, expected):
+    def run(failing):
+        tests = {
+            each: TestOutcome.FAILED if each == failing else TestOutcome.PASSED for each in ("old", "new")
+        }
+        return CommandRun(name="tests", exit_code=int(bool(failing)), output="", tests=tests)
+
+    assert is_as_predicted([run(failing)], [run("old")]) is expected
