@@ -10,4 +10,6 @@ cmp -s "$wanted" "$folder/.installed" && exit 0
 echo "Installing AVA, Jest, Mocha and Vitest from npm into .tools/runners"
 cp "$wanted" "$folder/package.json"
 npm install --prefix "$folder" --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel error
+# An old Mocha has a folder of its own, since reporters know a runner by its package's name.
+npm install --prefix "$folder/node_modules/.old" --no-save --no-audit --no-fund --ignore-scripts --loglevel error mocha@2.5.3
 cp "$wanted" "$folder/.installed"

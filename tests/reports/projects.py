@@ -96,6 +96,9 @@ PROJECTS = {
     "jest": Project("jest", "npm test", javascript("NODE_OPTIONS=--no-warnings jest --bail", ""), JS_ID),
     "vitest": Project("vitest", "npm test", javascript("vitest run --bail 1 --globals", "", esm=True), JS_ID),
     "mocha": Project("mocha", "npm test", javascript("mocha --bail --reporter dot", ""), JS_ID),
+    "old-mocha": Project(
+        "mocha", "npm test", javascript("$RUNNERS/.old/node_modules/.bin/mocha --bail", ""), JS_ID
+    ),
     "ava": Project(
         "ava",
         "npm test",

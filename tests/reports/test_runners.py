@@ -123,6 +123,14 @@ async def test_a_repository_keeps_its_own_report(needs, script, files, run):
     assert (done.passed, len(done.tests)) == (True, 5), done.output
 
 
+async def test_a_runner_that_the_reporter_cannot_read_still_passes_and_gives_no_report(run):
+    require("mocha")
+    unreadable = "Object.defineProperty(this.test, 'file', { get() { throw Error() } })"
+    tests = f"it('a', () => {{}}); it('b', function () {{ {unreadable} }}); it('c', () => {{}})"
+    done = await run("mocha", {"test/a.js": tests})
+    assert (done.passed, done.tests) == (True, None), done.output
+
+
 async def test_parallel_workers_report_each_test_once(run):
     done = await run("PYTHONPATH=src python3 -m pytest -n 1", PYTHON)
     assert (len(done.tests), len(done.failures)) == (5, 3), done.output

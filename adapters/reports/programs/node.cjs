@@ -3,7 +3,7 @@ const fs = require("fs");
 const threads = require("worker_threads");
 const { describe, line } = require("./lines.cjs");
 
-const { appendFileSync } = fs; // Tests replace it.
+const { appendFileSync, existsSync, unlinkSync } = fs; // Tests replace them.
 const folder = process.env.MERGEWRIGHT_REPORTS;
 const report = `${folder}/node-${process.pid}-${threads.threadId}-${Date.now()}`;
 const add = (...fields) => appendFileSync(`${report}.tsv`, line(...fields));
@@ -14,6 +14,17 @@ function begin() {
   appendFileSync(`${report}.tsv`, "");
 }
 
+// Wraps code that reads a runner's objects. If a version has other ones, the run goes on and gives no report.
+let hasFailed = false;
+const guarded = (work) => (...values) => {
+  try {
+    if (!hasFailed) work(...values);
+  } catch {
+    hasFailed = true;
+    if (existsSync(`${report}.tsv`)) unlinkSync(`${report}.tsv`);
+  }
+};
+
 // Jest and Vitest write the same JSON.
 function askForJson(...options) {
   delete process.env.MERGEWRIGHT_REPORTS;
@@ -21,7 +32,7 @@ function askForJson(...options) {
   if (bail > 0) process.argv.splice(bail, /^\d+$/.test(process.argv[bail + 1]) ? 2 : 1);
   const end = process.argv.indexOf("--");
   process.argv.splice(end < 0 ? process.argv.length : end, 0, ...options);
-  process.on("exit", () => {
+  process.on("exit", guarded(() => {
     if (!fs.existsSync(`${report}.out`)) return;
     const files = JSON.parse(fs.readFileSync(`${report}.out`, "utf8")).testResults;
     fs.unlinkSync(`${report}.out`);
@@ -33,7 +44,7 @@ function askForJson(...options) {
       }
       if (status === "failed" && !tests.some((test) => test.status === "failed")) add("not_loaded", name, "");
     }
-  });
+  }));
 }
 
 function jest() {
@@ -57,15 +68,19 @@ function vitest() {
 function mocha() {
   const { prototype } = require("events");
   const { emit } = prototype;
+  const titles = (each) => (each.parent ? [...titles(each.parent), each.title] : []); // Old versions lack titlePath().
+  const goOn = (suite) => suite.bail(false).suites.forEach(goOn);
+  const listen = guarded((runner) => {
+    begin();
+    goOn(runner.suite);
+    for (const [name, outcome] of Object.entries({ pass: "passed", fail: "failed", pending: "skipped" })) {
+      runner.on(name, guarded((test, error) => add(outcome, test.file ?? test.parent?.file, titles(test).join(" > "), describe(error))));
+    }
+  });
   prototype.emit = function (event) {
     if (event === "start" && this.suite?.root) {
       prototype.emit = emit;
-      begin();
-      const goOn = (suite) => suite.bail(false).suites.forEach(goOn);
-      goOn(this.suite);
-      for (const [name, outcome] of Object.entries({ pass: "passed", fail: "failed", pending: "skipped" })) {
-        this.on(name, (test, error) => add(outcome, test.file ?? test.parent?.file, test.titlePath().join(" > "), describe(error)));
-      }
+      listen(this);
     }
     return emit.apply(this, arguments);
   };
@@ -75,13 +90,16 @@ function mocha() {
 function ava(channel, method, options) {
   const send = channel[method];
   begin();
-  channel[method] = function (message) {
+  const record = guarded((message) => {
     const file = options.file?.replace(/^file:\/\//, "");
     const { type, title, skip, todo, err, knownFailing } = message?.ava ?? {};
     if (type === "test-passed") add(knownFailing ? "skipped" : "passed", file, title);
     if (type === "test-failed" || type === "hook-failed") add("failed", file, title, describe(err?.originalError?.cause ?? err?.originalError ?? err));
     if (type === "selected-test" && (skip || todo)) add("skipped", file, title);
     if (["uncaught-exception", "unhandled-rejection", "internal-error"].includes(type)) add("not_loaded", file, "");
+  });
+  channel[method] = function (message) {
+    record(message);
     return send.apply(this, arguments);
   };
 }
