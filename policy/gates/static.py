@@ -131,27 +131,29 @@ def _findings_for_paths(
 
 
 def _size(policy: Policy, changes: Sequence[FileChange]) -> GateResult:
+    if findings := _over_the_limits(policy, changes):
+        # New files can be left out, whereas a rename, a reformatting or a regenerated table cannot be split.
+        in_new_files = _over_the_limits(policy, [change for change in changes if change.old is None])
+        state = GateState.FAILED if in_new_files else GateState.NEEDS_APPROVAL
+        return gate_result(GateName.SIZE, state, f"The change is too large: {findings[0].message}", findings)
+    total = sum(map(added_bytes, changes))
+    return gate_result(
+        GateName.SIZE, GateState.PASSED, f"{counted(len(changes), 'file')}, {counted(total, 'byte')} added."
+    )
+
+
+def _over_the_limits(policy: Policy, changes: Sequence[FileChange]) -> list[Finding]:
     sizes = {change.path: added_bytes(change) for change in changes}
-    total = sum(sizes.values())
     measures = [
         (len(changes), "files changed", "max_changed_files", None),
-        (total, "bytes added in all", "max_total_bytes", None),
+        (sum(sizes.values()), "bytes added in all", "max_total_bytes", None),
         *((size, "bytes added to one file", "max_file_bytes", path) for path, size in sizes.items()),
     ]
-    findings = [
+    return [
         blocker(f"{amount:,} {what}, and {key} is {getattr(policy, key):,}.", path)
         for amount, what, key, path in measures
         if amount > getattr(policy, key)
     ]
-    if findings:
-        # A rename or a reformatting cannot be split, whereas too many new files or bytes can be left out.
-        new_files = sum(change.old is None for change in changes)
-        is_sweep = len(findings) == 1 and new_files <= policy.max_changed_files < len(changes)
-        state = GateState.NEEDS_APPROVAL if is_sweep else GateState.FAILED
-        return gate_result(GateName.SIZE, state, f"The change is too large: {findings[0].message}", findings)
-    return gate_result(
-        GateName.SIZE, GateState.PASSED, f"{counted(len(changes), 'file')}, {counted(total, 'byte')} added."
-    )
 
 
 def _secrets(

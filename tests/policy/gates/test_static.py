@@ -81,6 +81,10 @@ def test_a_sweep_over_existing_files_asks_and_too_many_new_files_fail():
     assert gates(*map(added, "abcd"))["size"].state == GateState.FAILED
 
 
+def test_a_table_that_is_generated_again_asks():
+    assert gates(edited("a", "x\n", "y\n" * 501), added("b"))["size"].state == GateState.NEEDS_APPROVAL
+
+
 OURS = "the-services-own-secret-value"
 KEYS = [f"gh{'p'}_{sha256(bytes([n])).hexdigest()[:36]}" for n in range(30)]
 
