@@ -13,7 +13,7 @@ from policy.gates.file_roles import is_program
 from policy.gates.inert import is_inert
 from policy.gates.integrity import inventory_of
 from policy.gates.issue_examples import reports_a_bug
-from policy.languages.source import TooComplex
+from policy.languages.source import TooComplex, normalised
 from policy.model.diff import FileChange
 from policy.model.evidence import TestOutcome
 from policy.text.phrases import name_list
@@ -59,7 +59,14 @@ def why_no_test_can_fail(tested: TestedChange, command: GateCommand) -> str | No
         return "the issue is about wording, and no test fails on the base"
     if _rewords_alike(tested) and not reports_a_bug(tested.issue):
         return "it replaces the same words in source and tests, and no test fails on the base"
+    if all(map(_is_reformatted, source)) and not reports_a_bug(tested.issue):
+        return "it changes only layout, and no test fails on the base"
     return None
+
+
+def _is_reformatted(change: FileChange) -> bool:
+    old = normalised(exact_text(change.old))
+    return bool(old) and old == normalised(exact_text(change.new))
 
 
 def _adds_a_test(tested: TestedChange) -> bool:

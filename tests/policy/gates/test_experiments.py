@@ -64,6 +64,7 @@ BUG = "`mean([-2, -4])` gives 3, but should be -3."
 OLD_VERSION = "import sys\nif sys.version_info < (3, 4):\n    def spread(values):\n        return {}\n"
 WORDY = {"calc.py": CALC + "A = tuple([1])\n", "tests/test_mean.py": MEAN + "B = tuple([1])\n"}
 REWORDED = {path: text.replace("tuple", "list") for path, text in WORDY.items()}
+REFORMATTED = {"calc.py": CALC.replace("(values)", "( values, )")}
 SLOW = {"suite_seconds": 600}
 NO_REPORT = {"command": "sh test.sh", "has_report": False}
 
@@ -211,6 +212,8 @@ BROKEN = {"base-tests": "flagged"}
         row("that only the issue's text speaks of", EMPTY, FAILED, issue="Wrong mean\nIt is slow, too."),
         row("a call replaced everywhere", REWORDED, FLAGGED, "same words", base=WORDY),
         row("for a bug", REWORDED, FAILED, base=WORDY, issue=BUG),
+        row("a formatter's", REFORMATTED, FLAGGED, "only layout"),
+        row("where layout is the bug", REFORMATTED, FAILED, issue=BUG),
         row("a typo", EMPTY, FLAGGED, "about wording", issue="Fix a typo in a message"),
         row("that is a bug", EMPTY, FAILED, issue=f"Fix a typo\n{BUG}"),
         row(
