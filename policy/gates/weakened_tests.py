@@ -204,7 +204,7 @@ def _checks_in_subtests(case: TestCase, checking: set[tuple[str, int]]) -> bool:
 
 def _is_emptied(was: TestCase, now: TestCase) -> bool:
     """A test with no assertion of its own may check through what it calls."""
-    if now.assertions:
+    if now.assertions or now.calls_a_checker:
         return False
     before, after = (set(_CALL.findall(case.code)) for case in (was, now))
     return after <= before if was.assertions else len(after) <= len(before & {"it", "test"}) < len(before)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from policy.languages.definitions import function_defined
 from policy.languages.source import Block, Source, compiled, normalised
 from policy.languages.syntax import ASSERTION, FAILURE, PYTHON, Language
 from policy.path_patterns import matches
@@ -14,6 +15,7 @@ _GROUP_MARK = re.compile(r"TestCase\b|@Nested\b|class (?=Test)")
 _GUARD = re.compile(r"(?:if|elif|else|unless|while|try|begin|def|fn|function|with [\w.]{0,20}suppress)\b")
 _BRANCH = re.compile(r"(?:if|else|elif|unless|return)\b")
 _WORD = re.compile(r"\b(?!end\b)\w")
+_CALLED = re.compile(r"\b(\w++)\(")
 _NEVER = re.compile(r"(?:if|while)[ (]*+(?:[Ff]alse|0|None|nil|not True|!true)[ ):{]*+$")
 _STOCK_ASSERTION = (
     r"(?i:assert(?:ions|_|not|equals?|eq|ne|true|false|same|nil|null|none|instance|in|is|that|empty|includes|contains"
@@ -59,6 +61,8 @@ class TestCase:
     """The same, normalised."""
     assertions: tuple[Statement, ...]
     """Only those that can fail."""
+    calls_a_checker: bool
+    """It calls a helper of its file that has an assertion."""
     skips: tuple[Statement, ...]
     """What certainly switches it off, be that in the test, a group around it or its file."""
     possible_skips: tuple[Statement, ...]
@@ -88,6 +92,7 @@ class _Reader:
         self.tests, self.groups = self._named(language.test), self._named(language.group)
         self.group_marks = {block: _GROUP_MARK.findall(source.heading(block)) for block in self.groups}
         self.assertions: defaultdict[Block, list[Statement]] = defaultdict(list)
+        self.checkers: set[str] = set()
         self.skips: defaultdict[Block, list[Statement]] = defaultdict(list)
         self.possible_skips: defaultdict[Block, list[Statement]] = defaultdict(list)
 
@@ -128,6 +133,8 @@ class _Reader:
             code=code,
             body=normalised(code),
             assertions=tuple(self.assertions[test]),
+            calls_a_checker=bool(self.checkers)
+            and not self.checkers.isdisjoint(_CALLED.findall(self.source.bare, test.body, test.end)),
             skips=tuple(each for block in around for each in self.skips.get(block, ())[:1]),
             possible_skips=tuple(each for block in around[:-1] for each in self.possible_skips[block][:20]),
             is_script=test is self.source.root,
@@ -179,6 +186,9 @@ class _Reader:
             if not is_dead and (found["failure"] or self._can_fail(start, end)):
                 conditions = (source.code[each.start : min(each.body, start)][:300] for each in guards[2::-1])
                 self.assertions[test].append(self._statement(start, end, " ".join((*conditions, ""))))
+                if test is source.root:
+                    headings = (source.bare[each.start : each.body][:300] for each in block.outwards())
+                    self.checkers.update(filter(None, map(function_defined, headings)))
 
     def _can_fail(self, start: int, end: int) -> bool:
         bare = self.source.bare[start:end]

@@ -8,9 +8,9 @@ from difflib import SequenceMatcher
 from policy.config.keys import Policy
 from policy.gates.file_roles import is_test_file
 from policy.gates.flags.edits import MAX_LINE
-from policy.gates.flags.names import function_defined
 from policy.gates.inert import has_text, is_inert
 from policy.languages.comments import without_comments
+from policy.languages.definitions import function_defined
 from policy.languages.source import Source, TooComplex
 from policy.languages.syntax import RUST
 from policy.model.diff import Blob, FileChange

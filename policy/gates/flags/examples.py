@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from policy.gates.additions import text_of
 from policy.gates.findings import flag
 from policy.gates.flags.edits import MAX_LINE, Edit, quoted
-from policy.gates.flags.names import function_defined
 from policy.gates.issue_examples import MAX_TEXT, examples_in, expected_values
+from policy.languages.definitions import function_defined
 from policy.languages.literals import COMMON_NUMBERS, literals
 from policy.languages.syntax import FAILURE
 from policy.model.results import Finding

@@ -8,22 +8,17 @@ from itertools import chain
 from policy.gates.findings import flag
 from policy.gates.flags.edits import MAX_LINE, Edit, quoted
 from policy.languages.comments import Line
+from policy.languages.definitions import function_defined
 from policy.model.results import Finding
 from policy.path_patterns import matches
 from policy.text.phrases import name_list
 
 _WORD = re.compile(r"\w++")
-_FUNCTION = re.compile(
-    r"\s*+(?:(?:export|pub(?:\(\w++\))?|public|private|protected|static|final|async|const|unsafe) )*+"
-    r"(?:(?:class|def|fn|fun|function\*?) (?:self\.)?(\w++)|func (?:\([^)]*+\) )?(\w++)"
-    r"|(?:exports\.)?(\w++) = (?:async )?(?:function\b|\([^)]*+\) =>))"
-)
 _VARIABLE = re.compile(
     r"(?:(?:var|let|const) |\s*+(?:public )?(?:const |(?=[A-Z_]++ =)))?(\w++)(?: = |(?<=\w) func\()"
 )
 _OPTION_THAT_IS_OFF = re.compile(r"\b(\w++)(?:: ?bool\w*+)? ?[=:] ?[Ff]alse\b")
 _SET_BY_TEST = re.compile(r"""setattr\(\w++, ["'](\w++)|\b(\w++) = """)
-_JAVA_METHOD = re.compile(r"\s*+(?:public|private|protected|internal) (?:[\w<>\[\],.?]++ )++(\w++)\(")
 _CALLED_BY_THE_LANGUAGE = re.compile(
     r"__\w+|main|init|initialize|to_\w+|inspect|each|String|Error|Unwrap|(?:Unm|M)arshal\w+|toString|equals|hashCode"
 )
@@ -101,11 +96,6 @@ def opt_ins(edits: Sequence[Edit]) -> Iterator[Finding]:
                 yield flag(
                     f"This fix adds the option {quoted(option)}, which is off by default.", edit.path, number
                 )
-
-
-def function_defined(text: str) -> str:
-    found = _FUNCTION.match(text) or _JAVA_METHOD.match(text)
-    return found[found.lastindex or 0] if found else ""
 
 
 def _is_private(name: str, definition: str, edit: Edit) -> bool:

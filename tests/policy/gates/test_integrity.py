@@ -581,6 +581,19 @@ def test_a_function_of_the_projects_own_may_declare_a_test():
     assert judge_integrity(POLICY, [edited("test/a.js", wrapped, "\n")]).state == "needs_approval"
 
 
+@pytest.mark.parametrize(
+    ("path", "helper", "test"),
+    [
+        ("test_a.py", "def reads(x):\n    {}\n", "def test_a():\n    reads(1)\n    assert f(2)\n"),
+        ("a.test.js", "function reads(x) {{\n  {}\n}}\n", "it('a', () => {\n  reads(1)\n  assert f(2)\n})\n"),
+    ],
+)
+@pytest.mark.parametrize(("body", "state"), [("assert(f(x))", "flagged"), ("f(x)", "needs_approval")])
+def test_a_test_that_still_checks_through_a_helper_is_not_emptied(path, helper, test, body, state):
+    old = helper.format(body) + test
+    assert judge_integrity(POLICY, [edited(path, old, old.replace("assert f", "reads"))]).state == state
+
+
 def test_a_test_whose_checks_are_now_in_subtests_is_not_emptied():
     old = "test('adds', t => {\n  t.equal(f(1), 2);\n});\n"
     new = "test('adds', t => {\n  t.test('one', t => {\n    t.equal(f(1, true), 2);\n  });\n});\n"
