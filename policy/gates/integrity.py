@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 
 from policy.config.gate_names import GateName
 from policy.config.keys import Policy
@@ -23,6 +24,7 @@ from policy.text.phrases import counted, name_list
 MAX_FLAGS_PER_FILE = 3
 """The reviewer answers each flag, so a sweeping edit must not make hundreds."""
 
+_WORD = re.compile(r"[\w-]++")
 _DATA = (".snap", ".json", ".txt", ".md", ".yaml", ".yml", ".csv", ".xml", ".toml", ".html", ".ini")
 
 
@@ -84,7 +86,10 @@ def _findings(policy: Policy, changes: Sequence[FileChange]) -> Iterator[Finding
 def _new_lines_beside_tests(
     policy: Policy, files: Sequence[tuple[FileChange, Inventory, Inventory]]
 ) -> list[str]:
-    """What tests' files, helpers and data gain outside the tests, such as the rows of a table."""
+    """What tests' files, helpers and data gain outside the tests, such as the rows of a table.
+
+    A new file with no tests counts only if a file with tests names it, since nothing else would read it.
+    """
 
     def lines(blob: Blob | None, path: str) -> list[str]:
         code = without_comments(text_of(blob), path)
@@ -95,9 +100,11 @@ def _new_lines_beside_tests(
         return []
     files = [each for each in files if matches(policy.test_paths, each[0].path)]
     known = {line for change, _, _ in files for line in lines(change.old, change.path)}
+    words = {word for change, _, new in files if new.cases for word in _WORD.findall(text_of(change.new))}
     gained_lines = []
     for change, _, new in files:
-        if not language_of(change.path).tests_in_source:
+        is_read = change.old or new.cases or PurePosixPath(change.path).stem in words
+        if is_read and not language_of(change.path).tests_in_source:
             within = {case.line + each for case in new.cases for each in range(case.code.count("\n") + 1)}
             numbered = enumerate(lines(change.new, change.path), 1)
             gained_lines += [line for number, line in numbered if number not in within and line not in known]

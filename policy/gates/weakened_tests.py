@@ -175,7 +175,8 @@ def _displaced(
 
 def _weakenings(was: TestCase, now: TestCase, has_moved: bool) -> Iterator[Finding]:
     title = _title(was)
-    lost = gained(now.assertions, was.assertions) if was.assertions != now.assertions else []
+    before, after = _checks(was), _checks(now)
+    lost = gained(after, before) if before != after else []
     if now.skips and not was.skips:
         yield blocker(f"{title} is switched off by {quoted(now.skips[0])}.", now.path, now.skips[0].line)
         return
@@ -187,7 +188,7 @@ def _weakenings(was: TestCase, now: TestCase, has_moved: bool) -> Iterator[Findi
         return
     if _is_emptied(was, now) and not has_moved:
         yield blocker(f"{title} no longer checks anything.", now.path, now.line)
-    elif lost and (added := gained(was.assertions, now.assertions)):
+    elif lost and (added := gained(before, after)):
         old, new = quoted(lost[0], added[0]), quoted(added[0], lost[0])
         yield flag(f"{title} had {old}; now {new}.", now.path, added[0].line)
     elif lost:
@@ -198,16 +199,22 @@ def _weakenings(was: TestCase, now: TestCase, has_moved: bool) -> Iterator[Findi
         yield flag(f"{title} has lost lines, such as a case or a call.", now.path, now.line)
 
 
+def _checks(case: TestCase) -> tuple[Statement, ...]:
+    return (*case.assertions, *case.helper_calls, *case.on_constants)
+
+
 def _checks_in_subtests(case: TestCase, checking: set[tuple[str, int]]) -> bool:
     return any((case.path, case.line + each + 1) in checking for each in range(case.code.count("\n")))
 
 
 def _is_emptied(was: TestCase, now: TestCase) -> bool:
     """A test with no assertion of its own may check through what it calls."""
-    if now.assertions or now.calls_a_checker:
+    if now.assertions or now.helper_calls:
         return False
     before, after = (set(_CALL.findall(case.code)) for case in (was, now))
-    return after <= before if was.assertions else len(after) <= len(before & {"it", "test"}) < len(before)
+    if was.assertions or (was.on_constants and not now.on_constants):
+        return after <= before
+    return len(after) <= len(before & {"it", "test"}) < len(before)
 
 
 def _lines(case: TestCase) -> Counter[str]:

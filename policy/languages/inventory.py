@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from policy.languages.definitions import function_defined
 from policy.languages.source import Block, Source, compiled, normalised
@@ -15,14 +16,19 @@ _GROUP_MARK = re.compile(r"TestCase\b|@Nested\b|class (?=Test)")
 _GUARD = re.compile(r"(?:if|elif|else|unless|while|try|begin|def|fn|function|with [\w.]{0,20}suppress)\b")
 _BRANCH = re.compile(r"(?:if|else|elif|unless|return)\b")
 _WORD = re.compile(r"\b(?!end\b)\w")
-_CALLED = re.compile(r"\b(\w++)\(")
-_NEVER = re.compile(r"(?:if|while)[ (]*+(?:[Ff]alse|0|None|nil|not True|!true)[ ):{]*+$")
+_CALL_STATEMENT = re.compile(r"(?:await |return )?(?:self\.|this\.|\$this->)?(\w++)\(")
+_NEVER = re.compile(
+    r"(?:(?:if|while)[ (]*+(?:[Ff]alse|0|None|nil|not True|!true)"
+    r"|for [\w, (]{1,80} (?:in|of) (?:\[]|\(\)|range\(0\)))[ ):{]*+$"
+)
 _STOCK_ASSERTION = (
     r"(?i:assert(?:ions|_|not|equals?|eq|ne|true|false|same|nil|null|none|instance|in|is|that|empty|includes|contains"
     r"|match(?:es)?|regexp?|array|list|dict|set|tuple|string|almost|strict|deep|greater|less|than|or|count|delta|kind|of"
     r"|operator|predicate|identical){0,8})"
 )
 """The assertions that test frameworks bring. Any other is a mock's or a helper, and can fail on constants alone."""
+_OWN_RECEIVER = re.compile(r"(?<!\bself)(?<!\bthis)(?<![Aa]ssert)(?<!Assertions)(?<!\bt)(?:\.|->)\Z")
+"""Ends the text before a method of the project's own objects, as in `page.assert_contains("x")`."""
 _MATCHER_WORDS = re.compile(
     rf"\b(?:{_STOCK_ASSERTION}|(?:expect|to[A-Z]|is[A-Z])\w*+|[Tt]rue|[Ff]alse|None|null|nil|undefined|not|is|in|and|or|to"
     r"|be|t|ok|require|\w*[Ee]qual|\d\w*+)\b"
@@ -56,13 +62,15 @@ class TestCase:
     """What makes runners collect the classes around it."""
     name: str
     code: str
-    """All of it but its comments and its name."""
+    """All of it but its comments, its name, and what stands under `if False`."""
     body: str
     """The same, normalised."""
     assertions: tuple[Statement, ...]
     """Only those that can fail."""
-    calls_a_checker: bool
-    """It calls a helper of its file that has an assertion."""
+    helper_calls: tuple[Statement, ...]
+    """Its calls of those helpers of its file that have an assertion."""
+    on_constants: tuple[Statement, ...]
+    """Assertions that seem unable to fail. They may be a helper's, named like a framework's."""
     skips: tuple[Statement, ...]
     """What certainly switches it off, be that in the test, a group around it or its file."""
     possible_skips: tuple[Statement, ...]
@@ -89,9 +97,12 @@ def take_inventory(path: str, text: str, language: Language, *, is_named_for_tes
 class _Reader:
     def __init__(self, path: str, source: Source, language: Language) -> None:
         self.path, self.source, self.language = path, source, language
+        source.blank(block for block in source.blocks if _NEVER.match(source.bare, block.start, block.body))
         self.tests, self.groups = self._named(language.test), self._named(language.group)
         self.group_marks = {block: _GROUP_MARK.findall(source.heading(block)) for block in self.groups}
         self.assertions: defaultdict[Block, list[Statement]] = defaultdict(list)
+        self.on_constants: defaultdict[Block, list[Statement]] = defaultdict(list)
+        self.helper_calls: defaultdict[Block, list[Statement]] = defaultdict(list)
         self.checkers: set[str] = set()
         self.skips: defaultdict[Block, list[Statement]] = defaultdict(list)
         self.possible_skips: defaultdict[Block, list[Statement]] = defaultdict(list)
@@ -99,6 +110,7 @@ class _Reader:
     def inventory(self, is_named_for_tests: bool) -> Inventory:
         root = self.source.root
         self._read_assertions()
+        self._read_helper_calls()
         self._read_skips()
         if is_named_for_tests and not self.tests and self.assertions[root]:
             self.tests[root] = self.path.rpartition("/")[2]
@@ -133,8 +145,8 @@ class _Reader:
             code=code,
             body=normalised(code),
             assertions=tuple(self.assertions[test]),
-            calls_a_checker=bool(self.checkers)
-            and not self.checkers.isdisjoint(_CALLED.findall(self.source.bare, test.body, test.end)),
+            helper_calls=tuple(self.helper_calls[test]),
+            on_constants=tuple(self.on_constants[test]),
             skips=tuple(each for block in around for each in self.skips.get(block, ())[:1]),
             possible_skips=tuple(each for block in around[:-1] for each in self.possible_skips[block][:20]),
             is_script=test is self.source.root,
@@ -174,28 +186,48 @@ class _Reader:
             if found.start() < read or (block in self.tests and found.start() < block.body < block.end):
                 continue
             test = self._test_around(block)
-            guard = _BRANCH if test is source.root else _GUARD
-            guards = [each for each in block.outwards(until=test) if guard.match(source.bare, each.start)]
             if found["failure"]:  # Its message is not what it checks.
                 start, end = found.span()
             else:  # `x.should == 1` begins before its keyword.
                 start, end = block.start if found[0][0] == "." else found.start(), block.end
             # What is indented under `with raises(...)` or `assertAll(...)` is part of it.
             read = end
-            is_dead = any(_NEVER.match(source.bare, each.start, each.body) for each in guards)
-            if not is_dead and (found["failure"] or self._can_fail(start, end)):
-                conditions = (source.code[each.start : min(each.body, start)][:300] for each in guards[2::-1])
-                self.assertions[test].append(self._statement(start, end, " ".join((*conditions, ""))))
-                if test is source.root:
-                    headings = (source.bare[each.start : each.body][:300] for each in block.outwards())
-                    self.checkers.update(filter(None, map(function_defined, headings)))
+            can_fail = found["failure"] or self._can_fail(start, end)
+            (self.assertions if can_fail else self.on_constants)[test].append(
+                self._guarded(block, test, start, end)
+            )
+            if can_fail and test is source.root:
+                headings = (source.bare[each.start : each.body][:300] for each in block.outwards())
+                self.checkers.update(islice(filter(None, map(function_defined, headings)), 1))
+
+    def _read_helper_calls(self) -> None:
+        """A call whose result is used is more likely a factory's than a check."""
+        source, read = self.source, 0
+        for block in source.blocks if self.checkers else ():
+            found = _CALL_STATEMENT.match(source.bare, block.start)
+            if not found or found[1] not in self.checkers or block.start < read or block in self.tests:
+                continue
+            if (test := self._test_around(block)) is not source.root:
+                self.helper_calls[test].append(self._guarded(block, test, block.start, block.end))
+                read = block.end
+
+    def _guarded(self, block: Block, test: Block, start: int, end: int) -> Statement:
+        """A check with the conditions around it, so that a new condition shows as an edit."""
+        source = self.source
+        guard = _BRANCH if test is source.root else _GUARD
+        guards = [each for each in block.outwards(until=test) if guard.match(source.bare, each.start)]
+        conditions = (source.code[each.start : min(each.body, start)][:300] for each in guards[2::-1])
+        return self._statement(start, end, " ".join((*conditions, "")))
 
     def _can_fail(self, start: int, end: int) -> bool:
         bare = self.source.bare[start:end]
         is_chained = self.source.bare[start - 1 : start + 6] == ".expect"  # As in `request(app).expect(200)`.
         if len(bare) > 300 or is_chained or re.match(r"expect\.|expect[A-Z]", bare):
             return True
-        is_constant = not re.search(r"[^\W\d]", _MATCHER_WORDS.sub("", bare))
+        is_own = _OWN_RECEIVER.search(self.source.bare, max(0, start - 2), start) and bare.startswith(
+            "assert"
+        )
+        is_constant = not is_own and not re.search(r"[^\W\d]", _MATCHER_WORDS.sub("", bare))
         return not is_constant and not _ALWAYS_TRUE.fullmatch(normalised(self.source.code[start:end]))
 
     def _read_skips(self) -> None:

@@ -5,7 +5,7 @@ A native parser would read more, but this text comes from an agent and is read b
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -64,6 +64,17 @@ class Source:
     def block_at(self, offset: int) -> Block:
         return self._owners[bisect_right(self._starts, offset) - 1]
 
+    def blank(self, blocks: Iterable[Block]) -> None:
+        """Treat these blocks, given in the file's order, as comments."""
+        code, bare, read = [], [], 0
+        for block in blocks:
+            if block.start >= read:
+                blanked = _spaces(self.code[block.start : block.end])
+                code += [self.code[read : block.start], blanked]
+                bare += [self.bare[read : block.start], blanked]
+                read = block.end
+        self.code, self.bare = "".join([*code, self.code[read:]]), "".join([*bare, self.bare[read:]])
+
     def _read_outline(self, attribute: re.Pattern[str]) -> None:
         block, decorated = self.root, set()
         for found in compiled(r"^([ \t]*+)(?=\S)([)\]{}]|end\b)?.*+").finditer(self.bare):
@@ -95,5 +106,9 @@ def normalised(code: str) -> str:
 def _blank(found: re.Match[str]) -> str:
     """A string of several lines becomes part of one line, so that its indentation does not count."""
     if found["comment"]:
-        return "\n".join(" " * len(line) for line in found[0].split("\n"))
+        return _spaces(found[0])
     return f'"{" " * (len(found[0]) - 2)}"'[: len(found[0])]
+
+
+def _spaces(text: str) -> str:
+    return "\n".join(" " * len(line) for line in text.split("\n"))

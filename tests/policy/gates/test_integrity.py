@@ -594,6 +594,46 @@ def test_a_test_that_still_checks_through_a_helper_is_not_emptied(path, helper, 
     assert judge_integrity(POLICY, [edited(path, old, old.replace("assert f", "reads"))]).state == state
 
 
+HELPERS = """\
+def reads(x):
+    assert f(x)
+def make():
+    assert DB
+class Fake:
+    def send(self, x):
+        assert x
+def test_a(page):
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "state"),
+    [
+        ("reads(1)", "if False:\n        reads(1)", "needs_approval"),
+        ("imported(1)", "for _ in []:\n        imported(1)", "needs_approval"),
+        ("assert_match(4, 2)", "if 0:\n        assert_match(4, 2)", "needs_approval"),
+        ("reads(1)", "try:\n        reads(1)\n    except Exception:\n        pass", "flagged"),
+        ("reads(1)", "def later():\n        reads(1)", "flagged"),
+        ("x = make()\n    assert x.total", "x = make()", "needs_approval"),
+        ("Fake()\n    assert page", "Fake()", "needs_approval"),
+        ("assert page\n    assert_count(3)", "assert page\n    assert_count(0)", "flagged"),
+        ("assert 'x' in page.text", "page.assert_contains('x')", "flagged"),
+        ("reads(1)", "reads(1)\n    reads(2)", "passed"),
+    ],
+)
+def test_a_check_through_a_helper_is_guarded_like_an_assertion(old, new, state):
+    change = edited("test_a.py", HELPERS.format(old), HELPERS.format(new))
+    assert judge_integrity(POLICY, [change]).state == state
+
+
+@pytest.mark.parametrize(("name", "state"), [("rows.csv", "flagged"), ("prices.csv", "needs_approval")])
+def test_a_new_data_file_stands_for_a_test_only_if_a_test_reads_it(name, state):
+    kept = "def test_rows():\n    assert holds('rows.csv')\n"
+    tests = edited("tests/test_a.py", f"{kept}def test_ten():\n    assert f(10) == 20\n", kept)
+    assert judge_integrity(POLICY, [tests, added(f"tests/{name}", "10, 20\n")]).state == state
+
+
 def test_a_test_whose_checks_are_now_in_subtests_is_not_emptied():
     old = "test('adds', t => {\n  t.equal(f(1), 2);\n});\n"
     new = "test('adds', t => {\n  t.test('one', t => {\n    t.equal(f(1, true), 2);\n  });\n});\n"
