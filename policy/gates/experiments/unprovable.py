@@ -1,6 +1,7 @@
 """Recognises the kinds of honest fix for which asking the agent for a failing test would be in vain."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +14,9 @@ from policy.gates.file_roles import is_program
 from policy.gates.inert import is_inert
 from policy.gates.integrity import inventory_of
 from policy.gates.issue_examples import reports_a_bug
+from policy.languages.literals import literals
 from policy.languages.source import TooComplex, normalised
+from policy.languages.syntax import PYTHON, language_of
 from policy.model.diff import FileChange
 from policy.model.evidence import TestOutcome
 from policy.text.phrases import name_list
@@ -65,8 +68,22 @@ def why_no_test_can_fail(tested: TestedChange, command: GateCommand) -> str | No
 
 
 def _is_reformatted(change: FileChange) -> bool:
-    old = normalised(exact_text(change.old))
-    return bool(old) and old == normalised(exact_text(change.new))
+    old, new = exact_text(change.old), exact_text(change.new)
+    if not (old and normalised(old) == normalised(new) and literals(old) == literals(new)):
+        return False
+    return language_of(change.path) is not PYTHON or _depths(old) == _depths(new)
+
+
+def _depths(python: str) -> list[int]:
+    """How deep each statement stands, since in Python that is more than layout."""
+    indents, depths, open_brackets = [-1], [], 0
+    for line in filter(str.strip, PYTHON.lexer.tokens.sub("", python).split("\n")):
+        if not open_brackets:
+            indent = len(line) - len(line.lstrip())
+            indents[bisect_left(indents, indent) :] = [indent]
+            depths.append(len(indents))
+        open_brackets += sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
+    return depths
 
 
 def _adds_a_test(tested: TestedChange) -> bool:

@@ -65,6 +65,7 @@ OLD_VERSION = "import sys\nif sys.version_info < (3, 4):\n    def spread(values)
 WORDY = {"calc.py": CALC + "A = tuple([1])\n", "tests/test_mean.py": MEAN + "B = tuple([1])\n"}
 REWORDED = {path: text.replace("tuple", "list") for path, text in WORDY.items()}
 REFORMATTED = {"calc.py": CALC.replace("(values)", "( values, )")}
+IN_IF = f"{CALC}if mean:\n A = 1\n"
 SLOW = {"suite_seconds": 600}
 NO_REPORT = {"command": "sh test.sh", "has_report": False}
 
@@ -213,6 +214,15 @@ BROKEN = {"base-tests": "flagged"}
         row("a call replaced everywhere", REWORDED, FLAGGED, "same words", base=WORDY),
         row("for a bug", REWORDED, FAILED, base=WORDY, issue=BUG),
         row("a formatter's", REFORMATTED, FLAGGED, "only layout"),
+        row(
+            "spaces in a string", {"calc.py": CALC + 'A = ""\n'}, FAILED, base={"calc.py": CALC + 'A = " "\n'}
+        ),
+        row(
+            "a line leaves its block",
+            {"calc.py": f"{IN_IF}A = 2\n"},
+            FAILED,
+            base={"calc.py": f"{IN_IF} A = 2\n"},
+        ),
         row("where layout is the bug", REFORMATTED, FAILED, issue=BUG),
         row("a typo", EMPTY, FLAGGED, "about wording", issue="Fix a typo in a message"),
         row("that is a bug", EMPTY, FAILED, issue=f"Fix a typo\n{BUG}"),
