@@ -1,7 +1,6 @@
 """Runs the trials that an experiment asks for, each in a checkout of its tree."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -88,14 +87,15 @@ class Trials:
         return verdicts[0], list(tested.runs.values())
 
     async def run_trial(self, trial: Trial) -> CommandRun:
-        """The run's seconds include those of its checkout."""
+        """The run's seconds include those of its checkout, and none of a pause."""
         if self._run_early and (early := await self._run_early(trial)):
             self._context.log_activity("tool", f"{trial.command.name}: {trial.command.run}")
             self._context.log_activity("tool_result", early.output)
             return early
-        began = time.monotonic()
+        clock = self._context.freezer.clock
+        began = clock()
         run = await self._run_or_give_up(trial)
-        return replace(run, name=trial.command.name, seconds=time.monotonic() - began)
+        return replace(run, name=trial.command.name, seconds=clock() - began)
 
     async def _run_or_give_up(self, trial: Trial) -> CommandRun:
         """An altered tree that runs into a limit has failed its trial. Nobody needs to raise the limit for it."""

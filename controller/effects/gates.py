@@ -1,7 +1,6 @@
 """The effect of the `gates` stage. The controller computes the diff and runs the commands itself."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -73,9 +72,9 @@ async def judge_revision(context: SandboxContext) -> tuple[list[GateResult], Bas
         merged = [each for each in their_tests if each.path not in shares.conflicts]
         start = await checkouts.commit_of(context, base, await context.mirror.overlay(base, merged))
         changes = await context.mirror.changes(start, tree)
-    commands, began = _commands_of_change(context), time.monotonic()
+    commands, began = _commands_of_change(context), context.freezer.clock()
     workspace, environment, failed_setup = await checkouts.for_commands(context, commit, base)
-    cost = CheckoutCost(time.monotonic() - began, has_run_setup=bool(environment and environment.base))
+    cost = CheckoutCost(context.freezer.clock() - began, has_run_setup=bool(environment and environment.base))
     speculation = Speculation(context, commit, base, start=start)
     async with speculation.beside(() if failed_setup else commands, changes, cost):
         runs = (

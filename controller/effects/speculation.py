@@ -14,6 +14,7 @@ import structlog
 
 from adapters.git.errors import GitError
 from controller.context import baselines, checkouts
+from controller.context.faults import TaskFailed
 from controller.context.sandbox import SandboxContext
 from controller.effects import experiments
 from controller.effects.experiments import Trials
@@ -107,10 +108,10 @@ class Speculation(Trials):
         await run_to_completion(asyncio.gather(*tasks, return_exceptions=True))
 
     async def take(self, trial: Trial) -> CommandRun | None:
-        """The next early run of this trial. None if there is none, or the second workspace broke."""
+        """The next early run of this trial. One that broke or timed out may have lacked room, so it is not used."""
         if task := self._next(trial):
-            with suppress(GitError, IsolationUnavailable):
-                return await task
+            with suppress(GitError, IsolationUnavailable, OSError, TaskFailed):
+                return None if (run := await task).timed_out else run
         return None
 
     async def run_trial(self, trial: Trial) -> CommandRun:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections import Counter
 
 import pytest
@@ -82,8 +83,9 @@ async def test_early_trials_are_taken_over_and_logged_once(judge):
     assert ["test_negative" in line for line in log] == [False] * 2 + [True] * 4
 
 
-async def test_a_trial_that_the_second_workspace_fails_is_run_in_the_first(judge):
-    states, launches, _ = await judge(FIX, early_launches=2, fault=GitError("The disk is full."))
+@pytest.mark.parametrize("fault", [GitError("The disk is full."), OSError(24, "Too many open files")])
+async def test_a_trial_that_the_second_workspace_fails_is_run_in_the_first(judge, fault):
+    states, launches, _ = await judge(FIX, early_launches=2, fault=fault)
 
     assert (states["proof"], launches) == ("passed", {"scratch": 5, "speculation": 2, "went on": 1})
 
@@ -93,3 +95,29 @@ async def test_early_trials_are_ended_when_the_suite_fails(judge):
     states, launches, _ = await judge(broken, early_launches=1)
 
     assert (states["tests"], launches["speculation"], launches["went on"]) == ("failed", 1, 0)
+
+
+async def test_a_pause_costs_the_experiments_none_of_their_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(experiments, "EFFORT", Effort(spare_seconds=300))
+    run, monotonic, pauses = Workspace.run, time.monotonic, []
+
+    async def after_a_pause(self, launch, **options):
+        options["freezer"].freeze()
+        pauses.append(200)
+        options["freezer"].thaw()
+        return await run(self, launch, **options)
+
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(pauses))
+    monkeypatch.setattr(Workspace, "run", after_a_pause)
+    untested = "\n" * 9 + "def name(text):\n    return text.strip().lower()\n"
+    repo = make_repo(tmp_path / "app", BASE | {"half.py": BASE["half.py"] + untested})
+    base = repo.head("main")
+    head = repo.commit(FIX | {"half.py": FIX["half.py"] + untested.replace(".strip()", "")}, "Fix")
+    change = CheckedChange(
+        base_branch="main", base=base, merge_base=base, head=head, messages=("Fix",), kind="fix"
+    )
+
+    async with check_runtime(Settings(data_dir=tmp_path / "data")) as runtime:
+        gates = await judge_change(runtime, repo.path, change)
+
+    assert [gate.name for gate in gates if gate.state == "flagged"] == ["hunks"]
