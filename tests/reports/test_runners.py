@@ -131,8 +131,8 @@ async def test_a_runner_that_the_reporter_cannot_read_still_passes_and_gives_no_
     assert (done.passed, done.tests) == (True, None), done.output
 
 
-async def test_parallel_workers_report_each_test_once(run):
-    done = await run("PYTHONPATH=src python3 -m pytest -n 1", PYTHON)
+async def test_parallel_workers_report_each_test_once_and_stop_at_no_failure(run):
+    done = await run("PYTHONPATH=src python3 -m pytest -x -n 1", PYTHON)
     assert (len(done.tests), len(done.failures)) == (5, 3), done.output
 
 

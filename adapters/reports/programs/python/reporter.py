@@ -35,6 +35,11 @@ class _PytestPlugin:
     def pytest_configure(self, config):
         if _REPORTS in os.environ:
             config.option.maxfail = 0
+            # The workers of xdist parse the arguments again.
+            if getattr(config.option, "numprocesses", None) and hasattr(config, "invocation_params"):
+                given = list(config.invocation_params.args)
+                given.insert([*given, "--"].index("--"), "--maxfail=0")
+                object.__setattr__(config.invocation_params, "args", tuple(given))
 
     def pytest_sessionstart(self, session):
         if _REPORTS in os.environ and not session.config.option.collectonly:
