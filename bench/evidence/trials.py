@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from adapters.git.errors import GitError
 from controller.check.changes import CheckedChange
 from controller.check.judge import check_runtime, judge_change
 from controller.check.results import verdict_of
@@ -60,7 +61,7 @@ async def run_trials(
         began, gates, error = time.monotonic(), (), ""
         try:
             gates = await judge_change(runtime, trial.repository, trial.change)
-        except UsageError as refusal:
+        except (UsageError, GitError) as refusal:
             error = str(refusal)
         return Outcome(trial.name, gates, time.monotonic() - began, error)
 
