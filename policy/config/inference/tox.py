@@ -3,6 +3,7 @@
 import configparser
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from policy.config.inference.folder import Folder, items, string, strings, table
@@ -11,11 +12,16 @@ _CONDITION = re.compile(r"[\w!{},.\- ]+:\s")
 _POSARGS = re.compile(r"\{posargs(?::([^{}]*))?\}")
 _ROOT = re.compile(r"\{tox_?(?:inidir|root)\}")
 _PYTHON = re.compile(r"\{env_?python\}")
+_BASE = ""
+"""The name of the settings that every environment inherits."""
+_FOR_TESTS = re.compile(r"(?:pypy|py|[\d.,{} ])++|(?:py|unit-?)?test(?:s|ing)?|unit")
+"""An environment that is named for its Python versions or for tests, as in `py{311,312}`."""
+_Lines = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
 class ToxEnv:
-    """What tox's default environment installs and runs."""
+    """What tox's default environment installs and runs; if that has no command, its first one for tests."""
 
     deps: list[str]
     extras: list[str]
@@ -26,13 +32,12 @@ class ToxEnv:
 
 def read_tox(folder: Folder) -> ToxEnv:
     section = table(folder.toml("pyproject.toml"), "tool", "tox") or folder.toml("tox.toml")
-    if base := table(section, "env_run_base"):
-        commands = [shlex.join(_words(command)) for command in items(base, "commands")]
-        env = [f"{name}={value}" for name, value in table(base, "set_env").items() if isinstance(value, str)]
-        lines = {key: strings(base, key) for key in ("deps", "extras", "dependency_groups")}
-        lines |= {"commands": commands, "set_env": env}
-    else:
-        lines = _testenv(folder.text("tox.ini") or string(section, "legacy_tox_ini"))
+    envs = _toml_envs(section) or _ini_envs(folder.text("tox.ini") or string(section, "legacy_tox_ini"))
+    lines = envs.get(_BASE, {})
+    if "commands" not in lines:
+        lines |= next(
+            (env for name, env in envs.items() if _FOR_TESTS.fullmatch(name) and "commands" in env), {}
+        )
 
     def usable(*keys: str) -> list[str]:
         expanded = (
@@ -58,14 +63,33 @@ def _words(command: object) -> list[str]:
     return [word for each in items(command) for word in strings(each) or strings(each, "default")]
 
 
-def _testenv(text: str) -> dict[str, list[str]]:
+def _toml_envs(section: Mapping[str, object]) -> dict[str, _Lines]:
+    envs = {name: table(section, "env", name) for name in table(section, "env")}
+    envs[_BASE] = table(section, "env_run_base")
+    return {name: _toml_lines(env) for name, env in envs.items() if env}
+
+
+def _toml_lines(env: Mapping[str, object]) -> _Lines:
+    lines = {key: strings(env, key) for key in ("deps", "extras", "dependency_groups")}
+    lines["commands"] = [shlex.join(_words(command)) for command in items(env, "commands")]
+    variables = table(env, "set_env").items()
+    lines["set_env"] = [f"{name}={value}" for name, value in variables if isinstance(value, str)]
+    return {key: values for key, values in lines.items() if key in env}
+
+
+def _ini_envs(text: str) -> dict[str, _Lines]:
     parser = configparser.ConfigParser(interpolation=None, strict=False, inline_comment_prefixes=("#",))
     try:
         parser.read_string(text)
-        section = parser["testenv"]
-    except (configparser.Error, KeyError):
+    except configparser.Error:
         return {}
-    return {key: value.replace("\\\n", " ").split("\n") for key, value in section.items()}
+    return {
+        name.partition(":")[2]: {
+            key: value.replace("\\\n", " ").split("\n") for key, value in section.items()
+        }
+        for name, section in parser.items()
+        if name.partition(":")[0] == "testenv"
+    }
 
 
 def _substitute(line: str) -> str:

@@ -65,6 +65,32 @@ PROJECTS = [
         "-m pytest -o testpaths=tests",
     ),
     ({"tox.ini": "[testenv]\ncommands = {envpython} runtests.py {posargs}"}, None, "python3 runtests.py"),
+    (
+        {
+            "setup.py": "",
+            "tox.ini": "[testenv]\ndeps = mock\n[testenv:py311-bench]\ncommands = pytest speed_tests\n"
+            "[testenv:py{311,312}]\ncommands = pytest {posargs:tests/}",
+            "tests/test_a.py": "",
+            "speed_tests/test_a.py": "",
+        },
+        "pytest mock",
+        "-m pytest -o testpaths=tests/",
+    ),
+    (
+        {
+            "setup.cfg": "",
+            "tox.toml": "[env.lint]\ncommands = [['ruff']]\n[env.test]\ncommands = [['python', 'runtests.py']]",
+        },
+        None,
+        "python3 runtests.py",
+    ),
+    (
+        {
+            "tox.ini": "[testenv]\ncommands = python runtests.py\n[testenv:py27]\ncommands = python old_tests.py"
+        },
+        None,
+        "python3 runtests.py",
+    ),
     ({"package.json": package(), "package-lock.json": ""}, "npm ci", "npm test"),
     ({"package.json": package("node --test"), "test/a.js": ""}, None, "npm test"),
     ({"package.json": package(scripts={"test": "jest", "prepare": "make"})}, "npm install", "npm test"),
