@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from policy.config.keys import Policy
 from policy.languages.source import compiled
+from policy.languages.test_ids import scope_of
 from policy.model.evidence import CommandRun
 from policy.text.characters import ANSI
 from policy.text.phrases import name_list
@@ -80,11 +81,13 @@ def base_fault(policy: Policy, run: CommandRun, paths: Iterable[str]) -> str | N
     if not run.failures and (fault := environment_fault(run)):
         return fault
     command = next((each for each in policy.commands if each.name == run.name), None)
-    if not command or not command.is_test or run.executed:
+    if not command or not command.is_test:
         return None
-    if not run.passed and run.failures:
+    # A few files that do not load, as for want of an optional package, are old failures like any other.
+    running = set(map(scope_of, run.executed))
+    if not run.passed and len(set(map(scope_of, run.failures)) - running) > len(running):
         return f"{run.name} cannot collect the tests: they stop at an import or compile error."
-    if run.tests is None:
+    if run.tests is None or run.executed:
         return None
     tests = filter(compiled(_TEST_FILE).search, paths)
     if example := next(filter(command.runs, tests), None):

@@ -136,6 +136,11 @@ async def test_parallel_workers_report_each_test_once_and_stop_at_no_failure(run
     assert (len(done.tests), len(done.failures)) == (5, 3), done.output
 
 
+async def test_a_file_that_does_not_load_hides_no_other_test(run):
+    done = await run("PYTHONPATH=src python3 -m pytest", PYTHON | {"extra/test_a.py": "import absent"})
+    assert (len(done.executed), done.tests["extra/test_a.py"]) == (3, "not_loaded"), done.output
+
+
 async def test_our_reporter_is_not_in_the_projects_coverage(run):
     require("node")
     done = await run("node --test --experimental-test-coverage", javascript("", NODE_TEST))

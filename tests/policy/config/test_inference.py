@@ -338,6 +338,12 @@ def test_a_project_without_dependencies_is_tested_offline(layout, tmp_path):
             "runs no test, though there are test files such as tests/deep/calc",
         ),
         ({"tests/test_calc.py": UNITTEST, "calc.py": "ONE = 0"}, None),
+        ({"tests/test_calc.py": UNITTEST, "calc.py": "ONE = 0", "tests/test_a.py": "import absent"}, None),
+        (
+            {"tests/test_calc.py": UNITTEST, "calc.py": "ONE = 0"}
+            | dict.fromkeys(["tests/test_a.py", "tests/test_b.py"], "import absent"),
+            "cannot collect the tests",
+        ),
         ({"tests/README.md": ""}, None),
     ],
 )

@@ -34,7 +34,7 @@ class _PytestPlugin:
 
     def pytest_configure(self, config):
         if _REPORTS in os.environ:
-            config.option.maxfail = 0
+            config.option.maxfail, config.option.continue_on_collection_errors = 0, True
             # The workers of xdist parse the arguments again.
             if getattr(config.option, "numprocesses", None) and hasattr(config, "invocation_params"):
                 given = list(config.invocation_params.args)
