@@ -48,10 +48,12 @@ FAILURE = (
 )
 """Fails outright, so the condition around it is the assertion."""
 
+_PYTHON_TESTS = ("test_*.py", "*_test.py", "tests.py", "/test.py")
+"""Within a package, a test.py is usually source, such as a framework's test client."""
 PYTHON = Language(
     suffixes=(".py",),
-    test_paths=("test_*.py", "*_test.py", "tests.py", "conftest.py"),
-    collected=("test_*.py", "*_test.py", "tests.py", "!.*/", "!{build,dist,venv,node_modules,__pycache__}/"),
+    test_paths=(*_PYTHON_TESTS, "conftest.py"),
+    collected=(*_PYTHON_TESTS, "!.*/", "!{build,dist,venv,node_modules,__pycache__}/"),
     lexer=lexers.PYTHON,
     attribute=r"@.*+",
     test=r"\A(?![\s\S]*?[@.]fixture\b)[\s\S]*?\bdef ++(?P<name>test\w*+)",

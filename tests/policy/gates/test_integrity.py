@@ -638,3 +638,9 @@ def test_a_test_whose_checks_are_now_in_subtests_is_not_emptied():
     old = "test('adds', t => {\n  t.equal(f(1), 2);\n});\n"
     new = "test('adds', t => {\n  t.test('one', t => {\n    t.equal(f(1, true), 2);\n  });\n});\n"
     assert judge_integrity(POLICY, [edited("test/a.js", old, new)]).state == "flagged"
+
+
+@pytest.mark.parametrize(("path", "state"), [("test.py", "needs_approval"), ("web/test.py", "passed")])
+def test_a_test_py_holds_tests_only_at_the_root(path, state):
+    old = "def test_a():\n    assert f(1)\ndef test_b():\n    assert g(2)\n"
+    assert judge_integrity(POLICY, [edited(path, old, old.partition("def test_b")[0])]).state == state
