@@ -32,6 +32,8 @@ _ENVIRONMENT_FAULTS = (
     (r"^\S*python[\d.]*: No module named (\S+)", "the Python module {} is not installed"),
     (r"^error: Failed to spawn: `(\S+)`", "{} is not installed"),
     (r"^(?:E +)?ModuleNotFoundError: No module named '(\S+)'", "the Python module {} is not installed"),
+    (r"\bpluggy\S*\.PluginValidationError: [^']*'(\S+)'", "pytest and one of its plugins do not fit ({})"),
+    (r"^ +File \"\S*/_(pytest)/\S+\", line \d+, in <module>", "{} itself fails to load"),
     (
         r"^\W*Error(?: \[\w+\])?: Cannot find (?:module|package) '([@\w]\S*)'",
         "the package {} is not installed",

@@ -354,6 +354,19 @@ def test_a_base_that_cannot_run_its_tests_is_a_broken_environment(runner, tree, 
 
 
 @pytest.mark.parametrize(
+    ("tree", "fault"),
+    [
+        ({"conftest.py": "def pytest_collect_file(absent): ..."}, "pytest and one of its plugins do not fit"),
+        ({"conftest.py": "def pytest_absent(): ..."}, "do not fit (pytest_absent)"),
+        ({"pluggy.py": "raise AttributeError"}, "pytest itself fails to load"),
+    ],
+)
+def test_a_pytest_that_cannot_start_is_a_broken_environment(tree, fault, tmp_path):
+    policy = inferred(tree, commands=[{"name": "tests", "run": "python3 -m pytest"}])
+    assert fault in base_fault(policy, run_in(tmp_path, tree, policy.commands[0].run), tree)
+
+
+@pytest.mark.parametrize(
     ("output", "unreached", "cause"),
     [
         ("cannot fetch https://b.example/x", ["a.example", "b.example"], "b.example could not be reached"),
