@@ -196,6 +196,18 @@ def _unittest_ids(words: list[str], ids: Sequence[str]) -> list[str] | None:
     return [*words, *(f"-k {shlex.quote('*' + name_of(test).replace('::', '.'))}" for test in ids)]
 
 
+def _mocha_ids(words: list[str], ids: Sequence[str]) -> list[str] | None:
+    """Select by title, since Mocha adds named files to those of the script, and another file may hold root hooks.
+
+    A test's neighbours in its `describe` run too, as they often share state.
+    """
+    titles = {name.rpartition(" > ")[0] or name for name in map(name_of, ids)}
+    if not all(titles) or any(re.match(r"-[fgi]$|--(?:f?grep|invert)", word) for word in words):
+        return None
+    starts = sorted({r"\W+".join(re.findall(r"(?a)\w+", title)) for title in titles})
+    return [*words, "--grep", shlex.quote(rf"^\W*({'|'.join(starts)})")]
+
+
 def _go_ids(words: list[str], ids: Sequence[str]) -> list[str] | None:
     names = {name_of(test).partition("/")[0] for test in ids}
     if "./..." in words:
@@ -247,6 +259,8 @@ _JVM_TEST = r"(?:^|/)src/test/.*(?:/Test\w*|Tests?|TestCase)\.(?:java|kt)$"
 _RUNNERS = (
     _Runner(r"(?:^|[\s/])pytest(?:\s|$)", r"(?:^|/)test_[^/]*\.py$|_test\.py$", _append_files, _pytest_ids),
     _Runner(r"-m\s+unittest(?:\s|$)", r"(?:^|/)test[^/]*\.py$", _unittest, _unittest_ids),
+    # Where titles will not do, Mocha is given files like the other JavaScript runners.
+    _Runner(r"(?:^|[\s/])mocha(?:\s|$)", _JAVASCRIPT, _append_files, _mocha_ids),
     _Runner(
         r"(?:^|[\s/])(?:jest|vitest|mocha|ava|tap)(?:\s|$)|\bnode\s.*--test(?:\s|$)",
         _JAVASCRIPT,

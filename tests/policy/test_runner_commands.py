@@ -88,6 +88,13 @@ def test_a_package_script_is_narrowed_only_by_adding_to_its_end(command, script,
         ("jest", ["a.test.js::b > c", "a.test.js::d"], "a.test.js"),
         ("jest", ["b > c"], None),
         (
+            "mocha t/",
+            ["t/a.js::res > .send($(x)) > é", "t/b.js::it's"],
+            r"--grep '^\W*(it\W+s|res\W+send\W+x)'",
+        ),
+        ("mocha --grep slow -i", ["t/a.js::a > b"], "t/a.js"),
+        ("mocha", ["t/a.js"], "t/a.js"),
+        (
             "mvn test",
             ["a.BTest$C > d"],
             "-Dtest=a.BTest -Dsurefire.failIfNoSpecifiedTests=false -DfailIfNoTests=false",

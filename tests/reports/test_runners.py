@@ -141,6 +141,20 @@ async def test_a_file_that_does_not_load_hides_no_other_test(run):
     assert (len(done.executed), done.tests["extra/test_a.py"]) == (3, "not_loaded"), done.output
 
 
+async def test_mocha_runs_a_selected_test_with_its_root_hooks_whatever_its_script_names(run):
+    require("mocha")
+    files = {
+        "package.json": '{"scripts": {"test": "mocha --exit test/"}}',
+        "test/setup.js": "before(() => { global.ready = () => {} })",
+        "test/a.js": "describe('#a  é > b()', () => it('c', () => ready())); it('d', () => {})",
+    }
+    [test] = (await run("npm test", files)).executed - {"test/a.js::d"}
+    done = await run(
+        select_tests("npm test", [test], {"package.json": files["package.json"].encode()}), files
+    )
+    assert done.tests == {test: "passed"}, done.output
+
+
 async def test_our_reporter_is_not_in_the_projects_coverage(run):
     require("node")
     done = await run("node --test --experimental-test-coverage", javascript("", NODE_TEST))
