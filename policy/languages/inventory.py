@@ -58,6 +58,7 @@ class TestCase:
     path: str
     line: int
     groups: tuple[str, ...]
+    """The classes or `describe`s around it, from the innermost."""
     group_marks: frozenset[str]
     """What makes runners collect the classes around it."""
     name: str

@@ -64,7 +64,8 @@ def likely_ids(policy: Policy, changes: Iterable[FileChange], tests: Collection[
         neighbour = next(neighbours, None)
         for case in _outermost(_without(new, old)):
             if has_files:
-                ids.add(make_id("::".join((*case.groups, case.name)), file=case.path))
+                separator = "::" if case.path.endswith(".py") else " > "
+                ids.add(make_id(separator.join((*reversed(case.groups), case.name)), file=case.path))
             elif neighbour:
                 ids.add(neighbour[0].rpartition(neighbour[1])[0] + case.name)
             else:

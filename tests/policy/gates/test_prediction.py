@@ -19,6 +19,7 @@ from tests.support.toy_project import Toy
 PYTHON = "class TestA:\n    def test_old(self):\n        assert f(1)\n"
 GO = "package a\n\nfunc TestOld(t *testing.T) {\n\tt.Fatal(1)\n}\n"
 GO_NEW = 'func TestNew(t *testing.T) {\n\tt.Run("row", func(t *testing.T) {\n\t\tt.Fatal(2)\n\t})\n}\n'
+NESTED = "describe('outer', () => {\n describe('inner', () => {\n  it('adds', () => assert(f(1)))\n })\n})\n"
 RUST = "#[cfg(test)]\nmod tests {{\n    #[test]\n    fn old() {{ assert!(f(1)); }}\n{}}}\n"
 
 
@@ -36,6 +37,7 @@ RUST = "#[cfg(test)]\nmod tests {{\n    #[test]\n    fn old() {{ assert!(f(1)); 
             {"tests/test_a.py::TestA::test_old"},
         ),
         (added("tests/test_b.py", PYTHON), "tests/test_a.py::test_a", {"tests/test_b.py::TestA::test_old"}),
+        (added("test/b.js", NESTED), "test/a.js::a", {"test/b.js::outer > inner > adds"}),
         (edited("a_test.go", GO, GO + GO_NEW), "example.com/a > TestOld/row", {"example.com/a > TestNew"}),
         (added("b/b_test.go", GO), "example.com/a > TestOld", set()),
         (
