@@ -3,9 +3,9 @@
 python -m bench.experiments cost CLONE... --commits 1
 python -m bench.experiments flake
 
-`cost` divides the time of all experiments, with their checkouts, by that of the gate's own run of the suite.
-The manual's figures are for the two newest fixes of attrs, boltons, cachetools, chi, more-itertools and tenacity.
-These were named before the experiments were made cheaper, and were used to find what was slow.
+`cost` times a fix's commands with their experiments, and then the commands alone. It divides the difference by the
+suite's time. Runs beside the suite also use a second processor, which only the column of trials shows.
+The manual's figures are for up to two fixes of each project, which were named before the run.
 """
 
 import logging
