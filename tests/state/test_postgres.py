@@ -328,11 +328,13 @@ async def test_a_job_that_was_enqueued_and_never_picked_does_not_block_its_task(
 
 async def test_a_new_task_reaches_its_worker_without_a_sweep(url, database, monkeypatch):
     monkeypatch.setattr("state.dispatch.postgres.SWEEP_SECONDS", 3600)
+    monkeypatch.setattr(task_affinity, "AFFINITY_SECONDS", 3600)
     store = await store_on(database)
-    await add_tasks(store, ["first"], last_run_by="home")
+    await add_tasks(store, ["first", "one"], last_run_by="home")
+    await set_rows(store, ["one"], task=None)
     async with worker(url, database, name="home") as home, worker(url, database, name="other") as other:
         await until(lambda: home.jobs)
-        await add_tasks(store, ["one"], last_run_by="home")
+        await set_rows(store, ["one"], task=1)
         other.queue.schedule(JOB)
 
         await until(lambda: JOB in home.jobs)
