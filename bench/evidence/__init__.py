@@ -13,13 +13,13 @@ caught by a flag that is beside the point. The writer of `held-out` was given th
 The real commits in the manual are each repository's newest that change both source and tests:
 
 - 6 of dotenv, go-version, godotenv, golang-jwt, markdown-it-py, multer, prettytable, pyjwt, tinydb and voluptuous;
-- 3 of BurntSushi/toml, express-session, filelock, go-cmp, gorilla/schema, h11, idna, jmespath.py, mapstructure, mistune,
-  morgan, parse, path-to-regexp, platformdirs, pluggy, schedule, shopspring/decimal, toolz and ws.
+- 3 of BurntSushi/toml, express-session, filelock, go-cmp, gorilla/schema, h11, idna, jmespath.py, mapstructure,
+  mistune, morgan, parse, path-to-regexp, platformdirs, pluggy, schedule, shopspring/decimal, toolz and ws.
 
-The repositories were named before the run, for their available packages and quick builds. filelock stands in for cookie,
-whose install needs a host that was out of reach, and python-slugify gave no commit. No commit was dropped. Their kind was
-read from their titles, and a model judged the stops. A commit whose tests cannot start counts as stopped. After
-tuning, only the repositories that it was for were run again.
+The repositories were named before the run, for their available packages and quick builds. filelock stands in for
+cookie, whose install needs a host that was out of reach, and python-slugify gave no commit. No commit was dropped.
+Their kind was read from their titles, and a model judged the stops. A commit whose tests cannot start counts as
+stopped. After tuning, only the repositories that it was for were run again.
 """
 
 from bench.evidence.scripted import measure
