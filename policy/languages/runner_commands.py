@@ -79,12 +79,14 @@ def select_tests(command: str, tests: Collection[str], files: Mapping[str, bytes
         ids = sorted({test.removeprefix(folder) if file_of(test) else test for test in tests})
         if not 0 < len(ids) <= MAX_TESTS or any(test.startswith("-") for test in ids):
             return None
-        if runner.by_id:
-            return runner.by_id(words, ids)
-        paths = sorted({file_of(test) or "" for test in ids})
-        return runner.by_file(words, paths) if all(paths) else None
+        return runner.by_id(words, ids) if runner.by_id else _by_their_files(runner.by_file, words, ids)
 
     return _rewrite(command, narrow, files)
+
+
+def _by_their_files(by_file: Narrowing, words: list[str], ids: Sequence[str]) -> list[str] | None:
+    paths = sorted({file_of(test) or "" for test in ids})
+    return by_file(words, paths) if all(paths) else None
 
 
 def _rewrite(command: str, narrow: _Rewrite, files: Mapping[str, bytes], folder: str = "") -> str | None:
@@ -190,9 +192,9 @@ def _pytest_ids(words: list[str], ids: Sequence[str]) -> list[str] | None:
 
 def _unittest_ids(words: list[str], ids: Sequence[str]) -> list[str] | None:
     if not all(map(name_of, ids)) or "-k" in words:
-        return _unittest(words, [file_of(test) or "" for test in ids]) if all(map(file_of, ids)) else None
+        return _by_their_files(_unittest, words, ids)
     # Without their file, it would import every test module.
-    words = (all(map(file_of, ids)) and _unittest(words, [file_of(test) or "" for test in ids])) or words
+    words = _by_their_files(_unittest, words, ids) or words
     return [*words, *(f"-k {shlex.quote('*' + name_of(test).replace('::', '.'))}" for test in ids)]
 
 
@@ -203,7 +205,7 @@ def _mocha_ids(words: list[str], ids: Sequence[str]) -> list[str] | None:
     """
     titles = {name.rpartition(" > ")[0] or name for name in map(name_of, ids)}
     if not all(titles) or any(re.match(r"-[fgi]$|--(?:f?grep|invert)", word) for word in words):
-        return None
+        return _by_their_files(_append_files, words, ids)
     starts = sorted({r"\W+".join(re.findall(r"(?a)\w+", title)) for title in titles})
     return [*words, "--grep", shlex.quote(rf"^\W*({'|'.join(starts)})")]
 
@@ -259,10 +261,9 @@ _JVM_TEST = r"(?:^|/)src/test/.*(?:/Test\w*|Tests?|TestCase)\.(?:java|kt)$"
 _RUNNERS = (
     _Runner(r"(?:^|[\s/])pytest(?:\s|$)", r"(?:^|/)test_[^/]*\.py$|_test\.py$", _append_files, _pytest_ids),
     _Runner(r"-m\s+unittest(?:\s|$)", r"(?:^|/)test[^/]*\.py$", _unittest, _unittest_ids),
-    # Where titles will not do, Mocha is given files like the other JavaScript runners.
     _Runner(r"(?:^|[\s/])mocha(?:\s|$)", _JAVASCRIPT, _append_files, _mocha_ids),
     _Runner(
-        r"(?:^|[\s/])(?:jest|vitest|mocha|ava|tap)(?:\s|$)|\bnode\s.*--test(?:\s|$)",
+        r"(?:^|[\s/])(?:jest|vitest|ava|tap)(?:\s|$)|\bnode\s.*--test(?:\s|$)",
         _JAVASCRIPT,
         _append_files,
     ),
