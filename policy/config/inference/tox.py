@@ -14,7 +14,7 @@ _ROOT = re.compile(r"\{tox_?(?:inidir|root)\}")
 _PYTHON = re.compile(r"\{env_?python\}")
 _BASE = ""
 """The name of the settings that every environment inherits."""
-_FOR_TESTS = re.compile(r"(?:pypy|py|[\d.,{} ])++|(?:py|unit-?)?test(?:s|ing)?|unit")
+_TEST_ENV = re.compile(r"(?:pypy|py|[\d.,{} ])++|(?:py|unit-?)?test(?:s|ing)?|unit")
 """An environment that is named for its Python versions or for tests, as in `py{311,312}`."""
 _Lines = dict[str, list[str]]
 
@@ -36,7 +36,7 @@ def read_tox(folder: Folder) -> ToxEnv:
     lines = envs.get(_BASE, {})
     if "commands" not in lines:
         lines |= next(
-            (env for name, env in envs.items() if _FOR_TESTS.fullmatch(name) and "commands" in env), {}
+            (env for name, env in envs.items() if _TEST_ENV.fullmatch(name) and "commands" in env), {}
         )
 
     def usable(*keys: str) -> list[str]:
